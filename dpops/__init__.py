@@ -1,0 +1,46 @@
+"""Continuous differential-privacy compliance for retraining pipelines.
+
+Names are imported on first use, so `import dpops` loads neither TensorFlow nor SQLAlchemy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dpops import extras
+from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace
+from dpops.errors import Blocked, BudgetExceeded, DpopsError, InputError, LedgerError
+
+if TYPE_CHECKING:
+    from dpops.cycle.fit import fit
+    from dpops.cycle.run import run_cycle
+    from dpops.ledger.ledger import Charge, Ledger
+
+__all__ = [
+    "Blocked",
+    "BudgetExceeded",
+    "Charge",
+    "DpSgd",
+    "DpopsError",
+    "Gaussian",
+    "InputError",
+    "Laplace",
+    "Ledger",
+    "LedgerError",
+    "fit",
+    "run_cycle",
+]
+
+_HOMES = {
+    "Charge": "dpops.ledger.ledger",
+    "Ledger": "dpops.ledger.ledger",
+    "fit": "dpops.cycle.fit",
+    "run_cycle": "dpops.cycle.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dpops' has no attribute {name!r}")
+    if name == "fit":
+        extras.require("train")
+    return getattr(import_module(_HOMES[name]), name)

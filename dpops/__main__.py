@@ -1,0 +1,3 @@
+from dpops.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""The Rényi filter that admits charges (Feldman and Zrnic, 2021).
+
+Its order is chosen once, before any result is seen. That is what keeps the limit a guarantee
+when each run's settings depend on earlier results; the best order in hindsight would not be.
+"""
+
+from dataclasses import dataclass
+
+from dpops import arguments
+from dpops.accounting.curve import ORDERS, Curve, conversion_term
+from dpops.errors import InputError
+
+LEAST_EPSILON, MOST_EPSILON = 1e-3, 1e4
+LEAST_DELTA, MOST_DELTA = 1e-30, 0.1
+
+
+@dataclass(frozen=True)
+class Filter:
+    epsilon: float
+    delta: float
+    order: int
+
+    @property
+    def room(self) -> float:
+        """The total cost, at the filter's order, that the limit allows each person."""
+        return self.epsilon - conversion_term(self.order, self.delta)
+
+    def share(self, curve: Curve) -> float:
+        """The part of the room that the curve takes."""
+        return curve.at(self.order) / self.room
+
+    def admits(self, total: Curve) -> bool:
+        return total.at(self.order) <= self.room
+
+
+def best_filter(epsilon: float, delta: float, typical: Curve | None = None) -> Filter:
+    """The filter under this limit that fits the most typical runs, or else the most Gaussians."""
+    epsilon = arguments.number("epsilon", epsilon, LEAST_EPSILON, MOST_EPSILON)
+    delta = arguments.number("delta", delta, LEAST_DELTA, MOST_DELTA)
+    usable = [f for order in ORDERS if (f := Filter(epsilon, delta, order)).room > 0]
+    if not usable:
+        raise InputError(
+            f"A limit of ε = {epsilon:g} at δ = {delta:g} leaves no room for any release. "
+            "Raise epsilon or delta."
+        )
+    curve = typical or Curve(tuple(float(order) for order in ORDERS))
+    return min(usable, key=lambda candidate: candidate.share(curve))

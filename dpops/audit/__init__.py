@@ -1,0 +1,1 @@
+"""Evidence on whether a model keeps its guarantee."""

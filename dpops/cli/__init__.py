@@ -1,0 +1,33 @@
+"""The `dpops` command."""
+
+import sys
+
+import typer
+
+from dpops.cli import budget, cycle, demo, release
+from dpops.cli.console import BAD_INPUT, BLOCKED, complain
+from dpops.errors import Blocked, DpopsError
+
+# Typer's own tracebacks can show local variables, which here would be people's rows.
+app = typer.Typer(
+    help="Retrain models on personal data, within a privacy budget that adds up.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    *(demo.demo, budget.plan, budget.init, cycle.run, cycle.stage),
+    *(budget.status, budget.history, budget.metrics, cycle.predict),
+    *(release.gate, release.deploy, release.rollback),
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except DpopsError as error:
+        blocked = isinstance(error, Blocked)
+        complain("Blocked" if blocked else "Error", str(error))
+        sys.exit(BLOCKED if blocked else BAD_INPUT)

@@ -1,0 +1,186 @@
+"""Commands about the budget: plan, init, status, history and metrics."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from dpops import extras
+from dpops.accounting import mechanisms
+from dpops.accounting.prices import price
+from dpops.cli import views
+from dpops.cli.console import (
+    DEFAULT_PROJECT,
+    AsJson,
+    ProjectFile,
+    announce,
+    print_json,
+    print_table,
+    say,
+)
+from dpops.cycle.plan import uses_blocks
+from dpops.cycle.setup import initialise
+from dpops.ledger import budgets, cycles
+from dpops.monitoring.history import payments
+from dpops.project import lock
+from dpops.project.project import Project
+
+_WITHOUT_BLOCKS = (
+    "The data has no ids in the budget's scheme, so everyone pays for every mechanism, "
+    "and the noise is somewhat higher."
+)
+
+
+def plan(
+    file: ProjectFile = DEFAULT_PROJECT,
+    people: Annotated[
+        int | None, typer.Option(min=1, max=10**10, help="Roughly how many people there are.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the noise, the cycles that fit and the precision to expect. Reads no data."""
+    project = Project.load(file)
+    extras.require("train")
+    from dpops.cycle.forecast import RARER_LABEL, forecast
+
+    ahead, settings = forecast(project, people), project.settings
+    shares = [ahead.limit.share(price(entry.mechanism)) for entry in ahead.plan.entries]
+    priced = list(zip(ahead.plan.entries, shares, strict=True))
+    if as_json:
+        print_json(
+            {
+                "budget": settings.budget.name,
+                "epsilon_limit": ahead.limit.epsilon,
+                "delta": ahead.limit.delta,
+                "renyi_order": ahead.limit.order,
+                "used": ahead.used,
+                "cycles_left": ahead.cycles_left,
+                "warm_start": ahead.warm_start,
+                "mechanisms": [
+                    {
+                        "name": e.name,
+                        "block": e.block,
+                        "share": s,
+                        **mechanisms.to_json(e.mechanism),
+                    }
+                    for e, s in priced
+                ],
+                "precision": ahead.precision,
+                "fewest_people": ahead.fewest_people,
+            }
+        )
+        return
+    say(
+        f'Budget "{settings.budget.name}": limit ε = {ahead.limit.epsilon:g} '
+        f"(δ = {ahead.limit.delta:g}), {ahead.used:.0%} used.",
+        "bold",
+    )
+    start = f"warm, from model {ahead.warm_start[:12]}" if ahead.warm_start else "cold"
+    say(
+        f"A cycle takes {100 * project.cycle_share:.3g}% of it. "
+        f"Cycles that fit: {ahead.cycles_left}."
+    )
+    say(f"The next start is {start}.\n")
+    print_table(
+        ["For", "Block", "Mechanism", "Of the budget"],
+        ([e.name.replace("_", " "), e.block, e.mechanism, f"{100 * s:.3g}%"] for e, s in priced),
+    )
+    say(f"\n{_WITHOUT_BLOCKS}\n" if not ahead.blocks else "")
+    quality = {
+        "binary": f"AUC, if {RARER_LABEL:.0%} are positive",
+        "classes": "Accuracy",
+        "regression": "Error, as a part of the range",
+    }[settings.label.task]
+    print_table(
+        ["People", quality, "Attack AUC"],
+        ([f"{p.people:,}", f"±{p.quality:.3f}", f"±{p.attack_auc:.3f}"] for p in ahead.precision),
+    )
+    say()
+    enough = f"a conclusive audit needs about {ahead.fewest_people:,} people or more."
+    if people and people < ahead.fewest_people:
+        announce("Warning", f"{enough} With fewer, the gate may block a paid model.", "yellow")
+    else:
+        say(enough.capitalize())
+
+
+def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
+    """Create the ledger and the budget, or join them if they exist."""
+    project = Project.load(file)
+    setup = initialise(project)
+    budget, left = setup.budget, budgets.status(setup.budget, project.cycle_share)
+    if as_json:
+        print_json({"ledger": setup.ledger, "created": setup.new_budget, "budgets": [left]})
+        return
+    announce("Created" if setup.new_ledger else "Using", f"the ledger at {setup.ledger}", "green")
+    announce("Created" if setup.new_budget else "Using", f'the budget "{budget.name}"', "green")
+    say("\nThese can never be changed:")
+    say(f"  limit     ε = {budget.epsilon:g}, δ = {budget.delta:g} for each {budget.unit}")
+    say(f"  ids       {budget.ids or 'none'}")
+    say(f"  held out  {budget.holdout_share:.0%} of people, for measuring")
+    say(f"  filter    Rényi order {budget.renyi_order}")
+    say(f"\nCycles that fit: {left.cycles_left}. There are no refunds and no resets.")
+    if not uses_blocks(project, budget):
+        say(_WITHOUT_BLOCKS)
+    for other in setup.namesakes if setup.new_budget else ():
+        warning = f'the budget "{other}" has the same ids. If these are the same people, share it.'
+        announce("Warning", warning, "yellow")
+    say(f"Commit {lock.lock_file(project).name}, and back the ledger up.")
+    say("Next: `dpops run --rehearse` is free, and `dpops run` spends.")
+
+
+def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
+    """Show what each budget has spent, and what is serving."""
+    project = Project.load(file)
+    with lock.open_ledger(project).read() as session:
+        own = lock.budget_of(session, project)
+        statuses = [budgets.status(own, project.cycle_share)]
+        statuses += [budgets.status(other) for other in budgets.every(session) if other is not own]
+        row = cycles.current_deployment(session, project.name)
+        serving = row and {"version": row.version, "digest": row.model.digest, "path": row.path}
+        verdict = cycles.last_verdict(session, project.name)
+    reasons = [reason["text"] for reason in verdict.reasons] if verdict else []
+    if as_json:
+        print_json(
+            {"budgets": [asdict(s) for s in statuses], "serving": serving, "reasons": reasons}
+        )
+        return
+    print_table(
+        ["Budget", "Unit", "Limit", "ε spent", "Used", "Cycles left"],
+        (
+            [
+                s.name,
+                s.unit,
+                f"ε = {s.epsilon_limit:g}, δ = {s.delta:g}",
+                views.epsilon(s.epsilon_spent),
+                f"{s.used:.1%}" + (", overdrawn" if s.overdrawn else ""),
+                "" if s.cycles_left is None else s.cycles_left,
+            ]
+            for s in statuses
+        ),
+    )
+    say(f"\nServing: version {row.version} at {row.path}" if row else "\nNothing is deployed yet.")
+    if verdict and reasons:
+        views.show_reasons(verdict.outcome, reasons)
+
+
+def history(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
+    """List all that the project's budget has paid for, with quality and attack figures."""
+    project = Project.load(file)
+    with lock.open_ledger(project).read() as session:
+        paid = payments(session, lock.budget_of(session, project))
+    if as_json:
+        print_json({"history": paid})
+    elif paid:
+        views.show_payments(paid, project.name)
+    else:
+        say("Nothing has been charged yet.")
+
+
+def metrics(file: ProjectFile = DEFAULT_PROJECT) -> None:
+    """Print the ledger's metrics in Prometheus's text format."""
+    from dpops.monitoring.collector import exposition
+
+    project = Project.load(file)
+    print(exposition(lambda: lock.open_ledger(project)), end="")
+    # The text above said that the ledger is down, if it is; this says why, and sets the status.
+    lock.open_ledger(project)

@@ -1,0 +1,68 @@
+"""What all commands share: options, exit statuses and ways of printing.
+
+Names and reasons are users' text, so nothing printed is read as markup or as terminal codes.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic_core import to_jsonable_python
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+BAD_INPUT, BLOCKED, WAITING = 2, 3, 4
+EXIT_STATUS = {"blocked": BLOCKED, "awaiting_approval": WAITING}
+
+DEFAULT_PROJECT = Path("dpops.toml")
+ProjectFile = Annotated[
+    Path, typer.Option("--project", "-p", metavar="FILE", help="The project file.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+CycleKey = Annotated[
+    str | None, typer.Option("--cycle", metavar="KEY", help="The cycle's name; a key pays once.")
+]
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def console(*, stderr: bool = False) -> Console:
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not made.is_terminal:
+        made.width = 200
+    return made
+
+
+def _text(content: object, style: str = "") -> Text:
+    return Text(_CONTROL.sub(" ", str(content)), style)
+
+
+def say(message: str = "", style: str = "") -> None:
+    console().print(_text(message, style), soft_wrap=True)
+
+
+def announce(heading: str, message: str, colour: str, *, stderr: bool = False) -> None:
+    line = Text.assemble((f"{heading}: ", f"bold {colour}"), _text(message))
+    console(stderr=stderr).print(line, soft_wrap=True)
+
+
+def complain(heading: str, message: str) -> None:
+    announce(heading, message, "red", stderr=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(to_jsonable_python(value), indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*map(_text, row))
+    console().print(table)

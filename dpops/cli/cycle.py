@@ -1,0 +1,76 @@
+"""Commands that read data: run, stage and predict."""
+
+import csv
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dpops import extras
+from dpops.cli import views
+from dpops.cli.console import DEFAULT_PROJECT, AsJson, CycleKey, ProjectFile
+from dpops.cycle import rehearsal, stages
+from dpops.cycle.run import current_user
+from dpops.project.project import Project
+
+Again = Annotated[bool, typer.Option("--again", help="Train even though nothing has changed.")]
+
+
+def run(
+    file: ProjectFile = DEFAULT_PROJECT,
+    key: CycleKey = None,
+    again: Again = False,
+    rehearse: Annotated[
+        bool, typer.Option("--rehearse", help="Run on made-up rows, for free.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run one cycle: check, charge, train, measure, gate and deploy."""
+    project = Project.load(file)
+    with views.progress_bar() as progress:
+        if rehearse:
+            result = rehearsal.rehearse(project, progress)
+        else:
+            result = stages.run_stages(
+                project, key, again=again, started_by=current_user(), progress=progress
+            )
+    views.finish(project, result, as_json)
+
+
+def stage(
+    name: Annotated[stages.Stage, typer.Argument(help="The stage to run.")],
+    file: ProjectFile = DEFAULT_PROJECT,
+    key: CycleKey = None,
+    again: Again = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run one stage of a cycle; by default, of the latest."""
+    project = Project.load(file)
+    with views.progress_bar() as progress:
+        result = stages.run_stage(
+            name, project, key, again=again, started_by=current_user(), progress=progress
+        )
+    views.finish(project, result, as_json)
+
+
+def predict(
+    data: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV or Parquet.")],
+    file: ProjectFile = DEFAULT_PROJECT,
+    version: Annotated[str | None, typer.Option(help="An earlier deployed version.")] = None,
+) -> None:
+    """Score a file with the serving model, as CSV. The output is raw data, not private."""
+    project = Project.load(file)
+    extras.require("train")
+    from dpops.cycle.predict import predict as score
+
+    columns = score(project, data, version)
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    for row in (columns, *zip(*columns.values(), strict=True)):
+        writer.writerow(map(_inert, row))
+
+
+def _inert(cell: object) -> object:
+    """Keep a spreadsheet from running a cell as a formula."""
+    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if risky and not str(cell)[1:].isdecimal() else cell

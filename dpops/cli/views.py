@@ -1,0 +1,120 @@
+"""The tables and messages that more than one command shows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import typer
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from dpops.cli.console import EXIT_STATUS, announce, console, print_json, print_table, say
+from dpops.cycle import stages
+from dpops.cycle.result import CycleResult
+from dpops.ledger import budgets, models
+from dpops.ledger.evidence import Estimate
+from dpops.monitoring.history import Payment
+from dpops.project import lock
+from dpops.project.project import Project
+
+_FIGURES = {"auc": "AUC", "accuracy": "accuracy", "mae": "mean absolute error"}
+_DOING = {"charge": "Checking and charging", "check": "Checking", "train": "Training"}
+_DOING |= {"measure": "Measuring", "gate": "Asking the gate", "deploy": "Deploying"}
+
+
+def epsilon(value: float) -> str:
+    """Rounded up, since a figure rounded down would claim more privacy than there is."""
+    return f"{math.ceil(value * 1000 - 1e-9) / 1000:.3f}"
+
+
+def show_reasons(outcome: str, reasons: Sequence[str]) -> None:
+    heading, colour = ("Blocked", "red") if outcome == "blocked" else ("Waiting", "yellow")
+    listed = "".join(f"\n  - {reason}" for reason in reasons)
+    announce(heading, reasons[0] if len(reasons) == 1 else f"for these reasons:{listed}", colour)
+
+
+def show_result(project: Project, result: CycleResult) -> None:
+    model = result.model
+    if result.reasons:
+        show_reasons(result.outcome, result.reasons)
+    elif result.rehearsal:
+        announce("Rehearsed", "every stage ran.", "green")
+    elif result.outcome == "deployed" and model:
+        announce("Deployed", f"version {model.version} at {model.path}", "green")
+    elif result.outcome == "unchanged":
+        announce("Unchanged", "use --again to train all the same.", "green")
+    else:
+        announce(result.outcome.title(), f'the cycle "{result.cycle}".', "green")
+    if model and not result.rehearsal and result.outcome != "unchanged":
+        _show_figures(project, model.digest)
+    for note in result.notes:
+        say(note, "dim")
+
+
+def _show_figures(project: Project, digest: str) -> None:
+    with lock.open_ledger(project).read() as session:
+        model = models.with_digest(session, digest)
+        assert model
+        measurement = models.latest_measurement(model)
+        status = budgets.status(model.charge.budget, project.cycle_share)
+    say(f"  model    {digest[:12]}, ε = {epsilon(model.epsilon)}")
+    for figure, estimate in measurement.quality.items() if measurement else ():
+        say(f"  quality  {_FIGURES[figure]} {estimate}")
+    if measurement and measurement.attack_auc:
+        say(f"  attack   AUC {measurement.attack_auc}")
+    say(
+        f'  budget   "{status.name}": ε = {epsilon(status.epsilon_spent)} of '
+        f"{status.epsilon_limit:g}, {status.used:.0%} used, cycles left: {status.cycles_left}"
+    )
+
+
+def finish(project: Project, result: CycleResult, as_json: bool) -> None:
+    """Report the result, and exit with its status."""
+    if as_json:
+        print_json(result.to_json())
+    else:
+        show_result(project, result)
+    raise typer.Exit(EXIT_STATUS.get(result.outcome, 0))
+
+
+@contextmanager
+def progress_bar() -> Iterator[stages.Progress]:
+    screen = console(stderr=True)
+    columns = TextColumn("{task.description:<22}"), BarColumn(), TimeElapsedColumn()
+    if not screen.is_terminal:
+        yield stages.silent
+        return
+    with Progress(*columns, console=screen, transient=True) as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def report(stage: stages.Stage, done: int, total: int) -> None:
+            bar.tasks[0].total = total or None
+            bar.update(task, description=_DOING[stage], completed=done)
+
+        yield report
+
+
+def show_payments(payments: Sequence[Payment], project: str) -> None:
+    def brief(estimate: Estimate | None) -> str:
+        if estimate is None:
+            return ""
+        margin = max(estimate.high - estimate.value, estimate.value - estimate.low)
+        return f"{estimate.value:.3f} ±{margin:.3f}"
+
+    def row(paid: Payment) -> list[str]:
+        measured = paid.measurement
+        name = paid.cycle if paid.project == project else f"{paid.project}: {paid.cycle}"
+        versions = ", ".join(map(str, paid.versions))
+        return [
+            str(name) if paid.cycle else paid.purpose,
+            f"{paid.at:%Y-%m-%d}",
+            epsilon(paid.epsilon_spent),
+            f"{paid.used:.0%}",
+            brief(next(iter(measured.quality.values()), None) if measured else None),
+            brief(measured.attack_auc if measured else None),
+            f"version {versions}" if versions else paid.state.replace("_", " "),
+        ]
+
+    figures = {_FIGURES[f] for p in payments if p.measurement for f in p.measurement.quality}
+    quality = figures.pop() if len(figures) == 1 else "quality"
+    headings = ["Cycle", "Date", "ε spent", "Used", quality[0].upper() + quality[1:], "Attack AUC"]
+    print_table([*headings, "Outcome"], map(row, payments))

@@ -1,0 +1,97 @@
+"""What the next cycle will spend and how precise its figures will be. It reads no data."""
+
+import math
+from dataclasses import dataclass
+
+from dpops.accounting.filter import Filter
+from dpops.cycle.heritage import first_heritage, heritage
+from dpops.cycle.plan import CyclePlan, limit_for, plan_cycle, uses_blocks
+from dpops.ledger import budgets
+from dpops.ledger.database import Database
+from dpops.measure.bins import cell_count
+from dpops.measure.estimates import critical_value
+from dpops.project import lock
+from dpops.project.project import Project
+from dpops.release.findings import WIDEST_INTERVAL
+
+POPULATIONS = (1_000, 10_000, 100_000, 1_000_000)
+# The precision of an AUC depends on the rarer label's share, which only the data knows.
+RARER_LABEL = 0.1
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Half-widths of 95% intervals. Mean absolute error's is a part of the label's range."""
+
+    people: int
+    quality: float
+    attack_auc: float
+
+
+@dataclass(frozen=True)
+class Forecast:
+    limit: Filter
+    plan: CyclePlan
+    blocks: bool
+    used: float
+    cycles_left: int
+    warm_start: str | None
+    precision: tuple[Precision, ...]
+    fewest_people: int
+
+
+def forecast(project: Project, people: int | None = None) -> Forecast:
+    budget, inherited = None, first_heritage(project)
+    database = Database(project.ledger_url)
+    if lock.lock_file(project).exists():
+        lock.open_ledger(project)
+    elif database.exists():
+        database.open()
+    if database.exists():
+        with database.read() as session:
+            budget = budgets.find(session, project.settings.budget.name)
+            if lock.registered(session, project.name):
+                budget, inherited = lock.budget_of(session, project), heritage(session, project)
+    status = budget and budgets.status(budget, project.cycle_share)
+    limit, blocks = budget.limit if budget else limit_for(project), uses_blocks(project, budget)
+    plan = plan_cycle(project, limit, blocks=blocks, ranges=len(inherited.encoding.without_range()))
+    return Forecast(
+        limit=limit,
+        plan=plan,
+        blocks=blocks,
+        used=status.used if status else 0.0,
+        cycles_left=(status.cycles_left or 0) if status else project.settings.budget.cycles,
+        warm_start=inherited.parent.digest if inherited.parent else None,
+        precision=tuple(
+            _precision(project, plan, n) for n in ([people] if people else POPULATIONS)
+        ),
+        fewest_people=fewest_people(project, plan),
+    )
+
+
+def fewest_people(project: Project, plan: CyclePlan) -> int:
+    """About how many people the audit needs to be conclusive, with some room for bad luck."""
+    sizes = (int(float(f"{100 * 1.1**k:.2g}")) for k in range(300))
+    return next(
+        n for n in sizes if 2 * _precision(project, plan, n).attack_auc < 0.7 * WIDEST_INTERVAL
+    )
+
+
+def _precision(project: Project, plan: CyclePlan, people: int) -> Precision:
+    noise = {entry.name: entry.mechanism.noise_multiplier for entry in plan.measure}
+    held_out = people * budgets.HOLDOUT_SHARE
+
+    def auc_variance(name: str, cells: int, *groups: float) -> float:
+        # A cell's influence on an AUC near 0.5 is uniform on ±0.5, with variance 1/12.
+        return sum(1 / n + cells * (noise[name] / n) ** 2 for n in groups) / 12
+
+    cells = cell_count(held_out, noise["held_out_losses"])
+    attack = auc_variance("held_out_losses", cells, held_out)
+    attack += auc_variance("member_losses", cells, people - held_out)
+    if project.settings.label.task == "binary":
+        groups = held_out * RARER_LABEL, held_out * (1 - RARER_LABEL)
+        quality = auc_variance("quality", cell_count(held_out, noise["quality"]), *groups)
+    else:
+        quality = 0.25 / held_out + 0.7 * (noise["quality"] / held_out) ** 2
+    quality, attack = (min(0.5, critical_value() * math.sqrt(v)) for v in (quality, attack))
+    return Precision(people, quality, attack)

@@ -1,0 +1,68 @@
+"""How a cycle's share of the budget is divided among its mechanisms. It reads no data."""
+
+from dataclasses import dataclass
+
+from dpops.accounting.calibration import calibrate, filter_for
+from dpops.accounting.filter import Filter
+from dpops.accounting.mechanisms import DpSgd, Gaussian
+from dpops.ledger.budgets import ALL_BLOCKS, HOLDOUT, TRAIN
+from dpops.ledger.charges import Entry
+from dpops.ledger.tables import BudgetRow
+from dpops.project.project import Project
+
+# A person is in one block, so each block's parts add up to a whole share of its own.
+_PEOPLE, _EACH_RANGE, _ALL_RANGES, _MEMBER_LOSSES = 0.005, 0.03, 0.2, 0.06
+HOLDOUT_PARTS = {"bin_edges": (0.15, 2), "quality": (0.5, 1), "held_out_losses": (0.35, 1)}
+# Without ids in the budget's scheme everyone pays for everything, so the blocks split one share.
+_HOLDOUT_WITHOUT_BLOCKS = 0.25
+HISTOGRAMS_A_RANGE = 2
+
+
+@dataclass(frozen=True)
+class CyclePlan:
+    train: tuple[Entry, ...]
+    measure: tuple[Entry, ...]
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return self.train + self.measure
+
+
+def uses_blocks(project: Project, budget: BudgetRow | None) -> bool:
+    ids = project.settings.ids
+    return ids is not None and (budget is None or budget.ids == ids)
+
+
+def limit_for(project: Project) -> Filter:
+    """The filter for a new budget: the one under which this project's training is least noisy."""
+    budget, share = project.settings.budget, project.cycle_share * (1 - _PEOPLE - _MEMBER_LOSSES)
+    return filter_for(budget.epsilon, budget.delta, _training(project), share)
+
+
+def plan_cycle(project: Project, limit: Filter, *, blocks: bool, ranges: int) -> CyclePlan:
+    """The mechanisms of a cycle that has to find `ranges` features' ranges."""
+    weights = {TRAIN: 1.0, HOLDOUT: 1.0}
+    if not blocks:
+        weights = {TRAIN: 1 - _HOLDOUT_WITHOUT_BLOCKS, HOLDOUT: _HOLDOUT_WITHOUT_BLOCKS}
+
+    def entry(name: str, block: str, part: float, shape: DpSgd | Gaussian) -> Entry:
+        mechanism = calibrate(shape, limit, project.cycle_share * weights[block] * part)  # type: ignore[type-var]
+        return Entry(name, mechanism, block if blocks else ALL_BLOCKS)
+
+    def histograms(name: str, block: str, part: float, count: int = 1) -> Entry:
+        return entry(name, block, part, Gaussian(noise_multiplier=1, count=count))
+
+    for_ranges = min(_ALL_RANGES, _EACH_RANGE * ranges)
+    train = [histograms("people", TRAIN, _PEOPLE)]
+    if ranges:
+        train.append(histograms("ranges", TRAIN, for_ranges, HISTOGRAMS_A_RANGE * ranges))
+    rest = 1 - _PEOPLE - for_ranges - _MEMBER_LOSSES
+    train.append(entry("training", TRAIN, rest, _training(project)))
+    measure = [histograms("member_losses", TRAIN, _MEMBER_LOSSES)]
+    measure += [histograms(name, HOLDOUT, *part) for name, part in HOLDOUT_PARTS.items()]
+    return CyclePlan(tuple(train), tuple(measure))
+
+
+def _training(project: Project) -> DpSgd:
+    training = project.settings.training
+    return DpSgd(sampling_rate=training.sampling_rate, noise_multiplier=1, steps=training.steps)

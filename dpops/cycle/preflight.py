@@ -1,0 +1,25 @@
+"""All that can be checked before a charge. Nothing read here is kept or shown."""
+
+from dpops.data.checks import check_contents
+from dpops.data.table import Table
+from dpops.project.card import Encoding
+from dpops.project.project import Project
+from dpops.release.publish import check_writable
+
+
+def checked_table(project: Project, encoding: Encoding) -> Table:
+    data = project.settings.data
+    table = Table(project.data_files(), data, encoding.features, encoding.label, data.person)
+    check_contents(table, encoding.label)
+    return table
+
+
+def preflight(project: Project, encoding: Encoding) -> None:
+    check_writable(project.serving)
+    checked_table(project, encoding)
+
+    # Imported last, so that a mistake in a file is reported without waiting for TensorFlow.
+    from dpops.training.encoder import Encoder
+    from dpops.training.tabular import project_step
+
+    project_step(project, Encoder(encoding), warm=False)

@@ -1,0 +1,46 @@
+"""What a stage or a whole cycle reports."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Outcome = Literal[
+    "checked",
+    "charged",
+    "trained",
+    "measured",
+    "passed",
+    "deployed",
+    "unchanged",
+    "blocked",
+    "awaiting_approval",
+]
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    """`path` and `version` are None until the model is deployed."""
+
+    digest: str
+    epsilon: float
+    path: str | None = None
+    version: int | None = None
+
+
+@dataclass(frozen=True)
+class CycleResult:
+    """A whole cycle ends `deployed`, `unchanged`, `blocked` or `awaiting_approval`."""
+
+    outcome: Outcome
+    cycle: str | None
+    reasons: tuple[str, ...] = ()
+    model: ModelSummary | None = None
+    notes: tuple[str, ...] = ()
+    rehearsal: bool = False
+
+    @property
+    def stops(self) -> bool:
+        """Whether the stages after this one have nothing to do."""
+        return self.outcome in ("unchanged", "blocked", "awaiting_approval")
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "reasons": list(self.reasons), "notes": list(self.notes)}

@@ -1,0 +1,57 @@
+"""Making a project's ledger and budget, or joining ones that exist."""
+
+from dataclasses import dataclass
+
+from dpops.cycle.plan import limit_for, plan_cycle
+from dpops.ledger import budgets
+from dpops.ledger.database import Database
+from dpops.ledger.tables import BudgetRow, ProjectRow
+from dpops.project import lock
+from dpops.project.project import Project
+from dpops.release import policies
+
+
+@dataclass(frozen=True)
+class Setup:
+    ledger: str
+    new_ledger: bool
+    new_budget: bool
+    budget: BudgetRow
+    # Other budgets that count people by the same ids, and so may well hold the same people.
+    namesakes: tuple[str, ...]
+
+
+def initialise(project: Project) -> Setup:
+    """Safe to repeat: it never makes a second ledger or changes a stored budget."""
+    settings, wanted = project.settings, project.settings.budget
+    limit = limit_for(project)
+    plan_cycle(project, limit, blocks=True, ranges=0)  # A limit that no cycle fits is refused now.
+    new_ledger = False
+    if lock.lock_file(project).exists():
+        database = lock.open_ledger(project)
+    else:
+        database = Database(project.ledger_url)
+        new_ledger = not database.exists()
+        identity = database.create() if new_ledger else database.open()
+
+    with database.write() as session:
+        new_budget = False
+        if not lock.registered(session, project.name):
+            new_budget = (budget := budgets.find(session, wanted.name)) is None
+            budget = budget or budgets.create(
+                session,
+                wanted.name,
+                limit,
+                unit=wanted.unit or "person",
+                ids=settings.ids,
+                rationale=wanted.rationale,
+                cycle_share=project.cycle_share,
+            )
+            session.add(ProjectRow(name=project.name, budget=budget))
+        budget = lock.budget_of(session, project)
+        policies.adopt(session, project.name, settings.gate)
+        others = [other for other in budgets.every(session) if other is not budget]
+        if not lock.lock_file(project).exists():
+            lock.write_lock(project, identity)
+    namesakes = tuple(other.name for other in others if other.ids and other.ids == settings.ids)
+    return Setup(database.place, new_ledger, new_budget, budget, namesakes)

@@ -1,0 +1,105 @@
+"""A cycle's stages, each a function of a project and a cycle's key.
+
+A paid stage that has a stored result returns it. The CLI and the orchestrators only call these.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal, get_args
+
+from dpops import extras
+from dpops.cycle.heritage import card_of
+from dpops.cycle.opening import charge, check
+from dpops.cycle.result import CycleResult
+from dpops.cycle.shipping import deploy, gate
+from dpops.cycle.state import paid_cycle, summary, trained_model
+from dpops.ledger import cycles
+from dpops.project import lock
+from dpops.project.project import Project
+
+Stage = Literal["check", "charge", "train", "measure", "gate", "deploy"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+# Told a stage's name, the steps that it has done and the steps that it has in all.
+Progress = Callable[[Stage, int, int], None]
+
+
+def silent(stage: Stage, done: int, total: int) -> None:
+    pass
+
+
+def train(project: Project, key: str | None = None, progress: Progress = silent) -> CycleResult:
+    database = lock.open_ledger(project)
+    with database.read() as session:
+        cycle = paid_cycle(session, project, key)
+        claimed = cycle.charge_for("train").claim is not None
+    if not claimed:
+        extras.require("train")
+        from dpops.cycle.train import train_model
+
+        train_model(database, project, cycle.key, lambda done, of: progress("train", done, of))
+    with database.read() as session:
+        cycle = paid_cycle(session, project, cycle.key)
+        notes = [
+            f'Too few people to find a range for "{name}", so it is scaled coarsely. Declare one.'
+            for name in card_of(trained_model(session, cycle)).encoding.without_range()
+        ]
+        return CycleResult("trained", key or cycle.key, (), summary(session, cycle), tuple(notes))
+
+
+def measure(project: Project, key: str | None = None) -> CycleResult:
+    database = lock.open_ledger(project)
+    with database.read() as session:
+        cycle = paid_cycle(session, project, key)
+        trained_model(session, cycle)
+        claimed, model = cycle.charge_for("measure").claim is not None, summary(session, cycle)
+    if not claimed:
+        extras.require("train")
+        from dpops.cycle.measure import measure_model
+
+        measure_model(database, project, cycle.key)
+    return CycleResult("measured", key or cycle.key, model=model)
+
+
+def run_stage(
+    stage: Stage,
+    project: Project,
+    key: str | None = None,
+    *,
+    again: bool = False,
+    started_by: str | None = None,
+    progress: Progress = silent,
+) -> CycleResult:
+    progress(stage, 0, 0)
+    if stage == "check":
+        return check(project, key, again=again)
+    if stage == "charge":
+        return charge(project, key, again=again, started_by=started_by)
+    with lock.open_ledger(project).read() as session:
+        lock.budget_of(session, project)
+        cycle, unchanged = cycles.with_key(session, project.name, key or "")
+        if cycle and unchanged:
+            return CycleResult("unchanged", key, model=summary(session, cycle))
+    if stage == "train":
+        return train(project, key, progress)
+    return {"measure": measure, "gate": gate, "deploy": deploy}[stage](project, key)
+
+
+def run_stages(
+    project: Project,
+    key: str | None = None,
+    *,
+    again: bool = False,
+    started_by: str | None = None,
+    progress: Progress = silent,
+) -> CycleResult:
+    notes: tuple[str, ...] = ()
+    # The charge stage begins with the checks, and deploy with the gate.
+    stages: tuple[Stage, ...] = ("charge", "train", "measure", "deploy")
+    for stage in stages:
+        result = run_stage(
+            stage, project, key, again=again, started_by=started_by, progress=progress
+        )
+        key, notes = result.cycle, notes + result.notes
+        if result.stops:
+            break
+    return replace(result, notes=notes)

@@ -1,0 +1,60 @@
+"""How far a cycle has come, as the ledger has it."""
+
+from sqlalchemy.orm import Session
+
+from dpops.cycle.result import ModelSummary
+from dpops.errors import InputError
+from dpops.ledger import cycles, models
+from dpops.ledger.tables import CycleRow, ModelRow
+from dpops.project.project import Project
+from dpops.release import gate
+from dpops.release.publish import Target, superseded
+
+
+def target_of(project: Project) -> Target:
+    return Target(project.name, project.serving, project.settings.gate)
+
+
+def paid_cycle(session: Session, project: Project, key: str | None) -> CycleRow:
+    """The cycle with this key or, given none, the project's last."""
+    cycle = (
+        cycles.with_key(session, project.name, key.strip())[0]
+        if key
+        else cycles.last(session, project.name)
+    )
+    if cycle is None:
+        named = f'The cycle "{key}" has not' if key else "No cycle has"
+        raise InputError(f"{named} been charged. Start one with `dpops run`.")
+    return cycle
+
+
+def trained_model(session: Session, cycle: CycleRow) -> ModelRow:
+    if model := models.of_cycle(session, cycle):
+        return model
+    raise InputError(f'The cycle "{cycle.key}" has no model yet. `dpops run` resumes it.')
+
+
+def summary(session: Session, cycle: CycleRow) -> ModelSummary | None:
+    model = models.of_cycle(session, cycle)
+    return model_summary(session, cycle.project, model) if model else None
+
+
+def model_summary(session: Session, project: str, model: ModelRow) -> ModelSummary:
+    if deployed := cycles.deployment_of(session, project, model):
+        return ModelSummary(model.digest, model.epsilon, deployed.path, deployed.version)
+    return ModelSummary(model.digest, model.epsilon)
+
+
+def is_unfinished(session: Session, project: Project, cycle: CycleRow) -> bool:
+    """Whether what the cycle paid for could still end in a deployment."""
+    model = models.of_cycle(session, cycle)
+    if model is None:
+        return True
+    if cycles.deployment_of(session, project.name, model) or superseded(
+        session, project.name, model
+    ):
+        return False
+    verdict = gate.evaluate(session, project.name, project.settings.gate, model.digest)
+    if model.measurements:
+        return verdict.outcome != "blocked"
+    return all(reason.code != "rejected" for reason in verdict.objections)

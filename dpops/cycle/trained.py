@@ -1,0 +1,159 @@
+"""A caller's own model once it is in the ledger: measuring, gating and deploying it."""
+
+import os
+import re
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import ValidationError
+from sqlalchemy.orm import Session
+
+from dpops.accounting.mechanisms import DpSgd, Gaussian
+from dpops.cycle import arrays, measure
+from dpops.cycle.plan import HOLDOUT_PARTS
+from dpops.errors import Blocked, InputError, listing
+from dpops.ledger import models
+from dpops.ledger.evidence import Measurement
+from dpops.ledger.ledger import Charge, database_of
+from dpops.ledger.tables import ChargeRow
+from dpops.measure.predictions import Predictions
+from dpops.noise.generator import Generator
+from dpops.noise.histogram import Allowance, divide
+from dpops.project.columns import Label
+from dpops.project.policy import Policy
+from dpops.project.project import problems
+from dpops.project.settings import PROJECT_NAME
+from dpops.release import gate
+from dpops.release.bundle import Bundle
+from dpops.release.publish import Target, publish
+from dpops.release.verdict import Verdict
+from dpops.training.backend import tf
+from dpops.training.export import Exported
+
+M = TypeVar("M", DpSgd, Gaussian)
+_PARTS = {**HOLDOUT_PARTS, "member_losses": (0.15, 1)}
+
+
+def unclaimed(charge: Charge, kind: type[M], session: Session | None = None) -> M:
+    """The mechanism that the ledger holds for the charge, if the charge is still to be used."""
+    if not isinstance(charge, Charge):
+        raise InputError("charge must be what Ledger.charge returned.")
+    with nullcontext(session) if session else database_of(charge.ledger).read() as opened:
+        row = opened.get(ChargeRow, charge.id)
+        if row is None or row.cycle_id is not None or row.budget.name != charge.budget:
+            raise InputError("charge must be what Ledger.charge returned.")
+        if not isinstance(mechanism := row.entries[0].mechanism, kind):
+            raise InputError(f"This needs a charge for a {kind.__name__}, not for: {mechanism}.")
+        if row.claim:
+            raise InputError("This charge has given its one result. Make a new charge.")
+        return mechanism
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What `fit` returns. `epsilon` covers every charge that the model descends from.
+
+    The methods act on the copy that the ledger stored, whatever happens to `model` later.
+    """
+
+    model: Any = field(repr=False)
+    digest: str
+    epsilon: float
+    charge: Charge
+
+    def measure(
+        self,
+        members: tuple[Any, ...],
+        held_out: tuple[Any, ...],
+        *,
+        charge: Charge,
+        label_range: tuple[float, float] | None = None,
+    ) -> Measurement:
+        """Measure quality and attack the model, paid by a charge for a `Gaussian`.
+
+        `members` were trained on and `held_out` were not; each is `(x, y)` or `(x, y, person)`.
+        A regression needs the public `label_range`.
+        """
+        whole, database = unclaimed(charge, Gaussian), database_of(charge.ledger)
+        with database.read() as session:
+            stored = models.with_digest(session, self.digest)
+            if stored is None or charge.budget != self.charge.budget:
+                raise InputError("The charge must be to the budget that paid for the model.")
+            exported = Exported(Bundle(stored.digest, stored.archive))
+        if stored.card["task"] == "regression":
+            label_range = _valid(Label, column="y", range=label_range or (0, 0)).range
+        result = Measurement(finite=False)
+        if exported.finite:
+            allowances = {name: Allowance(part) for name, part in divide(whole, _PARTS).items()}
+            inside, outside = (
+                _predictions(exported, stored.card, rows, label_range)
+                for rows in (members, held_out)
+            )
+            result = measure.measured(inside, outside, allowances)
+        if not measure.store(database, stored.id, charge.id, result):
+            raise InputError("This charge has given its one result. Make a new charge.")
+        return result
+
+    def gate(self, **policy: Any) -> Verdict:
+        """May the model ship? The arguments are those of a project file's `[gate]`."""
+        with database_of(self.charge.ledger).read() as session:
+            return gate.evaluate(session, "", _valid(Policy, **policy), self.digest)
+
+    def deploy(self, folder: str | os.PathLike[str], **policy: Any) -> Path:
+        """Publish as the next version in `folder`, or raise `Blocked` with every reason.
+
+        The folder's name is the model's name in the ledger, under which its policy is recorded.
+        """
+        place = Path(folder).resolve()
+        if not re.match(PROJECT_NAME, place.name):
+            raise InputError("The folder's name may hold only letters, digits, '.', '-' and '_'.")
+        target = Target(place.name, place, _valid(Policy, **policy))
+        verdict, deployed = publish(database_of(self.charge.ledger), target, self.digest)
+        if deployed is None:
+            raise Blocked(*verdict.reasons)
+        return deployed.path
+
+
+S = TypeVar("S", Policy, Label)
+
+
+def _valid(section: type[S], **given: Any) -> S:
+    try:
+        return section(**given)
+    except ValidationError as error:
+        what = "label_range" if section is Label else "The gate's settings"
+        raise listing(f"{what} cannot be used:", problems(error)) from None
+
+
+def _predictions(
+    exported: Exported,
+    card: dict[str, Any],
+    given: tuple[Any, ...],
+    label_range: tuple[float, float] | None,
+) -> Predictions:
+    if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+        raise InputError("members and held_out must each be (x, y) or (x, y, person).")
+    rows, people = arrays.as_rows(*given)
+    rows = rows[people.one_row_each(Generator())]
+    try:
+        outputs = exported.answer({"inputs": rows.inputs[0]}, len(rows))["outputs"]
+    except (TypeError, tf.errors.OpError):
+        raise InputError("x must have the shape that the model was trained on.") from None
+    task, labels = card["task"], rows.labels
+    outputs = outputs[:, None] if outputs.ndim == 1 else outputs
+    if task == "classes" and labels.shape == outputs.shape:
+        labels = labels.argmax(axis=-1).astype(np.float32)
+    if (
+        outputs.ndim != 2
+        or labels.size != len(rows)
+        or (task != "classes" and outputs.shape[1] != 1)
+    ):
+        raise InputError("Only a model with one label for each row can be measured.")
+    if card["from_logits"]:
+        outputs = (tf.nn.softmax if task == "classes" else tf.sigmoid)(outputs).numpy()
+    if task == "classes" and outputs.shape[1] == 2:
+        task, outputs = "binary", outputs[:, 1:]
+    return Predictions.of(task, outputs, labels.reshape(-1), label_range)

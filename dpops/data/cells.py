@@ -1,0 +1,43 @@
+"""What a cell means. No rule here looks at any other row.
+
+The patterns are RE2, which DuckDB and TensorFlow share, so an exported model reads a value just
+as training did.
+"""
+
+import duckdb
+
+OUTER_SPACE = r"^[\s\p{Z}]+|[\s\p{Z}]+$"
+# 7, 007, +7, 7.0 and 7,0 are one value. Three zeros after a comma may be thousands, so they stay.
+WHOLE_NUMBER, PLAIN_WHOLE_NUMBER = r"^(?:\+|(-))?0*(\d+)(?:\.0*|,00?)?$", r"\1\2"
+
+_MACROS = rf"""
+CREATE MACRO trimmed(cell) AS regexp_replace(coalesce(cell, ''), '{OUTER_SPACE}', '', 'g');
+CREATE MACRO canonical(cell) AS
+    regexp_replace(lower(trimmed(cell)), '{WHOLE_NUMBER}', '{PLAIN_WHOLE_NUMBER}');
+CREATE MACRO canonical_list(cells) AS list_transform(cells::VARCHAR[], lambda c: canonical(c));
+
+-- A person's block follows from this text, so it can never change.
+CREATE MACRO person_id(cell) AS canonical(
+    CASE WHEN regexp_full_match(trimmed(cell), '\d{{1,3}}([,\s\p{{Z}}]\d{{3}})+(\.0*)?')
+    THEN regexp_replace(cell, '[,\s\p{{Z}}]', '', 'g') ELSE cell END);
+CREATE MACRO rounded_id(id) AS regexp_full_match(id, '\d([.,]\d+)?e\+\d+');
+CREATE MACRO held_out(salt, id, share) AS
+    ('0x' || left(sha256(salt || id), 8))::UBIGINT < share * 4294967296;
+
+CREATE MACRO point_number(cell) AS
+    coalesce(TRY_CAST(cell AS DOUBLE), TRY_CAST(replace(trimmed(cell), '−', '-') AS DOUBLE));
+CREATE MACRO within_float(number) AS
+    CASE WHEN abs(number) < 3e38 OR isnan(number) THEN number ELSE sign(number) * 3e38 END;
+CREATE MACRO comma_number(cell) AS
+    CASE WHEN NOT contains(cell, '.') THEN point_number(replace(cell, ',', '.')) END;
+"""
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """A database in memory that spills nothing to disk and fetches nothing from the network."""
+    connection = duckdb.connect(
+        config={"temp_directory": "", "autoinstall_known_extensions": False}
+    )
+    connection.execute("SET enable_progress_bar = false")
+    connection.execute(_MACROS)
+    return connection

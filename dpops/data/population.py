@@ -1,0 +1,68 @@
+"""People's rows, block by block."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpops.data import cells
+from dpops.data.table import Column, Table
+from dpops.errors import InputError
+from dpops.noise.generator import Generator
+from dpops.noise.sampler import People
+
+
+@dataclass(frozen=True)
+class Rows:
+    columns: Mapping[str, Column]
+    labels: NDArray[np.float32]
+    owners: NDArray[np.int64]
+
+    def __getitem__(self, rows: Any) -> "Rows":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Rows(columns, self.labels[rows], self.owners[rows])
+
+    def one_for_each_person(self) -> "Rows":
+        return self[People.of(self.owners).one_row_each(Generator())]
+
+
+@dataclass(frozen=True)
+class Population:
+    train: Rows
+    holdout: Rows
+
+
+def split(table: Table, salt: str, holdout_share: float) -> Population:
+    """Put each person, with all their rows, in the block that their id and the salt decide."""
+    identity = "id"
+    if not table.person:
+        # Without ids a row stands for itself, and equal rows are told apart by counting them. One
+        # more row then leaves all others where they were, in whatever order they come.
+        row = ", ".join(["label", *(table.column_of(name) for name in sorted(table.features))])
+        content = f"row({row})::VARCHAR"
+        identity = f"{content} || row_number() OVER (PARTITION BY {content})"
+    found = table.array(
+        f"""SELECT label, dense_rank() OVER (ORDER BY who) AS owner,
+                held_out(?, who, ?::DOUBLE) AS held
+            FROM (SELECT rowid AS at_row, label, {identity} AS who FROM cells) ORDER BY at_row""",
+        salt,
+        holdout_share,
+    )
+    columns = {name: table.column(name) for name in table.features}
+    rows = Rows(columns, found["label"], found["owner"])
+    return Population(train=rows[~found["held"]], holdout=rows[found["held"]])
+
+
+def owners_of(ids: Sequence[object] | NDArray[Any]) -> NDArray[np.int64]:
+    """A number for each id, equal where the ids name one person by the rules used for files."""
+    distinct, codes = np.unique([str(one) for one in ids], return_inverse=True)
+    query = (
+        "SELECT person_id(cell) AS id, rounded_id(id) AS rounded FROM unnest(?::VARCHAR[]) t(cell)"
+    )
+    found = cells.connect().execute(query, [distinct.tolist()]).fetchnumpy()
+    if found["rounded"].any() or {"", "none", "nan", "<na>"} & set(found["id"]):
+        raise InputError("person holds an id that is missing, or was rounded to a form like 1e+16.")
+    owners: NDArray[np.int64] = np.unique(found["id"], return_inverse=True)[1][codes]
+    return owners

@@ -1,0 +1,43 @@
+"""How dpops's values are stored in SQL columns."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import JSON, DateTime, Dialect, TypeDecorator
+
+from dpops.accounting import mechanisms
+from dpops.accounting.curve import Curve
+from dpops.accounting.mechanisms import Mechanism
+
+
+class UtcTime(TypeDecorator[datetime]):
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class CurveJson(TypeDecorator[Curve]):
+    impl = JSON
+    cache_ok = True
+
+    def process_bind_param(self, value: Curve | None, dialect: Dialect) -> Any:
+        return value and value.costs
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Curve | None:
+        return None if value is None else Curve(tuple(value))
+
+
+class MechanismJson(TypeDecorator[Mechanism]):
+    impl = JSON
+    cache_ok = True
+
+    def process_bind_param(self, value: Mechanism | None, dialect: Dialect) -> Any:
+        return value and mechanisms.to_json(value)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Mechanism | None:
+        return None if value is None else mechanisms.from_json(value)

@@ -1,0 +1,70 @@
+"""Stored models, what they descend from, and what was measured of them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from dpops.ledger.charges import paid_for
+from dpops.ledger.evidence import Measurement
+from dpops.ledger.tables import ChargeRow, CycleRow, MeasurementRow, ModelRow
+
+
+def store(
+    session: Session,
+    charge: ChargeRow,
+    *,
+    digest: str,
+    archive: bytes,
+    card: dict[str, Any],
+    ancestors: Iterable[int],
+    fingerprint: str | None = None,
+) -> ModelRow:
+    """Store the result of a charge. `ancestors` are the other charges that shaped it."""
+    lineage = sorted({charge.id, *ancestors})
+    paid = paid_for(session.scalars(select(ChargeRow).where(ChargeRow.id.in_(lineage))))
+    model = ModelRow(
+        digest=digest,
+        charge=charge,
+        lineage=lineage,
+        epsilon=paid.epsilon(charge.budget.delta),
+        card=card,
+        fingerprint=fingerprint,
+        archive=archive,
+    )
+    session.add(model)
+    session.flush()
+    return model
+
+
+def with_digest(session: Session, digest: str) -> ModelRow | None:
+    return session.scalar(select(ModelRow).filter_by(digest=digest))
+
+
+def of_cycle(session: Session, cycle: CycleRow) -> ModelRow | None:
+    return session.scalar(select(ModelRow).filter_by(charge_id=cycle.charge_for("train").id))
+
+
+def of_project(session: Session, project: str) -> list[ModelRow]:
+    """The project's models, newest first."""
+    query = select(ModelRow).join(ChargeRow).join(CycleRow).where(CycleRow.project == project)
+    return list(session.scalars(query.order_by(ModelRow.id.desc())))
+
+
+def outside_cycles(session: Session) -> list[ModelRow]:
+    """The models that callers trained themselves."""
+    query = select(ModelRow).join(ChargeRow).where(ChargeRow.cycle_id.is_(None))
+    return list(session.scalars(query))
+
+
+def add_measurement(model: ModelRow, charge: ChargeRow, measurement: Measurement) -> None:
+    model.measurements.append(MeasurementRow(charge_id=charge.id, figures=measurement.model_dump()))
+
+
+def measurements(model: ModelRow) -> list[Measurement]:
+    return [Measurement.model_validate(row.figures) for row in model.measurements]
+
+
+def latest_measurement(model: ModelRow) -> Measurement | None:
+    return next(reversed(measurements(model)), None)

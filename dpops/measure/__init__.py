@@ -1,0 +1,1 @@
+"""Figures computed from noised histograms, each with an interval that includes the noise."""

@@ -1,0 +1,40 @@
+"""A model's quality on held-out people."""
+
+import numpy as np
+
+from dpops.ledger.evidence import Estimate
+from dpops.measure import bins, estimates
+from dpops.measure.predictions import Predictions, log_odds
+from dpops.noise.generator import Generator
+from dpops.noise.histogram import Allowance, Histogram
+
+_ERROR_KNOTS = np.array([0, 1 / 16, 1 / 4, 1])
+
+
+def quality(held_out: Predictions, locating: Allowance, counting: Allowance) -> dict[str, Estimate]:
+    """Spends one histogram of `counting`, and at most one of `locating`."""
+    if held_out.task == "binary":
+        return {"auc": _auc(held_out, locating, counting)}
+    if held_out.task == "classes":
+        right = held_out.outputs.argmax(axis=1) == held_out.classes
+        histogram = counting.histogram(right.astype(int), 2)
+        return {"accuracy": estimates.mean(histogram, np.array([0.0, 1.0]))}
+    return {"mae": _mean_absolute_error(held_out, counting)}
+
+
+def _auc(held_out: Predictions, locating: Allowance, counting: Allowance) -> Estimate:
+    scores = log_odds(held_out.outputs[:, 1])
+    edges = bins.find_edges(scores, locating, counting.noise)
+    size = len(edges) + 1
+    both = counting.histogram(held_out.classes * size + bins.cells_of(scores, edges), 2 * size)
+    negatives, positives = (Histogram(half, both.noise) for half in both.counts.reshape(2, size))
+    return estimates.auc(positives, negatives)
+
+
+def _mean_absolute_error(held_out: Predictions, counting: Allowance) -> Estimate:
+    # Rounding each error at random to a knot beside it keeps the mean unbiased with few cells.
+    place = np.interp(held_out.errors, _ERROR_KNOTS, np.arange(len(_ERROR_KNOTS)))
+    knots = (place + Generator().uniform(len(place))).astype(int)
+    part = estimates.mean(counting.histogram(knots, len(_ERROR_KNOTS)), _ERROR_KNOTS)
+    width = held_out.label_range[1] - held_out.label_range[0]
+    return Estimate(value=part.value * width, low=part.low * width, high=part.high * width)

@@ -1,0 +1,1 @@
+"""Views of the ledger for people and for Prometheus. Nothing here can leak, as it reads no data."""

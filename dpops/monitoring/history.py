@@ -1,0 +1,74 @@
+"""A project's cycles, with what each cost and what came of it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from dpops.ledger import cycles, models
+from dpops.ledger.budgets import Spend
+from dpops.ledger.evidence import Measurement
+from dpops.ledger.tables import BudgetRow, ChargeRow, ModelRow
+
+
+@dataclass(frozen=True)
+class Payment:
+    """A cycle's charges, or a charge made outside any cycle, and the budget just after it."""
+
+    at: datetime
+    project: str | None
+    cycle: str | None
+    purpose: str
+    mechanisms: tuple[str, ...]
+    epsilon_spent: float
+    used: float
+    state: str
+    reasons: tuple[str, ...]
+    digest: str | None
+    model_epsilon: float | None
+    measurement: Measurement | None
+    versions: tuple[int, ...]
+
+
+def payments(session: Session, budget: BudgetRow) -> list[Payment]:
+    """All that the budget has paid for, oldest first."""
+    groups: dict[tuple[str, int], list[ChargeRow]] = {}
+    query = select(ChargeRow).filter_by(budget_id=budget.id).order_by(ChargeRow.id)
+    for charge in session.scalars(query):
+        group = ("cycle", charge.cycle_id) if charge.cycle_id else ("charge", charge.id)
+        groups.setdefault(group, []).append(charge)
+    spend, found = Spend({}), []
+    for group_charges in groups.values():
+        spend = spend.plus((e.block, e.curve) for c in group_charges for e in c.entries)
+        found.append(_payment(session, budget, group_charges, spend))
+    return found
+
+
+def _payment(session: Session, budget: BudgetRow, paid: list[ChargeRow], spend: Spend) -> Payment:
+    first, cycle = paid[0], paid[0].cycle
+    model = session.scalar(select(ModelRow).filter_by(charge_id=first.id))
+    project = cycle.project if cycle else None
+    verdict = model and project and cycles.last_verdict(session, project, model)
+    versions = tuple(sorted(row.version for row in model.deployments)) if model else ()
+    if versions:
+        state = "deployed"
+    elif verdict:
+        state = "passed" if verdict.outcome == "pass" else verdict.outcome
+    else:
+        state = "charged" if not model else "measured" if model.measurements else "trained"
+    return Payment(
+        at=first.at,
+        project=project,
+        cycle=cycle.key if cycle else None,
+        purpose=first.purpose,
+        mechanisms=tuple(f"{e.name} ({e.block}): {e.mechanism}" for c in paid for e in c.entries),
+        epsilon_spent=spend.epsilon(budget.delta),
+        used=spend.used(budget.limit),
+        state=state,
+        reasons=tuple(reason["text"] for reason in verdict.reasons) if verdict else (),
+        digest=model.digest if model else None,
+        model_epsilon=model.epsilon if model else None,
+        measurement=models.latest_measurement(model) if model else None,
+        versions=versions,
+    )

@@ -1,0 +1,1 @@
+"""All of the randomness that the guarantee rests on."""

@@ -1,0 +1,48 @@
+"""Random numbers from AES-256 in counter mode, under a key that the operating system supplies.
+
+It takes no seed and keeps its key only inside the cipher. Make one for each use: a copy made by
+`fork` would repeat its parent's numbers.
+"""
+
+import os
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
+
+
+class Generator:
+    def __init__(self) -> None:
+        self._stream = Cipher(algorithms.AES(os.urandom(32)), modes.CTR(bytes(16))).encryptor()
+
+    def words(self, count: int) -> NDArray[np.uint64]:
+        return np.frombuffer(self._stream.update(bytes(8 * count)), np.uint64)
+
+    def uniform(self, count: int) -> NDArray[np.float64]:
+        """Values strictly between 0 and 1."""
+        return ((self.words(count) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+    def below(self, bounds: NDArray[np.int64]) -> NDArray[np.int64]:
+        """For each bound, a whole number from 0 to one less than it."""
+        return (self.words(len(bounds)) >> np.uint64(1)).astype(np.int64) % bounds
+
+    def normal(self, count: int) -> NDArray[np.float32]:
+        """Standard normal values, by Box and Muller's method.
+
+        The radius takes 63 bits, so the tails reach 9.3 standard deviations. With 32 bits they
+        would stop at 6.7, and the missing mass would count against δ.
+        """
+        pairs = (count + 1) // 2
+        radius = (self.words(pairs) >> np.uint64(1)).view(np.int64).astype(np.float32)
+        radius += np.float32(0.5)
+        radius *= np.float32(2.0**-63)
+        np.log(radius, out=radius)
+        radius *= np.float32(-2)
+        np.sqrt(radius, out=radius)
+        angle = self.words((pairs + 1) // 2).view(np.int32)[:pairs].astype(np.float32)
+        angle *= np.float32(np.pi * 2.0**-31)
+        values = np.empty((2, pairs), np.float32)
+        np.cos(angle, out=values[0])
+        np.sin(angle, out=values[1])
+        values *= radius
+        return values.reshape(-1)[:count]

@@ -1,0 +1,1 @@
+"""The project file, and the lock that ties it to its ledger."""

@@ -1,0 +1,30 @@
+"""A model's card: how it reads columns, so that it never depends on today's project file."""
+
+from pydantic import BaseModel
+
+from dpops.ledger.evidence import Estimate
+from dpops.project.columns import Feature, Label, Listed
+
+
+class Encoding(BaseModel, frozen=True):
+    features: dict[str, Feature]
+    label: Label
+    missing: tuple[str, ...] = ()
+    found_ranges: dict[str, tuple[float, float]] = {}
+
+    def range_of(self, name: str) -> tuple[float, float] | None:
+        feature = self.features[name]
+        return feature.range if isinstance(feature, Listed) else self.found_ranges.get(name)
+
+    def without_range(self) -> list[str]:
+        """The "number" features whose range is yet to be found."""
+        numbers = (name for name, feature in self.features.items() if feature == "number")
+        return [name for name in numbers if name not in self.found_ranges]
+
+
+class Card(BaseModel, frozen=True):
+    encoding: Encoding
+    # Equal for two models exactly when one's weights can start the other.
+    architecture: str
+    people: Estimate | None = None
+    warm_start: str | None = None

@@ -1,0 +1,89 @@
+"""`dpops.lock`, which makes a missing or different ledger an error and not a fresh budget."""
+
+import tomllib
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from dpops.errors import InputError, LedgerError
+from dpops.ledger.database import Database
+from dpops.ledger.tables import BudgetRow, ProjectRow
+from dpops.project.project import LEDGER_VARIABLE, Project
+
+_FIND_IT = (
+    "  That ledger holds what this project has spent, and a new one would start again from zero.\n"
+    f"  Ask whoever ran `dpops init` where it is and point {LEDGER_VARIABLE} at it, or restore it\n"
+    "  from a backup."
+)
+
+
+def lock_file(project: Project) -> Path:
+    return project.file.with_name("dpops.lock")
+
+
+def write_lock(project: Project, identity: str) -> None:
+    try:
+        lock_file(project).write_text(
+            "# Commit this file: it ties the project to the ledger that holds its spend.\n"
+            f'ledger = "{identity}"\n',
+            encoding="utf-8",
+        )
+    except OSError as error:
+        raise InputError(f"Cannot write {lock_file(project)}: {error.strerror}.") from None
+
+
+def open_ledger(project: Project) -> Database:
+    """The ledger that the lock names, and no other."""
+    lock, database = lock_file(project), Database(project.ledger_url)
+    if not lock.exists():
+        raise LedgerError(
+            f"This project has no ledger yet: there is no {lock}.\n"
+            "  Run `dpops init` for a new project, or restore that file from version control."
+        )
+    try:
+        expected = tomllib.loads(lock.read_text(encoding="utf-8-sig"))["ledger"]
+    except (OSError, ValueError, KeyError):
+        raise LedgerError(f"{lock} is damaged. Restore it from version control.") from None
+    if not database.exists():
+        raise LedgerError(
+            f"There is no ledger at {database.place}, but {lock.name} names one ({expected}).\n"
+            + _FIND_IT
+        )
+    if (found := database.open()) != expected:
+        raise LedgerError(
+            f"The ledger at {database.place} is {found}, but {lock.name} names {expected}.\n"
+            + _FIND_IT
+        )
+    return database
+
+
+def registered(session: Session, name: str) -> ProjectRow | None:
+    return session.scalar(select(ProjectRow).filter_by(name=name))
+
+
+def budget_of(session: Session, project: Project) -> BudgetRow:
+    """The project's stored budget, if the project file still agrees with it."""
+    row, wanted = registered(session, project.name), project.settings.budget
+    if row is None:
+        raise InputError(
+            f'The ledger does not know the project "{project.name}". Run `dpops init`.'
+        )
+    budget = row.budget
+    if budget.name != wanted.name:
+        raise InputError(
+            f'The project "{project.name}" spends the budget "{budget.name}", but [budget] name '
+            f'is "{wanted.name}".\n  A new name would spend the limit twice. Change it back.'
+        )
+    if (budget.epsilon, budget.delta) != (wanted.epsilon, wanted.delta):
+        raise InputError(
+            f'The budget "{budget.name}" has the limit ε = {budget.epsilon}, δ = {budget.delta}, '
+            f"but [budget] says ε = {wanted.epsilon}, δ = {wanted.delta}.\n"
+            "  Editing the file never changes a stored limit. Change it back."
+        )
+    if wanted.unit not in (None, budget.unit):
+        raise InputError(
+            f'The budget "{budget.name}" protects each {budget.unit}, but [budget] unit is '
+            f'"{wanted.unit}".\n  Different units cannot share a budget.'
+        )
+    return budget

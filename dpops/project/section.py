@@ -1,0 +1,62 @@
+"""What all tables of the project file share."""
+
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictFloat,
+    StrictInt,
+    model_validator,
+)
+
+
+def _as_text(value: object) -> object:
+    """Cells are text, so `positive = 1` and `positive = true` mean what they look like."""
+    return str(value).lower() if isinstance(value, bool | int | float) else value
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _storable(value: str) -> str:
+    if "\0" in value:
+        raise ValueError("must not hold a NUL character")
+    return value
+
+
+Number = StrictFloat
+Count = StrictInt
+Prose = Annotated[str, Field(max_length=10_000), AfterValidator(_storable)]
+Name = Annotated[str, Field(min_length=1, max_length=250), AfterValidator(_storable)]
+Cell = Annotated[Prose, BeforeValidator(_as_text)]
+Cells = Annotated[tuple[Cell, ...], BeforeValidator(_as_list)]
+
+
+def folded(text: str) -> str:
+    """Names compare without regard to letter case or the spaces around them."""
+    return text.strip().casefold()
+
+
+def suggestion(word: str, choices: list[str]) -> str:
+    by_folded = {folded(choice): choice for choice in choices}
+    close = get_close_matches(folded(word), by_folded, n=1, cutoff=0.7)
+    return f' (did you mean "{by_folded[close[0]]}"?)' if close else ""
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known_keys(cls, given: Any) -> Any:
+        known = list(cls.model_fields)
+        if isinstance(given, dict) and (unknown := [key for key in given if key not in known]):
+            named = ", ".join(f'"{key}"{suggestion(key, known)}' for key in unknown)
+            raise ValueError(f"unknown key {named}. The keys here are: {', '.join(known)}")
+        return given

@@ -1,0 +1,115 @@
+"""The tables of `dpops.toml`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StrictBool, field_validator, model_validator
+
+from dpops.accounting.filter import LEAST_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
+from dpops.project.columns import MOST_FEATURES, Feature, Label
+from dpops.project.policy import Policy
+from dpops.project.section import Cells, Count, Name, Number, Prose, Section, folded
+
+PROJECT_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
+_Path = Annotated[Prose, Field(min_length=1)]
+
+
+class Dialect(Section):
+    """What a text file's cells cannot say about themselves."""
+
+    missing: Cells = ()
+    decimal: Literal[".", ","] = "."
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+
+
+class Data(Dialect):
+    path: _Path
+    person: Name | None = None
+    one_row_per_person: StrictBool = False
+
+    @model_validator(mode="after")
+    def _names_the_person(self) -> Self:
+        if (self.person is not None) == self.one_row_per_person:
+            raise ValueError('needs either person = "<id column>" or one_row_per_person = true')
+        return self
+
+
+class Budget(Section):
+    name: Name
+    epsilon: Annotated[Number, Field(ge=LEAST_EPSILON, le=MOST_EPSILON)]
+    delta: Annotated[Number, Field(ge=LEAST_DELTA, le=MOST_DELTA)]
+    cycles: Annotated[Count, Field(ge=1, le=100_000)]
+    unit: Name | None = None
+    ids: Name | None = None
+    rationale: Prose = ""
+
+
+class Model(Section):
+    hidden: Annotated[tuple[Annotated[Count, Field(ge=1, le=8192)], ...], Field(max_length=16)] = ()
+    build: _Path | None = None
+
+    @field_validator("build")
+    @classmethod
+    def _file_and_function(cls, build: str | None) -> str | None:
+        if build is not None:
+            file, _, function = build.rpartition(":")
+            if not file.endswith(".py") or not function.isidentifier():
+                raise ValueError('must name a file and a function, like "model.py:build"')
+        return build
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.hidden and self.build:
+            raise ValueError("takes hidden or build, not both")
+        return self
+
+
+class Training(Section):
+    sampling_rate: Annotated[Number, Field(ge=1e-6, le=1)] = 0.04
+    steps: Annotated[Count, Field(ge=1, le=1_000_000)] = 500
+    clip_norm: Annotated[Number, Field(ge=1e-6, le=1e6)] = 1.5
+    learning_rate: Annotated[Number, Field(gt=0, le=100)] | None = None
+    warm_start: StrictBool = True
+
+
+class Deploy(Section):
+    path: _Path = "serving"
+
+
+class Settings(Section):
+    name: Annotated[str, Field(pattern=PROJECT_NAME)]
+    purpose: Annotated[Prose, Field(min_length=1)]
+    ledger: _Path | None = None
+    data: Data
+    label: Label
+    features: Annotated[dict[Name, Feature], Field(min_length=1, max_length=MOST_FEATURES)]
+    budget: Budget
+    model: Model = Model()
+    training: Training = Training()
+    gate: Policy = Policy()
+    deploy: Deploy = Deploy()
+
+    @model_validator(mode="after")
+    def _columns_have_one_role(self) -> Self:
+        seen: set[str] = set()
+        for column in filter(None, [self.data.person, self.label.column, *self.features]):
+            if folded(column) in seen:
+                raise ValueError(
+                    f'the column "{column}" is named twice; it can be the person, the label or '
+                    "one feature"
+                )
+            seen.add(folded(column))
+        return self
+
+    @model_validator(mode="after")
+    def _gate_suits_label(self) -> Self:
+        suited = {"binary": "min_auc", "classes": "min_accuracy", "regression": "max_mae"}
+        own = suited.pop(self.label.task)
+        for key in suited.values():
+            if getattr(self.gate, key) is not None:
+                raise ValueError(f"[gate] {key} does not apply to this kind of label; use {own}")
+        return self
+
+    @property
+    def ids(self) -> str | None:
+        """The scheme of the person column's ids, if there is such a column."""
+        return self.data.person and folded(self.budget.ids or self.data.person)

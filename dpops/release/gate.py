@@ -1,0 +1,95 @@
+"""May this model ship? The gate is free, fails closed, and lists every reason that it has."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from sqlalchemy.orm import Session
+
+from dpops.ledger import budgets, cycles, models
+from dpops.ledger.tables import ModelRow, VerdictRow, now
+from dpops.project.policy import Policy
+from dpops.release import approvals, policies
+from dpops.release.findings import audit_objections, quality_objections
+from dpops.release.verdict import Outcome, Reason, Verdict
+
+
+def evaluate(session: Session, project: str, wanted: Policy, digest: str) -> Verdict:
+    """The verdict as of now. It writes nothing, so a read-only ledger will do."""
+    policy = policies.in_force(session, project, wanted)
+    model = models.with_digest(session, digest)
+    if model is None:
+        unpaid = f"No charge in this ledger paid for a model with the digest {digest[:12]}."
+        return Verdict(digest, policy, (Reason("unpaid", unpaid),))
+    objections = [
+        *_standing_objections(model, project),
+        *audit_objections(model, policy),
+        *quality_objections(model, policy),
+        *_people_objections(session, model, project, policy),
+    ]
+    if objections and (waiting := policies.loosening(session, project, wanted)):
+        text = (
+            f"{waiting}, which holds until `dpops approve --policy` gives the change its approvals."
+        )
+        objections.append(Reason("approval", text))
+    return Verdict(digest, policy, tuple(objections))
+
+
+def decide(session: Session, project: str, wanted: Policy, digest: str) -> Verdict:
+    """Evaluate, and put the policy and the verdict on record."""
+    policies.adopt(session, project, wanted)
+    verdict = evaluate(session, project, wanted, digest)
+    if model := models.with_digest(session, digest):
+        record(session, project, model, verdict.outcome, verdict.objections, verdict.policy)
+    return verdict
+
+
+def record(
+    session: Session,
+    project: str,
+    model: ModelRow | None,
+    outcome: Outcome,
+    objections: Sequence[Reason],
+    policy: Policy,
+) -> None:
+    """Add a verdict, unless it repeats the project's last one."""
+    fields = {
+        "model_id": model.id if model else None,
+        "outcome": outcome,
+        "reasons": [asdict(reason) for reason in objections],
+        "policy": policy.model_dump(mode="json"),
+    }
+    last = cycles.last_verdict(session, project)
+    if last is None or any(getattr(last, name) != value for name, value in fields.items()):
+        session.add(VerdictRow(project=project, **fields))
+
+
+def starter_of(model: ModelRow) -> str | None:
+    return model.charge.cycle.started_by if model.charge.cycle else None
+
+
+def _standing_objections(model: ModelRow, project: str) -> Iterator[Reason]:
+    cycle, budget = model.charge.cycle, budgets.status(model.charge.budget)
+    if cycle and cycle.project != project:
+        yield Reason("other_project", f'The model belongs to the project "{cycle.project}".')
+    if budget.overdrawn:
+        yield Reason(
+            "overdrawn", f'The budget "{budget.name}" is overdrawn: {budget.used:.1%} used.'
+        )
+
+
+def _people_objections(
+    session: Session, model: ModelRow, project: str, policy: Policy
+) -> Iterator[Reason]:
+    # An approval that was good when the serving version went out does not lapse under it.
+    serving = cycles.current_deployment(session, project)
+    as_of = serving.at if serving and serving.model_id == model.id else now()
+    given = approvals.decisions(session, project, model.digest)
+    tally = approvals.tally(given, policy, starter_of(model), as_of)
+    for rejection in tally.rejected:
+        yield Reason("rejected", f"{rejection.name} rejected the model: {rejection.reason}")
+    if not tally.rejected and len(tally.approved) < policy.approvals:
+        lapsed = "".join(f" The approval by {old.name} has expired." for old in tally.expired)
+        yield Reason(
+            "approval",
+            f"Approvals: {len(tally.approved)} of the {policy.approvals} needed.{lapsed}",
+        )

@@ -1,0 +1,40 @@
+"""The gate's answer."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from dpops.project.policy import Policy
+
+Outcome = Literal["pass", "blocked", "awaiting_approval"]
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why a model may not ship: a code for machines and a sentence for people."""
+
+    code: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Holds for this digest at this moment only; deploying always asks the gate again."""
+
+    digest: str
+    policy: Policy
+    objections: tuple[Reason, ...]
+
+    @property
+    def outcome(self) -> Outcome:
+        if not self.objections:
+            return "pass"
+        only_waiting = all(reason.code == "approval" for reason in self.objections)
+        return "awaiting_approval" if only_waiting else "blocked"
+
+    @property
+    def passed(self) -> bool:
+        return not self.objections
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        return tuple(reason.text for reason in self.objections)

@@ -1,0 +1,102 @@
+"""The model that a project file describes, ready to train."""
+
+import runpy
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpops.data.population import Rows
+from dpops.errors import InputError
+from dpops.project.card import Encoding
+from dpops.project.columns import Label
+from dpops.project.project import Project
+from dpops.training.backend import keras
+from dpops.training.checks import checked_step
+from dpops.training.encoder import Encoder
+from dpops.training.losses import RowLoss
+from dpops.training.optimizer import SharedAdam
+from dpops.training.step import Batch, Learner, Step
+
+MOST_INPUTS = 50_000
+_MADE_UP_ROWS = 16
+
+
+def project_step(project: Project, encoder: Encoder, *, warm: bool) -> Step:
+    """Build the project's model and check that it takes a sound step on made-up rows."""
+    label, training = encoder.encoding.label, project.settings.training
+    if (inputs := len(encoder.inputs)) > MOST_INPUTS:
+        raise InputError(
+            f"The features widen to {inputs:,} inputs, and the limit is {MOST_INPUTS:,}. "
+            "Use fewer categories or listed values."
+        )
+    model = _network(project, inputs, len(label.classes) if label.classes else 1)
+    loss = {
+        "binary": keras.losses.BinaryCrossentropy(from_logits=True),
+        "classes": keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+        "regression": keras.losses.Huber(delta=0.5),
+    }[label.task]
+    # Smaller steps keep what a warm start has learnt, and suit networks with hidden layers.
+    halvings = warm + (len(model.trainable_variables) > 2)
+    rate = training.learning_rate or 0.02 / 2**halvings
+    learner = Learner(model, RowLoss.of(loss), SharedAdam(rate), encoder.widen)
+    return checked_step(learner, _made_up(encoder), training.clip_norm)
+
+
+def batch_of(rows: Rows, encoder: Encoder) -> Batch:
+    labels = _targets(rows.labels, encoder.encoding.label)
+    return Batch(encoder.compact(rows.columns, len(labels)), labels)
+
+
+def start_from(
+    model: keras.Model, encoder: Encoder, weights: Sequence[NDArray[np.float32]], old: Encoding
+) -> None:
+    """Take an earlier model's weights, matching inputs by meaning. A new input starts at zero."""
+    first, *rest = weights
+    before: dict[Hashable, int] = {name: row for row, name in enumerate(Encoder(old).inputs)}
+    if list(before) != encoder.inputs:
+        padded = np.concatenate([first, np.zeros_like(first[:1])])
+        first = padded[[before.get(name, -1) for name in encoder.inputs]]
+    model.set_weights([first, *rest])
+
+
+def _targets(labels: NDArray[np.float32], label: Label) -> NDArray[np.float32]:
+    if not label.range:
+        return labels
+    low, high = label.range
+    return (2 * (np.clip(labels, low, high) - low) / (high - low) - 1).astype(np.float32)
+
+
+def _made_up(encoder: Encoder) -> Batch:
+    random, shape = np.random.default_rng(0), (_MADE_UP_ROWS, len(encoder.numbers))
+    ranges = [encoder.encoding.range_of(name) or (0, 1) for name in encoder.numbers]
+    low, high = np.reshape(ranges, (-1, 2)).T
+    numbers = random.uniform(low, high, shape).astype(np.float32)
+    slots = random.integers(0, 3, (_MADE_UP_ROWS, len(encoder.texts)), np.int16)
+    return Batch((numbers, slots), (np.arange(_MADE_UP_ROWS) % 2).astype(np.float32))
+
+
+def _network(project: Project, inputs: int, outputs: int) -> keras.Model:
+    if builder := project.builder():
+        return _users_network(*builder, inputs, outputs)
+    hidden = project.settings.model.hidden
+    last = keras.layers.Dense(outputs, kernel_initializer="glorot_uniform" if hidden else "zeros")
+    return keras.Sequential(
+        [keras.Input((inputs,)), *(keras.layers.Dense(n, "tanh") for n in hidden), last]
+    )
+
+
+def _users_network(file: object, function: str, inputs: int, outputs: int) -> keras.Model:
+    call = f"{file}: {function}(inputs, outputs)"
+    try:
+        model = runpy.run_path(str(file))[function](inputs, outputs)
+        answer = model(np.zeros((1, inputs), np.float32))
+    except Exception as error:
+        raise InputError(f"[model] build failed in {call}: {error!r}") from None
+    if not isinstance(model, keras.Model) or getattr(answer, "shape", None) != (1, outputs):
+        raise InputError(
+            f"{call} must return a Keras model that maps {inputs} inputs to {outputs}."
+        )
+    if hasattr(answer, "_keras_logits"):
+        raise InputError(f"{call} must give logits. Remove the last sigmoid or softmax.")
+    return model

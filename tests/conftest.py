@@ -1,0 +1,55 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import dpops
+from tests.support import Clinic
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skips_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skips_in_ci((yield))
+
+
+def _no_skips_in_ci(report):
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"A skip is a failure in CI. {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _never_a_real_ledger():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("DPOPS_LEDGER", raising=False)
+        patch.setenv("DPOPS_USER", "starter")
+        yield
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return dpops.Ledger.create(f"sqlite:///{tmp_path}/ledger.db")
+
+
+@pytest.fixture
+def clinic(tmp_path):
+    return Clinic(tmp_path / "clinic")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """Gives the path of a public data set, or skips the test."""
+
+    def find(name):
+        file = Path(os.environ.get("DPOPS_DATA", ""), name)
+        if not file.is_file():
+            pytest.skip(f"{name} is not in the folder that DPOPS_DATA names")
+        return file
+
+    return find
