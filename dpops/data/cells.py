@@ -20,7 +20,9 @@ CREATE MACRO canonical_list(cells) AS list_transform(cells::VARCHAR[], lambda c:
 CREATE MACRO person_id(cell) AS canonical(
     CASE WHEN regexp_full_match(trimmed(cell), '\d{{1,3}}([,\s\p{{Z}}]\d{{3}})+(\.0*)?')
     THEN regexp_replace(cell, '[,\s\p{{Z}}]', '', 'g') ELSE cell END);
-CREATE MACRO rounded_id(id) AS regexp_full_match(id, '\d([.,]\d+)?e\+\d+');
+-- What programs write in place of an id. Taken for one, it would split a person's rows in two.
+CREATE MACRO lost_id(id) AS regexp_full_match(id,
+    '|nan|n/?a|<na>|none|null|\\n|#n/a|#[a-z/0]+[!?]|\d([.,]\d+)?e\+\d+');
 CREATE MACRO held_out(salt, id, share) AS
     ('0x' || left(sha256(salt || id), 8))::UBIGINT < share * 4294967296;
 

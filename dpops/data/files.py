@@ -1,12 +1,10 @@
 """Finding the declared columns in a CSV, TSV or Parquet file.
 
-DuckDB's own errors quote the offending line, so none of their text is ever passed on.
+The header alone decides how a file is read, so no row can change how the others are.
 """
 
-import csv
 import glob
-import gzip
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,26 +12,16 @@ from typing import Any
 
 import duckdb
 
+from dpops.data.text import LONGEST_LINE, SEPARATORS, TextFile
 from dpops.errors import InputError, listing
 from dpops.project.section import folded, suggestion
 from dpops.project.settings import Dialect
 
 MOST_TITLE_LINES = 20
-LONGEST_LINE = 2_000_000
 
-# Quoting is fixed, as RFC 4180 has it, so that no row can change how the others are read.
-_TEXT = f"""($path, header = false, all_varchar = true, skip = $skip, encoding = $encoding,
-    quote = '"', escape = '"', comment = '', hive_partitioning = false, store_rejects = true,
-    rejects_limit = 100, max_line_size = {LONGEST_LINE})"""
-
-_REJECTS = {
-    "TOO MANY COLUMNS": "has more cells than the header. Quote a cell that holds the separator",
-    "MISSING COLUMNS": "has fewer cells than the header. Was the file cut short?",
-    "UNQUOTED VALUE": "has a quote that is not closed, or not doubled inside a quoted cell",
-    "LINE SIZE OVER MAXIMUM": f"is longer than the limit of {LONGEST_LINE:,} bytes",
-    "INVALID ENCODING": "is not in the declared encoding. Save the file as UTF-8, or set "
-    '[data] encoding to "latin-1" or "utf-16"',
-}
+# Only with these does DuckDB take mixed line endings and lines of spaces. They also make it pass
+# over real faults in silence, so they are for a file that is known to have none.
+_LENIENT = ", strict_mode = false, null_padding = true, parallel = false"
 
 
 @dataclass(frozen=True)
@@ -41,50 +29,68 @@ class Source:
     """A file, and where in it each wanted column is."""
 
     file: Path
-    parameters: dict[str, Any]
-    header: Sequence[str | None]
+    header: Sequence[str]
+    text: TextFile | None = None
+    # The records above a text file's header, and the line on which the header starts.
+    skip: int = 0
+    line: int = 1
 
     @property
-    def is_text(self) -> bool:
-        return "skip" in self.parameters
+    def width(self) -> int:
+        """The cells that a row must have: a header may end in separators that its rows lack."""
+        return max(at for at, name in enumerate(self.header, 1) if name.strip())
 
     def position(self, column: str) -> int | None:
-        found = [i for i, name in enumerate(self.header) if folded(name or "") == folded(column)]
+        found = [i for i, name in enumerate(self.header) if folded(name) == folded(column)]
         if len(found) > 1:
             raise InputError(f'{self.file} has two columns named "{column}". Rename one.')
         return found[0] if found else None
 
-    def query(self, columns: Sequence[str]) -> str:
-        """SQL for `record` and the columns as text, named c0, c1, ...; an absent one is NULL."""
-        positions = map(self.position, columns)
+    def scans(self, columns: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Queries for `record` and the columns as text, named c0, c1, ...; an absent one is NULL.
+
+        Take the next only if DuckDB refuses one. A fault in the file is raised in between.
+        """
         cells = ", ".join(
             f"{'NULL' if at is None else f'#{at + 1}'}::VARCHAR AS c{i}"
-            for i, at in enumerate(positions)
+            for i, at in enumerate(map(self.position, columns))
         )
-        if not self.is_text:
-            return f"SELECT row_number() OVER () AS record, {cells} FROM read_parquet($path)"
-        return f"""
-            SELECT * EXCLUDE (whole) FROM (
-                SELECT row_number() OVER () AS record, {cells}, concat(*COLUMNS(*)) AS whole
-                FROM read_csv{_TEXT})
-            WHERE record > 1 AND regexp_matches(whole, '[^\\s\\p{{Z}}]')"""
+        select = f"SELECT row_number() OVER () AS record, {cells}"
+        path = glob.escape(str(self.file))
+        if not self.text:
+            yield f"{select} FROM read_parquet($path, hive_partitioning = false)", {"path": path}
+            return
+        parameters = {
+            "path": path,
+            "skip": self.skip,
+            "separator": self.text.separator,
+            "encoding": self.text.encoding,
+            "compression": "gzip" if self.text.is_gzip else "none",
+            "columns": {f"at{i}": "VARCHAR" for i in range(len(self.header))},
+        }
+        yield _text_query(select, ""), parameters
+        self.text.refuse_faults(self.line, self.width, len(self.header))
+        yield _text_query(select, _LENIENT), parameters
 
-    def place(self, connection: duckdb.DuckDBPyConnection, record: int) -> str:
+    def place(self, record: int) -> str:
         """The file and line of a record. Blank lines and quoted line breaks set them apart."""
-        if not self.is_text:
-            return f"{self.file}, row {record}"
-        sniffed = connection.execute(f"SELECT Delimiter FROM sniff_csv{_TEXT}", self.parameters)
-        opener: Any = gzip.open if self.file.suffix == ".gz" else open
-        with opener(
-            self.file, "rt", encoding=self.parameters["encoding"], errors="replace"
-        ) as text:
-            reader = csv.reader(text, delimiter=sniffed.fetchall()[0][0])
-            try:
-                records = filter(None, islice(reader, self.parameters["skip"], None))
-                next(islice(records, record - 1, None))
-            except (csv.Error, StopIteration):
-                return f"{self.file}, row {record - 1} below the header"
-            return f"{self.file}, line {reader.line_num}"
+        if self.text:
+            below = islice(self.text.records(), self.skip + 1, None)
+            lines = (line for line, cells in below if cells or len(self.header) == 1)
+            for line in islice(lines, record - 1, record):
+                return f"{self.file}, line {line}"
+        return f"{self.file}, row {record}"
+
+
+def _text_query(select: str, options: str) -> str:
+    return f"""
+        SELECT * EXCLUDE (whole) FROM (
+            {select}, concat(*COLUMNS(*)) AS whole
+            FROM read_csv($path, auto_detect = false, header = true, skip = $skip,
+                delim = $separator, quote = '"', escape = '"', columns = $columns,
+                encoding = $encoding, compression = $compression, hive_partitioning = false,
+                max_line_size = {LONGEST_LINE}{options}))
+        WHERE regexp_matches(whole, '[^\\s\\p{{Z}}]')"""
 
 
 def locate(
@@ -93,52 +99,34 @@ def locate(
     """The file, read from the first line that names all of the columns."""
     if file.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip"):
         raise InputError(f"{file} is not CSV, TSV or Parquet. Save or unpack it as one of those.")
-    path = glob.escape(str(file))
-    candidates = []
-    try:
-        if file.suffix.lower() in (".parquet", ".pq"):
-            described = connection.execute("DESCRIBE FROM read_parquet($path)", {"path": path})
-            candidates.append(
-                Source(file, {"path": path}, [row[0] for row in described.fetchall()])
-            )
-        else:
-            for skip in range(MOST_TITLE_LINES + 1):
-                parameters = {"path": path, "skip": skip, "encoding": dialect.encoding}
-                first = connection.execute(f"FROM read_csv{_TEXT} LIMIT 1", parameters).fetchall()
-                candidates.append(Source(file, parameters, first[0] if first else ()))
-                if not _absent(candidates[-1], columns):
-                    break
-    except duckdb.Error:
-        if not candidates:
+    if file.suffix.lower() in (".parquet", ".pq"):
+        query = "DESCRIBE FROM read_parquet(?, hive_partitioning = false)"
+        try:
+            described = connection.execute(query, [glob.escape(str(file))]).fetchall()
+        except duckdb.Error:
             raise unreadable(file) from None
-    best = min(candidates, key=lambda source: len(_absent(source, columns)))
+        best = Source(file, [row[0] for row in described])
+    else:
+        texts = [TextFile(file, dialect.encoding, separator) for separator in SEPARATORS]
+        best = min(
+            (
+                Source(file, cells, text, skip, line)
+                for text in texts
+                for skip, (line, cells) in enumerate(islice(text.records(), MOST_TITLE_LINES + 1))
+            ),
+            key=lambda source: (len(_absent(source, columns)), source.line),
+            default=Source(file, (), texts[0]),
+        )
     if absent := _absent(best, columns):
         raise _lacking(best, absent, len(columns))
     return best
 
 
-def forget_rejects(connection: duckdb.DuckDBPyConnection) -> None:
-    connection.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
-
-
-def refuse_rejects(connection: duckdb.DuckDBPyConnection, source: Source) -> None:
-    """Refuse the file if the scan that just ran had to pass over a line."""
-    if source.is_text:
-        query = "SELECT line, error_type FROM reject_errors ORDER BY line LIMIT 1"
-        for line, kind in connection.execute(query).fetchall():
-            cause = _REJECTS.get(
-                kind, "cannot be parsed. Do its line endings differ from the rest?"
-            )
-            raise InputError(
-                f"{source.file}, line {line}, {cause}{'' if cause[-1] == '?' else '.'}"
-            )
-
-
 def unreadable(file: Path) -> InputError:
+    """In place of DuckDB's own error, whose text may quote a row."""
     return InputError(
         f"{file} cannot be read as CSV, TSV or Parquet.\n"
-        "  Check that it is whole and readable, that every quote is closed, that all its lines end "
-        "alike,\n  and that it is UTF-8 or [data] encoding says otherwise."
+        "  Check that it is whole and readable, and that its name ends as its format's should."
     )
 
 
@@ -148,16 +136,18 @@ def _absent(source: Source, columns: Sequence[str]) -> list[str]:
 
 
 def _lacking(source: Source, absent: list[str], wanted: int) -> InputError:
-    if len(absent) == wanted and source.is_text:
+    if len(absent) == wanted and source.text:
         # What was read as the header may be a row of data, so nothing is suggested from it.
-        if any(folded(absent[0]) in folded(cell or "") for cell in source.header):
-            return unreadable(source.file)
         names = ", ".join(f'"{column}"' for column in absent[:5])
         return InputError(
             f"{source.file} has no header with the project's columns, such as {names}, in its "
             f"first {MOST_TITLE_LINES + 1} lines.\n"
-            "  Check that it is the right file, and UTF-8 unless [data] encoding says otherwise."
+            "  Check that it is the right file, with commas, tabs, semicolons or bars between its\n"
+            "  cells, and UTF-8 unless [data] encoding says otherwise."
         )
+    if source.text:
+        # A column's name may be there, in another encoding.
+        source.text.refuse_faults(source.line, source.width, len(source.header))
     header = [name for name in source.header if name]
     return listing(
         f"{source.file} lacks columns that the project file names. Correct one or the other:",

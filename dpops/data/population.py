@@ -58,11 +58,9 @@ def split(table: Table, salt: str, holdout_share: float) -> Population:
 def owners_of(ids: Sequence[object] | NDArray[Any]) -> NDArray[np.int64]:
     """A number for each id, equal where the ids name one person by the rules used for files."""
     distinct, codes = np.unique([str(one) for one in ids], return_inverse=True)
-    query = (
-        "SELECT person_id(cell) AS id, rounded_id(id) AS rounded FROM unnest(?::VARCHAR[]) t(cell)"
-    )
+    query = "SELECT person_id(cell) AS id, lost_id(id) AS lost FROM unnest(?::VARCHAR[]) t(cell)"
     found = cells.connect().execute(query, [distinct.tolist()]).fetchnumpy()
-    if found["rounded"].any() or {"", "none", "nan", "<na>"} & set(found["id"]):
+    if found["lost"].any():
         raise InputError("person holds an id that is missing, or was rounded to a form like 1e+16.")
     owners: NDArray[np.int64] = np.unique(found["id"], return_inverse=True)[1][codes]
     return owners

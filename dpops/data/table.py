@@ -88,23 +88,25 @@ class Table:
         return Text(values, codes)
 
     def _add(self, source: files.Source) -> None:
-        files.forget_rejects(self._db)
-        try:
-            self._db.execute(f"INSERT INTO cells {self._converted(source)}", source.parameters)
-        except duckdb.OutOfMemoryException:
-            raise InputError(f"There is not enough memory to read {source.file}.") from None
-        except duckdb.Error:
-            raise files.unreadable(source.file) from None
-        files.refuse_rejects(self._db, source)
+        for scan, parameters in source.scans(self._names):
+            try:
+                self._db.execute(f"INSERT INTO cells {self._converted(source, scan)}", parameters)
+            except duckdb.OutOfMemoryException:
+                raise InputError(f"There is not enough memory to read {source.file}.") from None
+            except duckdb.Error:
+                continue
+            break
+        else:
+            raise files.unreadable(source.file)
         faults = "SELECT record, fault FROM cells WHERE fault IS NOT NULL ORDER BY record LIMIT 1"
         for record, fault in self._db.execute(faults).fetchall():
             raise InputError(
-                f'{source.place(self._db, record)}, column "{self._names[fault]}": '
+                f'{source.place(record)}, column "{self._names[fault]}": '
                 + (_NO_ID if fault == _PERSON else _NO_NUMBER[self._dialect.decimal])
             )
 
-    def _converted(self, source: files.Source) -> str:
-        comma = self._dialect.decimal == "," and source.is_text
+    def _converted(self, source: files.Source, scan: str) -> str:
+        comma = self._dialect.decimal == "," and source.text is not None
         to_number = "comma_number" if comma else "point_number"
 
         def missing(i: int) -> str:
@@ -135,12 +137,12 @@ class Table:
                 kept += f" AND NOT isnan(coalesce({to_number}(c1), 0))"
             if self.person:
                 person = "person_id(c0)"
-                faults[_PERSON] = f"{missing(_PERSON)} OR rounded_id(canonical(c0))"
+                faults[_PERSON] = f"{missing(_PERSON)} OR lost_id(canonical(c0))"
         fault = "".join(f" WHEN {test} THEN {i}" for i, test in sorted(faults.items()))
         return f"""
             SELECT record, CASE WHEN false THEN NULL{fault} END,
                 {person}, {label}, {", ".join(values)}
-            FROM ({source.query(self._names)}) WHERE {kept}"""
+            FROM ({scan}) WHERE {kept}"""
 
 
 _NO_ID = (

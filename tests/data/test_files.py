@@ -1,0 +1,162 @@
+import csv
+import gzip
+import io
+import random
+
+import duckdb
+import numpy as np
+import pytest
+
+from dpops.data.table import Table
+from dpops.errors import InputError
+from dpops.project.columns import Label
+from dpops.project.settings import Dialect
+
+FEATURES = {"dose": "number", "ward": "category"}
+HEADER = "id,dose,ward,back\n"
+PLAIN = HEADER + "1,2.5,süd,yes\n2,,east,no\n3,40,west,no\n"
+ROWS = [("1", 1, 2.5, "süd"), ("2", 0, None, "east"), ("3", 0, 40, "west")]
+SECRET = "s3cr3t"
+
+
+def rows_of(file, **dialect):
+    table = Table([file], Dialect(**dialect), FEATURES, Label(column="back", positive="yes"), "id")
+    found, ward = table.array("SELECT id, label FROM cells"), table.column("ward")
+    doses = [None if np.isnan(dose) else dose for dose in table.column("dose")]
+    return list(zip(found["id"], found["label"], doses, ward.values[ward.codes], strict=True))
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="visits.csv"):
+        file = tmp_path / name
+        file.parent.mkdir(exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return file
+
+    return write
+
+
+FORMS = {
+    "plain": PLAIN,
+    "tabs": PLAIN.replace(",", "\t"),
+    "semicolons": "sep=;\n" + PLAIN.replace(",", ";"),
+    "bars": PLAIN.replace(",", "|"),
+    "byte order mark": "\ufeff" + PLAIN,
+    "byte order mark and quote": '\ufeff"id"' + PLAIN[2:],
+    "windows": PLAIN.replace("\n", "\r\n"),
+    "old mac": PLAIN.replace("\n", "\r"),
+    "mixed endings": PLAIN.replace("no\n", "no\r\n"),
+    "windows header": PLAIN.replace("\n", "\r\n", 1),
+    "no last ending": PLAIN.rstrip(),
+    "title": "Visits, by ward\n\nMarch\n" + PLAIN,
+    "title of two lines": '"Visits\nin March",,,\n,,,\n' + PLAIN,
+    "title on windows": ("\n\nVisits\n\n" + PLAIN).replace("\n", "\r\n"),
+    "blank lines": PLAIN.replace("no\n", "no\n\n,,,\n  \n"),
+    "header's case and spaces": PLAIN.replace(HEADER, "ID, Dose ,WARD,back\n"),
+    "separator ends rows": HEADER + PLAIN.removeprefix(HEADER).replace("\n", ",\n"),
+    "separator ends header": PLAIN.replace("\n", ",\n", 1),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_reads_the_same_however_it_was_saved(write, form):
+    assert rows_of(write(FORMS[form])) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+@pytest.mark.parametrize("form", ["windows", "mixed endings"])
+def test_a_declared_encoding_is_read(write, encoding, form):
+    assert rows_of(write(FORMS[form].encode(encoding)), encoding=encoding) == ROWS
+
+
+@pytest.mark.parametrize("form", ["tabs", "mixed endings"])
+def test_gzip_is_read(write, form):
+    assert rows_of(write(gzip.compress(FORMS[form].encode()), "visits.tsv.GZ")) == ROWS
+
+
+def test_parquet_reads_as_its_text_would(write, tmp_path):
+    file = tmp_path / "visits.parquet"
+    typed = duckdb.read_csv(str(write(PLAIN)), dtype={"id": "DOUBLE", "back": "VARCHAR"})
+    typed.write_parquet(str(file))
+    assert rows_of(file) == ROWS
+
+
+@pytest.mark.parametrize("name", ["a b/v?.csv", "[1]/v[0-9].csv", "100%/it's*.csv", "id=9/v.csv"])
+def test_a_file_name_is_no_pattern(write, name):
+    write(HEADER + "9,9,other,no\n", name.replace("?", "x").replace("[0-9]", "1").replace("*", ""))
+    assert rows_of(write(PLAIN, name)) == ROWS
+
+
+def test_decimal_commas_are_read_when_declared_and_refused_otherwise(write):
+    file = write(PLAIN.replace(",", ";").replace("2.5", "2,5"))
+    assert rows_of(file, decimal=",") == ROWS
+    with pytest.raises(InputError, match=r'(?s)line 2, column "dose".*decimal = ","'):
+        rows_of(file)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_quoted_cells_survive_any_mix_of_line_endings(write, seed):
+    draw, text = random.Random(seed), io.StringIO()
+    wards = ["w" + "".join(draw.choices("a,;\"'\n\\# ", k=draw.randrange(6))) for _ in range(20)]
+    for row in [HEADER.strip().split(","), *([i, 1, ward, "no"] for i, ward in enumerate(wards))]:
+        csv.writer(text, lineterminator=draw.choice(["\n", "\r\n"])).writerow(row)
+    assert [row[3] for row in rows_of(write(text.getvalue()))] == wards
+
+
+FAULTS = {
+    f"4,1,{SECRET},no,more": "line 8, has more cells",
+    f"4,1,{SECRET}": "line 8, has fewer cells",
+    f'4,1,"{SECRET},no': "line 8, has a quote that is not closed",
+    f'4,1,"{SECRET}"s,no': "line 8, has a quote",
+    f'4,1,  "{SECRET},b",no': "line 8, has a space before an opening quote",
+    f"4,1,{SECRET}\udcfc,no": "line 8, is not utf-8",
+    f'4,{SECRET},"a\nb",no': 'line 8, column "dose": the cell is not a plain number',
+    f",1,{SECRET},no": 'line 8, column "id": the person\'s id is missing',
+    f"1.2E+15,1,{SECRET},no": 'line 8, column "id"',
+}
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"], ids=["even", "mixed"])
+@pytest.mark.parametrize("row", FAULTS, ids=FAULTS.values())
+def test_an_error_names_the_true_line_and_no_value(write, row, ending):
+    text = f'Title\n{HEADER}1,2,"two\nlines",yes{ending}\n,,,\n2,3,b,no\n{row}\n5,1,c,no\n'
+    file = write(text.encode(errors="surrogateescape"))
+    with pytest.raises(InputError) as refusal:
+        rows_of(file)
+    assert f"{file}, {FAULTS[row]}" in str(refusal.value)
+    assert SECRET not in str(refusal.value)
+    assert refusal.value.__context__ is None or refusal.value.__suppress_context__
+
+
+def test_a_quote_left_open_at_the_end_loses_no_rows_in_silence(write):
+    with pytest.raises(InputError, match="line 5, has a quote"):
+        rows_of(write(PLAIN + '4,1,a,"no\n5,1,b,yes\n'))
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "cause"),
+    [
+        ("", "v.csv", "has no header"),
+        (f"1,2,{SECRET},yes\n", "v.csv", "has no header"),
+        (PLAIN.encode("utf-16"), "v.csv", "encoding"),
+        (PLAIN.replace("dose", "doze"), "v.csv", 'did you mean "doze"'),
+        ("id,dose,ward,back,Dose\n", "v.csv", 'two columns named "dose"'),
+        (PLAIN, "v.parquet", "cannot be read"),
+        (PLAIN, "v.xlsx", "Save or unpack"),
+        (PLAIN, "v.csv.gz", "gzip"),
+        (gzip.compress((PLAIN * 9).encode(), mtime=0)[:-12], "v.csv.gz", "gzip"),
+    ],
+)
+def test_a_file_that_is_not_the_data_is_refused(write, content, name, cause):
+    with pytest.raises(InputError, match=cause) as refusal:
+        rows_of(write(content, name))
+    assert SECRET not in str(refusal.value)
+
+
+def test_a_long_gzip_file_that_was_cut_short_is_refused(write):
+    text = HEADER + "".join(f"{i},1,a,no\n" for i in range(50_000))
+    whole = gzip.compress(text.encode())
+    for cut in range(len(whole) // 2, len(whole) // 2 + 12):
+        with pytest.raises(InputError, match="gzip"):
+            rows_of(write(whole[:cut], "v.csv.gz"))

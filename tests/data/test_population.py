@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+
+from dpops.data.population import owners_of, split
+from dpops.data.table import Table
+from dpops.errors import InputError
+from dpops.project.columns import Label
+from dpops.project.settings import Dialect
+
+FEATURES = {"dose": "number", "ward": "category"}
+BINARY = Label(column="back", positive="1")
+
+
+@pytest.fixture
+def table(tmp_path):
+    def table(rows, person="id", label=BINARY):
+        file = tmp_path / "visits.csv"
+        file.write_text("\n".join(["id,dose,ward,back", *rows]))
+        return Table([file], Dialect(missing=["?"]), FEATURES, label, person)
+
+    return table
+
+
+def placed(table, salt="salt"):
+    population = split(table, salt, 0.2)
+    found = []
+    for block, rows in (("train", population.train), ("holdout", population.holdout)):
+        ward = rows.columns["ward"]
+        cells = zip(rows.columns["dose"], ward.values[ward.codes], rows.labels, strict=True)
+        found += [(block, *map(str, row)) for row in cells]
+    return found
+
+
+@pytest.mark.parametrize("person", ["id", None])
+@pytest.mark.parametrize("added", ["x-1,1e30,a;b;c;d;e,1", "0.5,?,007,0", "999,3,3,1"])
+def test_one_more_row_changes_no_other_row_or_its_block(table, person, added):
+    rows = [f"{i},{i % 50},{i % 5},{i % 2}" for i in range(300)]
+    before, after = placed(table(rows, person)), placed(table([added, *rows[::-1]], person))
+    for row in before:
+        after.remove(row)
+    assert len(after) == 1
+
+
+def test_a_person_has_all_rows_in_one_block_and_a_fifth_are_held_out(table):
+    visits = table([f"{form},{i},a,1" for i in range(2000) for form in (i, f"00{i}", f" {i}.0")])
+    population = split(visits, "salt", 0.2)
+    assert not set(population.train.owners) & set(population.holdout.owners)
+    assert set(np.unique(population.train.owners, return_counts=True)[1]) == {3}
+    assert 340 < len(population.holdout.one_for_each_person().labels) < 460
+    assert placed(visits) != placed(visits, "pepper")
+
+
+def test_ids_compare_as_text_so_long_ones_stay_apart():
+    owners = owners_of(["7", "007", 7.0, " 7 ", "70", "7.5", 2**53, 2**53 + 1])
+    assert len(set(owners[:4])) == 1
+    assert len(set(owners)) == 5
+
+
+@pytest.mark.parametrize("lost", ["?", "NaN", "NULL", "n/a", "NA", "#N/A", "#DIV/0!", r"\N"])
+def test_a_placeholder_is_not_taken_for_a_person(table, lost):
+    with pytest.raises(InputError, match='line 3, column "id"'):
+        table(["1,1,a,1", f"{lost},1,a,1"])
+
+
+@pytest.mark.parametrize(
+    ("label", "expected"),
+    [
+        (BINARY, [1, 1, 0, 0]),
+        (Label(column="back", classes=["2", "1"]), [1, 1, 0]),
+        (Label(column="back", range=(0, 5)), [1, 1, 2, 9]),
+    ],
+)
+def test_rows_without_a_usable_label_are_left_out(table, label, expected):
+    rows = [f"1,1,a,{cell}" for cell in ("1", "1.0", "", "?", "2", "9")]
+    assert table(rows, label=label).array("SELECT label FROM cells")["label"].tolist() == expected
