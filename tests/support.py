@@ -131,3 +131,11 @@ class Clinic:
             rows = [columns, *zip(*columns.values(), strict=True)]
             csv.writer(text, lineterminator="\n").writerows(rows)
         return file
+
+    def ready(self, cycles=0):
+        """Make the ledger, and deploy this many cycles."""
+        assert self("init").status == 0
+        for _ in range(cycles):
+            ran = self("run", "--again")
+            assert ran.status == 0, ran.text
+        return self

@@ -3,6 +3,7 @@
 Names and reasons are users' text, so nothing printed is read as markup or as terminal codes.
 """
 
+import io
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -33,6 +34,9 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 def console(*, stderr: bool = False) -> Console:
     made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if isinstance(made.file, io.TextIOWrapper) and made.file.errors == "strict":
+        # A locale without ε must not turn a finished cycle into a crash.
+        made.file.reconfigure(errors="backslashreplace")
     if not made.is_terminal:
         made.width = 200
     return made

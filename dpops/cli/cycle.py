@@ -1,6 +1,7 @@
 """Commands that read data: run, stage and predict."""
 
 import csv
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -65,6 +66,8 @@ def predict(
     from dpops.cycle.predict import predict as score
 
     columns = score(project, data, version)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     writer = csv.writer(sys.stdout, lineterminator="\n")
     for row in (columns, *zip(*columns.values(), strict=True)):
         writer.writerow(map(_inert, row))

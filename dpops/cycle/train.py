@@ -11,6 +11,7 @@ from dpops.cycle.plan import HISTOGRAMS_A_RANGE
 from dpops.cycle.state import paid_cycle
 from dpops.data.population import Rows
 from dpops.data.table import Text
+from dpops.errors import InputError
 from dpops.ledger import charges, models
 from dpops.ledger.database import Database
 from dpops.ledger.tables import ChargeRow
@@ -22,6 +23,7 @@ from dpops.project.card import Card, Encoding
 from dpops.project.project import Project
 from dpops.release.bundle import Bundle
 from dpops.training import tabular, trainer
+from dpops.training.backend import tf
 from dpops.training.encoder import Encoder, marked_missing
 from dpops.training.export import Exported, export_tabular, input_names
 
@@ -63,7 +65,13 @@ def train_model(
         warm_start=parent.digest if parent else None,
     ).model_dump(mode="json", exclude_none=True)
     notes = {"project": project.name, "inputs": input_names(encoder.encoding.features), **card}
-    bundle = export_tabular(step.learner.model, encoder, json.dumps(notes, indent=2))
+    try:
+        bundle = export_tabular(step.learner.model, encoder, json.dumps(notes, indent=2))
+    except (OSError, tf.errors.ResourceExhaustedError):
+        raise InputError(
+            "Cannot write the model to the temporary folder. Make room there, or set TMPDIR.\n"
+            "  The cycle stays paid for, and `dpops run` resumes it."
+        ) from None
     with database.write() as session:
         charge = session.get_one(ChargeRow, paid.id)
         if charges.claim(charge):

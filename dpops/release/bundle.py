@@ -33,6 +33,11 @@ class Bundle:
             whole = digest_of(folder) == self.digest
         except zipfile.BadZipFile:
             whole = False
+        except OSError as error:
+            raise InputError(
+                f"Cannot write the model to {folder}: {error.strerror}.\n"
+                "  Make room there and try again; that costs no budget."
+            ) from None
         if not whole:
             raise InputError(
                 f"The ledger's copy of model {self.digest[:12]} is damaged. "

@@ -112,10 +112,13 @@ def _write(folder: Path, model: ModelRow, last_recorded: int) -> int:
         shutil.rmtree(stale)
     version = max(on_disk, last_recorded) + 1
     draft = folder / f"{_DRAFT}{version}"
-    Bundle(model.digest, model.archive).unpack(draft)
-    for written in (*draft.rglob("*"), draft):
-        _sync(written)
-    draft.rename(folder / str(version))
+    try:
+        Bundle(model.digest, model.archive).unpack(draft)
+        for written in (*draft.rglob("*"), draft):
+            _sync(written)
+        draft.rename(folder / str(version))
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
     _sync(folder)
     return version
 

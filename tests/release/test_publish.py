@@ -1,0 +1,127 @@
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import dpops
+from dpops.accounting.prices import price
+from dpops.ledger.tables import TotalRow
+from dpops.project import lock
+from dpops.release.bundle import digest_of
+from tests.support import Clinic
+
+KILLED = """
+import os, signal, sys, zipfile
+from dpops.cli import main
+from dpops.release import publish
+def die(*_, **__):
+    os.kill(os.getpid(), signal.SIGKILL)
+if sys.argv.pop() == "copying":
+    zipfile.shutil.copyfileobj = die
+else:
+    publish.DeploymentRow = die
+main()
+"""
+
+
+@pytest.fixture(scope="module")
+def waiting(tmp_path_factory):
+    """Version 1 is serving, and a second model is trained but not measured."""
+    clinic = Clinic(tmp_path_factory.mktemp("publish") / "clinic").ready(cycles=1)
+    assert clinic("stage", "charge", "--again").status == clinic("stage", "train").status == 0
+    return clinic
+
+
+@pytest.fixture(scope="module")
+def measured(waiting):
+    clinic = Clinic(waiting.folder.with_name("measured"), copy_of=waiting)
+    assert clinic("stage", "measure").status == 0
+    return clinic
+
+
+@pytest.fixture
+def clinic(measured, tmp_path):
+    return Clinic(tmp_path / "clinic", copy_of=measured)
+
+
+def overdraw(clinic):
+    with lock.open_ledger(clinic.project).write() as session:
+        elsewhere = price(dpops.Gaussian(noise_multiplier=0.1))
+        budget = lock.budget_of(session, clinic.project)
+        budget.totals.append(TotalRow(block="all", curve=elsewhere))
+
+
+def test_every_reason_is_listed(waiting, tmp_path):
+    clinic = Clinic(tmp_path / "clinic", copy_of=waiting).set_gate("min_auc = 0.6", "approvals = 1")
+    overdraw(clinic)
+    ran = clinic("deploy", "--json")
+    assert (ran.status, clinic.versions) == (3, ["1"])
+    causes = "overdrawn", "not been measured", "min_auc", "Approvals"
+    assert all(map(str.__contains__, ran.json["reasons"], causes))
+    assert len(ran.json["reasons"]) == len(causes)
+
+
+@pytest.mark.parametrize("change", [overdraw, lambda clinic: clinic.set_gate("min_auc = 0.9999")])
+def test_deploy_asks_the_gate_again(clinic, change):
+    assert clinic("stage", "gate").status == 0
+    change(clinic)
+    assert (clinic("deploy").status, clinic.versions) == (3, ["1"])
+
+
+def test_the_gate_knows_a_model_by_its_bytes(clinic, tmp_path):
+    copy = shutil.copytree(clinic.serving / "1", tmp_path / "copy")
+    assert clinic("gate", copy).status == 0
+    (weights,) = copy.glob("variables/*.data*")
+    content = weights.read_bytes()
+    weights.write_bytes(bytes([content[0] ^ 1]) + content[1:])
+    ran = clinic("gate", copy)
+    assert (ran.status, "No charge" in ran.out) == (3, True)
+
+
+def test_rollback_republishes_through_the_gate_for_free(clinic):
+    assert clinic("deploy").status == clinic("deploy").status == 0
+    used = clinic.used
+    assert clinic.set_gate("min_auc = 0.9999")("rollback").status == 3
+    assert clinic.set_gate()("rollback").status == 0
+    assert digest_of(clinic.serving / "3") == digest_of(clinic.serving / "1")
+    assert clinic("run").status == 0
+    assert (clinic.versions, clinic.used) == (["1", "2", "3"], used)
+
+
+def test_an_older_cycle_does_not_replace_a_newer_model(clinic):
+    assert clinic.set_gate("min_auc = 0.9999")("stage", "charge", "--again").status == 0
+    assert clinic.set_gate()("run").status == 0
+    ran = clinic("run", "--cycle", "cycle-2")
+    assert (ran.status, "dpops rollback" in ran.out, clinic.versions) == (3, True, ["1", "2"])
+
+
+@pytest.mark.parametrize(("moment", "seen"), [("copying", ["1"]), ("renamed", ["1", "2"])])
+def test_a_killed_deploy_shows_no_half_model_and_is_finished_by_the_next(clinic, moment, seen):
+    killed = subprocess.run([sys.executable, "-c", KILLED, "deploy", "-p", clinic.file, moment])
+    assert killed.returncode == -signal.SIGKILL
+    assert list(filter(str.isdecimal, clinic.versions)) == seen
+    model = clinic("run", "--json").json["model"]
+    assert (clinic.versions, digest_of(clinic.serving / "2")) == (["1", "2"], model["digest"])
+
+
+def test_a_full_disk_leaves_the_serving_model_alone(clinic, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(zipfile.shutil, "copyfileobj", full)
+        ran = clinic("deploy")
+    assert (ran.status, "No space left" in ran.err, clinic.versions) == (2, True, ["1"])
+    assert (clinic("deploy").status, clinic.versions) == (0, ["1", "2"])
+
+
+def test_deploy_restores_a_serving_folder_that_was_lost(clinic):
+    digest = clinic("deploy", "--json").json["model"]["digest"]
+    shutil.rmtree(clinic.serving)
+    assert clinic("deploy").status == 0
+    assert digest_of(clinic.serving / "3") == digest
