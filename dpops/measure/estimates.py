@@ -11,6 +11,8 @@ from dpops.noise.histogram import Floats, Histogram
 CONFIDENCE = 0.95
 # A ratio's error is far from normal until its denominator stands this clear of its own noise.
 _CLEAR = 4.0
+# With more pairs than this in one cell, the few others are mostly noise and say little of them.
+_MOST_TIED = 0.5
 
 
 def critical_value(confidence: float = CONFIDENCE) -> float:
@@ -34,7 +36,8 @@ def mean(histogram: Histogram, values: Floats, confidence: float = CONFIDENCE) -
 def auc(higher: Histogram, lower: Histogram, confidence: float = CONFIDENCE) -> Estimate:
     """The chance that a draw from `higher` lies in a later cell than one from `lower`.
 
-    Two draws in one cell count as half, so coarse cells pull the figure towards 0.5.
+    Two draws in one cell count as half, so coarse cells pull the figure towards 0.5. The
+    interval's far end allows for such pairs being in order as often as the others are.
     """
     if not (_usable(higher) and _usable(lower)):
         return Estimate(value=0.5, low=0, high=1)
@@ -43,7 +46,8 @@ def auc(higher: Histogram, lower: Histogram, confidence: float = CONFIDENCE) -> 
     above = 1 - np.cumsum(ups) + ups / 2
     value = float(ups @ below)
     variance = _variance(higher, below - value) + _variance(lower, above - value)
-    return _bounded(value, variance, confidence)
+    tied = min(_MOST_TIED, max(0.0, float(ups @ downs)))
+    return _bounded(value, variance, confidence, blur=(value - 0.5) * tied / (1 - tied))
 
 
 def _usable(histogram: Histogram) -> bool:
@@ -61,7 +65,9 @@ def _variance(histogram: Histogram, influence: Floats) -> float:
     return float(spread @ influence**2) / histogram.total**2
 
 
-def _bounded(value: float, variance: float, confidence: float) -> Estimate:
+def _bounded(value: float, variance: float, confidence: float, blur: float = 0.0) -> Estimate:
+    """`blur` is a further error of known sign, so it moves one end only."""
     margin = critical_value(confidence) * math.sqrt(variance)
+    down, up = math.hypot(margin, min(blur, 0)), math.hypot(margin, max(blur, 0))
     value = min(1.0, max(0.0, value))
-    return Estimate(value=value, low=max(0.0, value - margin), high=min(1.0, value + margin))
+    return Estimate(value=value, low=max(0.0, value - down), high=min(1.0, value + up))

@@ -28,7 +28,8 @@ def find_range(values: NDArray[np.float32], allowance: Allowance) -> tuple[float
     high = 0.0 if used[-1] == _ZERO else _OCTAVES[min(used[-1] + 1, len(_OCTAVES) - 1)]
     edges = np.linspace(low, high, _FINE_CELLS + 1)
     fine = allowance.histogram(cells_of(known, edges[1:-1]), _FINE_CELLS)
-    filled = np.flatnonzero(fine.above(3))
+    # At 3.5, noise alone stretches the range in fewer than 1 search of 100.
+    filled = np.flatnonzero(fine.above(3.5))
     if fine.counts[filled].sum() < coarse.counts[used].sum() / 2:
         return float(low), float(high)
     return float(edges[max(filled[0] - 1, 0)]), float(edges[min(filled[-1] + 2, _FINE_CELLS)])
