@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from dpops import arguments
@@ -41,7 +43,8 @@ def fit(
     `person` is left out, or if the starting weights, the scaling of `x` or any setting was
     computed from these people's data outside dpops.
 
-    A refusal leaves the charge usable. Once training starts, the charge is claimed.
+    A refusal leaves the charge usable. Once training starts, the charge is claimed, and a fit
+    that is interrupted puts the model back as it was.
     """
     people = arguments.whole_number("people", people, 1, 10**12)
     clip_norm = arguments.number("clip_norm", clip_norm, 1e-6, 1e6)
@@ -54,23 +57,34 @@ def fit(
     made_up, loss = arrays.made_up_like(rows), RowLoss.of(model.loss)
     arrays.check_labels(rows, loss, _output_width(model, made_up.inputs[0]))
     step = checked_step(Learner(model, loss, model.optimizer), made_up, clip_norm)
+    shape = rows.inputs[0].shape[1:]
+    _check_export(model, shape)
 
-    database, started_from = database_of(charge.ledger), set(_weight_digests(model))
+    database, started_from = database_of(charge.ledger), _state_digests(model)
     with database.write() as session:
         unclaimed(charge, DpSgd, session)
         charges.claim(session.get_one(ChargeRow, charge.id))
-    trainer.train(step, rows, owners, mechanism, public_people=people, average=average)
+    with _undone_on_failure(model):
+        trainer.train(step, rows, owners, mechanism, public_people=people, average=average)
+        card = {
+            "task": loss.task,
+            "from_logits": loss.from_logits,
+            "people": {"value": people, "low": people, "high": people},
+            "weights": sorted(_state_digests(model) - started_from),
+        }
+        return _store(model, shape, charge, card, started_from)
 
-    shape = rows.inputs[0].shape[1:]
+
+def _store(
+    model: keras.Model,
+    shape: tuple[int, ...],
+    charge: Charge,
+    card: dict[str, Any],
+    started_from: set[str],
+) -> Trained:
     notes = json.dumps({"budget": charge.budget, "charge": charge.id}, indent=2)
     bundle = export_keras(model, shape, notes)
-    card = {
-        "task": loss.task,
-        "from_logits": loss.from_logits,
-        "people": {"value": people, "low": people, "high": people},
-        "weights": sorted(set(_weight_digests(model)) - started_from),
-    }
-    with database.write() as session:
+    with database_of(charge.ledger).write() as session:
         paid = session.get_one(ChargeRow, charge.id)
         ancestors = {
             ancestor
@@ -99,6 +113,27 @@ def _output_width(model: keras.Model, made_up: Any) -> int:
     return int(outputs.shape[-1])
 
 
-def _weight_digests(model: keras.Model) -> list[str]:
-    """By these a later `fit` knows that it starts, wholly or in part, from this model."""
-    return [hashlib.sha256(weight.numpy().tobytes()).hexdigest() for weight in model.weights]
+def _check_export(model: keras.Model, shape: tuple[int, ...]) -> None:
+    try:
+        export_keras(model, shape, "")
+    except (AssertionError, TypeError, ValueError) as error:
+        raise InputError(f"The model cannot be exported as a SavedModel: {error}") from None
+
+
+@contextmanager
+def _undone_on_failure(model: keras.Model) -> Iterator[None]:
+    """Weights that the ledger never stored would be missing from the ε of a later warm start."""
+    variables = [*model.weights, *model.optimizer.variables]
+    before = [variable.numpy() for variable in variables]
+    try:
+        yield
+    except BaseException:
+        for variable, value in zip(variables, before, strict=True):
+            variable.assign(value)
+        raise
+
+
+def _state_digests(model: keras.Model) -> set[str]:
+    """By these a later `fit` knows that it starts from this one's weights or momentum."""
+    momentum = [variable for variable in model.optimizer.variables if variable.ndim]
+    return {hashlib.sha256(v.numpy().tobytes()).hexdigest() for v in [*model.weights, *momentum]}

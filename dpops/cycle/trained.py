@@ -152,6 +152,11 @@ def _predictions(
         or (task != "classes" and outputs.shape[1] != 1)
     ):
         raise InputError("Only a model with one label for each row can be measured.")
+    # Soft labels for two classes fall to the nearer one; any other value would be misread.
+    labels = labels.round() if task == "binary" else labels
+    classes = max(2, outputs.shape[1])
+    if task != "regression" and not np.isin(labels, np.arange(classes)).all():
+        raise InputError(f"y must hold class numbers from 0 to {classes - 1}.")
     if card["from_logits"]:
         outputs = (tf.nn.softmax if task == "classes" else tf.sigmoid)(outputs).numpy()
     if task == "classes" and outputs.shape[1] == 2:
