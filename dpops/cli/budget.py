@@ -22,6 +22,7 @@ from dpops.cycle.plan import uses_blocks
 from dpops.cycle.setup import initialise
 from dpops.ledger import budgets, cycles
 from dpops.monitoring.history import payments
+from dpops.monitoring.wording import epsilon
 from dpops.project import lock
 from dpops.project.project import Project
 
@@ -151,7 +152,7 @@ def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None
                 s.name,
                 s.unit,
                 f"ε = {s.epsilon_limit:g}, δ = {s.delta:g}",
-                views.epsilon(s.epsilon_spent),
+                epsilon(s.epsilon_spent),
                 f"{s.used:.1%}" + (", overdrawn" if s.overdrawn else ""),
                 "" if s.cycles_left is None else s.cycles_left,
             ]
@@ -181,6 +182,6 @@ def metrics(file: ProjectFile = DEFAULT_PROJECT) -> None:
     from dpops.monitoring.collector import exposition
 
     project = Project.load(file)
-    print(exposition(lambda: lock.open_ledger(project)), end="")
+    print(exposition(project), end="")
     # The text above said that the ledger is down, if it is; this says why, and sets the status.
     lock.open_ledger(project)

@@ -1,6 +1,5 @@
 """The tables and messages that more than one command shows."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,17 +12,12 @@ from dpops.cycle.result import CycleResult
 from dpops.ledger import budgets, models
 from dpops.ledger.evidence import Estimate
 from dpops.monitoring.history import Payment
+from dpops.monitoring.wording import FIGURES, epsilon
 from dpops.project import lock
 from dpops.project.project import Project
 
-_FIGURES = {"auc": "AUC", "accuracy": "accuracy", "mae": "mean absolute error"}
 _DOING = {"charge": "Checking and charging", "check": "Checking", "train": "Training"}
 _DOING |= {"measure": "Measuring", "gate": "Asking the gate", "deploy": "Deploying"}
-
-
-def epsilon(value: float) -> str:
-    """Rounded up, since a figure rounded down would claim more privacy than there is."""
-    return f"{math.ceil(value * 1000 - 1e-9) / 1000:.3f}"
 
 
 def show_reasons(outcome: str, reasons: Sequence[str]) -> None:
@@ -58,7 +52,7 @@ def _show_figures(project: Project, digest: str) -> None:
         status = budgets.status(model.charge.budget, project.cycle_share)
     say(f"  model    {digest[:12]}, ε = {epsilon(model.epsilon)}")
     for figure, estimate in measurement.quality.items() if measurement else ():
-        say(f"  quality  {_FIGURES[figure]} {estimate}")
+        say(f"  quality  {FIGURES[figure]} {estimate}")
     if measurement and measurement.attack_auc:
         say(f"  attack   AUC {measurement.attack_auc}")
     say(
@@ -114,7 +108,7 @@ def show_payments(payments: Sequence[Payment], project: str) -> None:
             f"version {versions}" if versions else paid.state.replace("_", " "),
         ]
 
-    figures = {_FIGURES[f] for p in payments if p.measurement for f in p.measurement.quality}
+    figures = {FIGURES[f] for p in payments if p.measurement for f in p.measurement.quality}
     quality = figures.pop() if len(figures) == 1 else "quality"
     headings = ["Cycle", "Date", "ε spent", "Used", quality[0].upper() + quality[1:], "Attack AUC"]
     print_table([*headings, "Outcome"], map(row, payments))

@@ -8,8 +8,9 @@ from dpops import extras
 from dpops.cycle.result import CycleResult
 from dpops.cycle.setup import initialise
 from dpops.cycle.stages import Progress, run_stages, silent
+from dpops.ledger.database import sqlite_url
 from dpops.project.policy import Policy
-from dpops.project.project import Project, sqlite_url
+from dpops.project.project import Project
 from dpops.project.settings import Data, Deploy, Model
 from dpops.release.publish import check_writable
 

@@ -33,6 +33,9 @@ def initialise(project: Project) -> Setup:
         database = Database(project.ledger_url)
         new_ledger = not database.exists()
         identity = database.create() if new_ledger else database.open()
+        if new_ledger and (home := project.place(".dpops")).is_dir():
+            # A committed ledger would be forked by every clone and rewound by every checkout.
+            (home / ".gitignore").write_text("*\n", encoding="utf-8")
 
     with database.write() as session:
         new_budget = False

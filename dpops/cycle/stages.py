@@ -50,13 +50,16 @@ def measure(project: Project, key: str | None = None) -> CycleResult:
     database = lock.open_ledger(project)
     with database.read() as session:
         cycle = paid_cycle(session, project, key)
-        trained_model(session, cycle)
+        trained = trained_model(session, cycle)
         claimed, model = cycle.charge_for("measure").claim is not None, summary(session, cycle)
     if not claimed:
         extras.require("train")
         from dpops.cycle.measure import measure_model
 
         measure_model(database, project, cycle.key)
+        if trained.fingerprint != project.fingerprint():
+            note = "The files or settings changed after training, which can weaken the audit."
+            return CycleResult("measured", key or cycle.key, model=model, notes=(note,))
     return CycleResult("measured", key or cycle.key, model=model)
 
 

@@ -39,6 +39,9 @@ def train_model(
     fingerprint, allowances = project.fingerprint(), paid.allowances()
     mechanism = paid.mechanisms["training"]
     assert isinstance(mechanism, DpSgd)
+    asked = project.settings.training
+    if (asked.sampling_rate, asked.steps) != (mechanism.sampling_rate, mechanism.steps):
+        fingerprint = ""  # The settings were edited after the charge, which is what runs.
 
     rows = paid.population(project, inherited.encoding).train
     people = People.of(rows.owners)

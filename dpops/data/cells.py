@@ -12,12 +12,12 @@ WHOLE_NUMBER, PLAIN_WHOLE_NUMBER = r"^(?:\+|(-))?0*(\d+)(?:\.0*|,00?)?$", r"\1\2
 
 _MACROS = rf"""
 CREATE MACRO trimmed(cell) AS regexp_replace(coalesce(cell, ''), '{OUTER_SPACE}', '', 'g');
-CREATE MACRO canonical(cell) AS
-    regexp_replace(lower(trimmed(cell)), '{WHOLE_NUMBER}', '{PLAIN_WHOLE_NUMBER}');
+CREATE MACRO cased(cell) AS regexp_replace(trimmed(cell), '{WHOLE_NUMBER}', '{PLAIN_WHOLE_NUMBER}');
+CREATE MACRO canonical(cell) AS lower(cased(cell));
 CREATE MACRO canonical_list(cells) AS list_transform(cells::VARCHAR[], lambda c: canonical(c));
 
--- A person's block follows from this text, so it can never change.
-CREATE MACRO person_id(cell) AS canonical(
+-- A person's block follows from this text in lower case, so it can never change.
+CREATE MACRO person_id(cell) AS cased(
     CASE WHEN regexp_full_match(trimmed(cell), '\d{{1,3}}([,\s\p{{Z}}]\d{{3}})+(\.0*)?')
     THEN regexp_replace(cell, '[,\s\p{{Z}}]', '', 'g') ELSE cell END);
 -- What programs write in place of an id. Taken for one, it would split a person's rows in two.

@@ -47,7 +47,7 @@ class Source:
         return found[0] if found else None
 
     def scans(self, columns: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Queries for `record` and the columns as text, named c0, c1, ...; an absent one is NULL.
+        """Queries for `record`, `swallows` and the columns as text: c0, c1, ..., NULL if absent.
 
         Take the next only if DuckDB refuses one. A fault in the file is raised in between.
         """
@@ -58,11 +58,13 @@ class Source:
         select = f"SELECT row_number() OVER () AS record, {cells}"
         path = glob.escape(str(self.file))
         if not self.text:
-            yield f"{select} FROM read_parquet($path, hive_partitioning = false)", {"path": path}
+            scan = "FROM read_parquet($path, hive_partitioning = false)"
+            yield f"{select}, false AS swallows {scan}", {"path": path}
             return
         parameters = {
             "path": path,
             "skip": self.skip,
+            "width": self.width,
             "separator": self.text.separator,
             "encoding": self.text.encoding,
             "compression": "gzip" if self.text.is_gzip else "none",
@@ -84,7 +86,9 @@ class Source:
 
 def _text_query(select: str, options: str) -> str:
     return f"""
-        SELECT * EXCLUDE (whole) FROM (
+        SELECT * EXCLUDE (whole), CASE WHEN regexp_matches(whole, '[\\r\\n]')
+            THEN len(split(whole, $separator)) >= $width ELSE false END AS swallows
+        FROM (
             {select}, concat(*COLUMNS(*)) AS whole
             FROM read_csv($path, auto_detect = false, header = true, skip = $skip,
                 delim = $separator, quote = '"', escape = '"', columns = $columns,

@@ -36,16 +36,16 @@ class Population:
 
 def split(table: Table, salt: str, holdout_share: float) -> Population:
     """Put each person, with all their rows, in the block that their id and the salt decide."""
-    identity = "id"
+    identity, hashed = "id", "lower(who)"
     if not table.person:
         # Without ids a row stands for itself, and equal rows are told apart by counting them. One
         # more row then leaves all others where they were, in whatever order they come.
         row = ", ".join(["label", *(table.column_of(name) for name in sorted(table.features))])
         content = f"row({row})::VARCHAR"
-        identity = f"{content} || row_number() OVER (PARTITION BY {content})"
+        identity, hashed = f"{content} || row_number() OVER (PARTITION BY {content})", "who"
     found = table.array(
         f"""SELECT label, dense_rank() OVER (ORDER BY who) AS owner,
-                held_out(?, who, ?::DOUBLE) AS held
+                held_out(?, {hashed}, ?::DOUBLE) AS held
             FROM (SELECT rowid AS at_row, label, {identity} AS who FROM cells) ORDER BY at_row""",
         salt,
         holdout_share,
@@ -58,9 +58,14 @@ def split(table: Table, salt: str, holdout_share: float) -> Population:
 def owners_of(ids: Sequence[object] | NDArray[Any]) -> NDArray[np.int64]:
     """A number for each id, equal where the ids name one person by the rules used for files."""
     distinct, codes = np.unique([str(one) for one in ids], return_inverse=True)
-    query = "SELECT person_id(cell) AS id, lost_id(id) AS lost FROM unnest(?::VARCHAR[]) t(cell)"
+    query = "SELECT person_id(c) AS id, lost_id(lower(id)) AS lost FROM unnest(?::VARCHAR[]) t(c)"
     found = cells.connect().execute(query, [distinct.tolist()]).fetchnumpy()
     if found["lost"].any():
         raise InputError("person holds an id that is missing, or was rounded to a form like 1e+16.")
+    if len({one.lower() for one in found["id"]}) < len(set(found["id"])):
+        raise InputError(
+            "person holds ids that differ only in letter case. If they are one person, put the ids "
+            "in lower case; if they are two, number the people."
+        )
     owners: NDArray[np.int64] = np.unique(found["id"], return_inverse=True)[1][codes]
     return owners

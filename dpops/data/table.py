@@ -14,7 +14,7 @@ from dpops.errors import InputError
 from dpops.project.columns import Feature, Label, is_number
 from dpops.project.settings import Dialect
 
-_PERSON, _LABEL, _FEATURES = 0, 1, 2
+_SWALLOWED, _PERSON, _LABEL, _FEATURES = -1, 0, 1, 2
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,13 @@ class Table:
         self.sources = [files.locate(self._db, path, required, dialect) for path in paths]
         for source in self.sources:
             self._add(source)
+        # Splitting one person and merging two would each double what someone can change.
+        two_cases = "SELECT count(DISTINCT id) > count(DISTINCT lower(id)) FROM cells"
+        if label and not dialect.id_case and self.ask(two_cases):
+            raise InputError(
+                f'The column "{person}" holds ids that differ only in letter case.\n  Set [data] '
+                'id_case = "ignore" if they are one person, or "keep" if they are two.'
+            )
 
     def column_of(self, feature: str) -> str:
         return f"c{self._names.index(feature, _FEATURES)}"
@@ -100,6 +107,8 @@ class Table:
             raise files.unreadable(source.file)
         faults = "SELECT record, fault FROM cells WHERE fault IS NOT NULL ORDER BY record LIMIT 1"
         for record, fault in self._db.execute(faults).fetchall():
+            if fault == _SWALLOWED:
+                raise InputError(f"{source.place(record)}, {_STRAY_QUOTE}")
             raise InputError(
                 f'{source.place(record)}, column "{self._names[fault]}": '
                 + (_NO_ID if fault == _PERSON else _NO_NUMBER[self._dialect.decimal])
@@ -136,8 +145,11 @@ class Table:
                 label, faults[_LABEL] = number(_LABEL), unparsed(_LABEL)
                 kept += f" AND NOT isnan(coalesce({to_number}(c1), 0))"
             if self.person:
-                person = "person_id(c0)"
+                ignore_case = self._dialect.id_case == "ignore"
+                person = "lower(person_id(c0))" if ignore_case else "person_id(c0)"
                 faults[_PERSON] = f"{missing(_PERSON)} OR lost_id(canonical(c0))"
+        if not self._dialect.multiline:
+            faults[_SWALLOWED], kept = "swallows", f"swallows OR ({kept})"
         fault = "".join(f" WHEN {test} THEN {i}" for i, test in sorted(faults.items()))
         return f"""
             SELECT record, CASE WHEN false THEN NULL{fault} END,
@@ -145,6 +157,11 @@ class Table:
             FROM ({scan}) WHERE {kept}"""
 
 
+_STRAY_QUOTE = (
+    "has a quoted cell that spans lines and holds a whole row's separators.\n"
+    "  A stray quote may have swallowed other rows. If the cell is meant so, set [data] "
+    "multiline = true."
+)
 _NO_ID = (
     "the person's id is missing, or was rounded to a form like 1.2E+15.\n"
     "  Every row needs its person's full id, or nobody can say whose budget it spends."

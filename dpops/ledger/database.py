@@ -38,7 +38,7 @@ class Database:
         try:
             self.file.parent.mkdir(parents=True, exist_ok=True)
             draft.touch()
-            with Database(f"sqlite:///{draft}").write() as session:
+            with Database(sqlite_url(draft)).write() as session:
                 _migrate(session)
                 session.add(IdentityRow(identity=identity))
             self.file.hardlink_to(draft)
@@ -86,6 +86,10 @@ class Database:
             if getattr(error.orig, "sqlite_errorname", "").startswith(_PASSING_FAULTS):
                 raise LedgerUnavailable(f"{cause} Check its disk, then try again.") from None
             raise LedgerError(f"{cause} If it is damaged, restore it from a backup.") from None
+
+
+def sqlite_url(file: Path) -> str:
+    return sa.URL.create("sqlite", database=str(file)).render_as_string()
 
 
 def _file_of(url: str) -> Path:

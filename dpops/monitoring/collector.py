@@ -4,7 +4,7 @@ Labels name budgets, projects and kinds of reason, never a run or a digest, so t
 series does not grow with history.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -14,8 +14,9 @@ from sqlalchemy.orm import Session
 
 from dpops.errors import LedgerError
 from dpops.ledger import budgets, cycles, models
-from dpops.ledger.database import Database
 from dpops.ledger.tables import ProjectRow
+from dpops.project import lock
+from dpops.project.project import Project
 
 _GAUGES = {
     "budget_epsilon_limit": "The budget's guarantee.",
@@ -34,13 +35,13 @@ _Sample = tuple[str, dict[str, str], float]
 
 
 class LedgerCollector(Collector):
-    def __init__(self, open_ledger: Callable[[], Database]) -> None:
-        self._open_ledger = open_ledger
+    def __init__(self, project: Project) -> None:
+        self._project = project
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
-            with self._open_ledger().read() as session:
-                samples = [*_of_budgets(session), *_of_projects(session)]
+            with lock.open_ledger(self._project).read() as session:
+                samples = [*_of_budgets(session, self._project), *_of_projects(session)]
             readable = True
         except LedgerError:
             samples, readable = [], False
@@ -53,14 +54,16 @@ class LedgerCollector(Collector):
         yield from (family for family in families.values() if family.samples)
 
 
-def exposition(open_ledger: Callable[[], Database]) -> str:
+def exposition(project: Project) -> str:
     registry = CollectorRegistry()
-    registry.register(LedgerCollector(open_ledger))
+    registry.register(LedgerCollector(project))
     return generate_latest(registry).decode()
 
 
-def _of_budgets(session: Session) -> Iterator[_Sample]:
-    for status in map(budgets.status, budgets.every(session)):
+def _of_budgets(session: Session, project: Project) -> Iterator[_Sample]:
+    for budget in budgets.every(session):
+        own = budget.name == project.settings.budget.name
+        status = budgets.status(budget, project.cycle_share if own else None)
         labels = {"budget": status.name}
         yield "budget_epsilon_limit", labels, status.epsilon_limit
         yield "budget_delta", labels, status.delta

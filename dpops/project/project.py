@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from sqlalchemy import URL
 
 from dpops.errors import InputError, listing
+from dpops.ledger.database import sqlite_url
 from dpops.project.settings import Settings
 
 LEDGER_VARIABLE = "DPOPS_LEDGER"
@@ -57,7 +57,9 @@ class Project:
         if self.place(pattern).is_file():
             return [self.place(pattern)]
         matches = glob.glob(pattern, root_dir=self.file.parent, recursive=True)
-        files = [file for name in sorted(matches) if (file := self.place(name)).is_file()]
+        # A link such as latest.csv must not bring a file's people in a second time.
+        found = [file for name in sorted(matches) if (file := self.place(name)).is_file()]
+        files = list({(file.stat().st_dev, file.stat().st_ino): file for file in found}.values())
         if not files:
             raise InputError(
                 f'[data] path = "{pattern}" matches no file from {self.file.parent}.\n'
@@ -94,10 +96,6 @@ class Project:
         settings["features"] = sorted(settings["features"].items())
         files = sorted((file.name, file.stat().st_mtime_ns) for file in self.data_files())
         return hashlib.sha256(repr((settings, self.architecture(), files)).encode()).hexdigest()
-
-
-def sqlite_url(file: Path) -> str:
-    return URL.create("sqlite", database=str(file)).render_as_string()
 
 
 def _read(path: Path) -> Settings:

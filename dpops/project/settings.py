@@ -19,6 +19,8 @@ class Dialect(Section):
     missing: Cells = ()
     decimal: Literal[".", ","] = "."
     encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    id_case: Literal["ignore", "keep"] | None = None
+    multiline: StrictBool = False
 
 
 class Data(Dialect):

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from dpops.ledger import budgets, cycles, models
 from dpops.ledger.tables import ModelRow, VerdictRow, now
+from dpops.project.lock import registered
 from dpops.project.policy import Policy
 from dpops.release import approvals, policies
 from dpops.release.findings import audit_objections, quality_objections
@@ -21,7 +22,7 @@ def evaluate(session: Session, project: str, wanted: Policy, digest: str) -> Ver
         unpaid = f"No charge in this ledger paid for a model with the digest {digest[:12]}."
         return Verdict(digest, policy, (Reason("unpaid", unpaid),))
     objections = [
-        *_standing_objections(model, project),
+        *_standing_objections(session, model, project),
         *audit_objections(model, policy),
         *quality_objections(model, policy),
         *_people_objections(session, model, project, policy),
@@ -67,10 +68,13 @@ def starter_of(model: ModelRow) -> str | None:
     return model.charge.cycle.started_by if model.charge.cycle else None
 
 
-def _standing_objections(model: ModelRow, project: str) -> Iterator[Reason]:
+def _standing_objections(session: Session, model: ModelRow, project: str) -> Iterator[Reason]:
     cycle, budget = model.charge.cycle, budgets.status(model.charge.budget)
     if cycle and cycle.project != project:
         yield Reason("other_project", f'The model belongs to the project "{cycle.project}".')
+    elif (own := registered(session, project)) and own.budget is not model.charge.budget:
+        text = f'The budget "{budget.name}" paid for the model, not "{own.budget.name}".'
+        yield Reason("other_project", text)
     if budget.overdrawn:
         yield Reason(
             "overdrawn", f'The budget "{budget.name}" is overdrawn: {budget.used:.1%} used.'

@@ -30,7 +30,7 @@ def checked_step(learner: Learner, made_up: Batch, clip_norm: float) -> Step:
     try:
         if not problems and _mixes_rows(learner, made_up):
             problems.append(
-                "One row's gradient depends on the other rows of its batch. Remove whatever in the "
+                "One row's loss depends on the other rows of its batch. Remove whatever in the "
                 "model, an activation or the loss works along the first axis."
             )
         if not problems:
@@ -85,14 +85,14 @@ def _layer_problem(layer: keras.Layer) -> str | None:
 
 
 def _mixes_rows(learner: Learner, made_up: Batch) -> bool:
-    def squared_norms(batch: Batch) -> NDArray[np.float32]:
-        inputs = learner.widen(*map(tf.constant, batch.inputs))
-        labels = tf.constant(batch.labels)
-        parts = clipping.row_gradients(learner.model, learner.loss, inputs, labels, None)
-        return np.stack([part.squared_norms().numpy() for part in parts], axis=1)
+    """Training would see each row alone, and so would not train the model that was meant."""
 
-    together = squared_norms(made_up[:_PROBE_ROWS])
-    alone = np.concatenate([squared_norms(made_up[i : i + 1]) for i in range(_PROBE_ROWS)])
+    def losses(batch: Batch) -> NDArray[np.float32]:
+        outputs = learner.model(learner.widen(*map(tf.constant, batch.inputs)), training=False)
+        return np.asarray(learner.loss(tf.constant(batch.labels), outputs))
+
+    together = losses(made_up[:_PROBE_ROWS])
+    alone = np.concatenate([losses(made_up[i : i + 1]) for i in range(_PROBE_ROWS)])
     if together.shape != alone.shape:
         return True
-    return not np.allclose(together, alone, rtol=1e-3, atol=1e-6 * np.nanmax(alone), equal_nan=True)
+    return not np.allclose(together, alone, rtol=1e-3, atol=1e-5, equal_nan=True)

@@ -1,21 +1,20 @@
 """The sum of rows' gradients, each clipped in global L2 norm, in one backward pass.
 
-A dense layer's gradient for one row is the outer product of its input and its output's gradient,
-so its norm is the product of their norms and no row's gradient need ever be built.
+The model and its loss are traced on a single row, and TensorFlow vectorises that trace. So no
+layer, operation or loss ever sees two rows, and none can make one row's gradient depend on another.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from dpops.training.backend import keras, tf
+from dpops.training.gradients import Outer, RowGradients, Stacked
 from dpops.training.losses import RowLoss
 
-# A square below float32's range reads as zero, which would hide a huge factor beside it.
-_UNDERFLOW = 1e-30
+_Call = tuple[keras.layers.Dense, tf.Tensor, tf.Tensor]
 
 
 def clip_factors(squared_norms: tf.Tensor, clip_norm: float) -> tf.Tensor:
@@ -24,57 +23,19 @@ def clip_factors(squared_norms: tf.Tensor, clip_norm: float) -> tf.Tensor:
     return tf.where(tf.math.is_finite(squared_norms), factors, 0.0)
 
 
-def _squares(rows: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_sum(tf.square(rows), axis=list(range(1, rows.shape.rank))) + _UNDERFLOW
-
-
-def _scaled(rows: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
-    """The rows times their factors, where zero times NaN is zero."""
-    return tf.math.multiply_no_nan(rows, factors[(slice(None),) + (None,) * (rows.shape.rank - 1)])
-
-
-@dataclass(frozen=True)
-class Outer:
-    """Rows' gradients as outer products of `inputs` and `backward`."""
-
-    inputs: tf.Tensor
-    backward: tf.Tensor
-
-    def squared_norms(self) -> tf.Tensor:
-        return _squares(self.inputs) * _squares(self.backward)
-
-    def weighted_sum(self, factors: tf.Tensor) -> tf.Tensor:
-        inputs = _scaled(self.inputs, tf.sign(factors))
-        return tf.matmul(inputs, _scaled(self.backward, factors), transpose_a=True)
-
-
-@dataclass(frozen=True)
-class Stacked:
-    """Rows' gradients written out, one above another."""
-
-    rows: tf.Tensor
-
-    def squared_norms(self) -> tf.Tensor:
-        return _squares(self.rows)
-
-    def weighted_sum(self, factors: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(_scaled(self.rows, factors), axis=0)
-
-
 def layers_of(model: keras.Layer) -> list[keras.Layer]:
     """The model and every layer in it, however deeply nested."""
     return list(model._flatten_layers())
 
 
-_Call = tuple[keras.layers.Dense, tf.Tensor, tf.Tensor]
-
-
 @contextmanager
-def _watched(model: keras.Model, seed: tf.Tensor | None) -> Iterator[list[_Call]]:
+def _watched(
+    model: keras.Model, row: tf.Tensor, rows: tf.Tensor, seed: tf.Tensor
+) -> Iterator[list[_Call]]:
     """Record each dense layer's input and output, and give dropout secret masks.
 
     Masks from Keras's own seeds follow a row's place in the batch, so one added person would
-    change everybody's gradient in a way that could be known. With no seed, nothing is dropped.
+    change everybody's gradient in a way that could be known.
     """
     calls: list[_Call] = []
     masks = 0
@@ -87,12 +48,11 @@ def _watched(model: keras.Model, seed: tf.Tensor | None) -> Iterator[list[_Call]
 
     def dropout(layer: keras.layers.Dropout, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
         nonlocal masks
-        if seed is None or not training:
+        if not training:
             return inputs
         masks += 1
-        return tf.nn.experimental.stateless_dropout(
-            inputs, layer.rate, seed + tf.constant([masks, 0], tf.int64)
-        )
+        draws = tf.random.stateless_uniform([rows, *inputs.shape], seed + [masks, 0])  # noqa: RUF005
+        return inputs * tf.cast(tf.gather(draws, row) >= layer.rate, tf.float32) / (1 - layer.rate)
 
     stand_ins = {keras.layers.Dense: dense, keras.layers.Dropout: dropout}
     patched = {layer: layer.call for layer in layers_of(model) if type(layer) in stand_ins}
@@ -105,41 +65,43 @@ def _watched(model: keras.Model, seed: tf.Tensor | None) -> Iterator[list[_Call]
             object.__setattr__(layer, "call", call)
 
 
-def _by_position(tensor: tf.Tensor) -> tf.Tensor:
-    """Shape (rows, positions, units), whatever lay between the first axis and the last."""
-    positions = tf.reduce_prod(tf.shape(tensor)[1:-1])
-    return tf.reshape(tensor, [tf.shape(tensor)[0], positions, tensor.shape[-1]])
-
-
 def row_gradients(
-    model: keras.Model, loss: RowLoss, inputs: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor | None
-) -> list[Outer | Stacked]:
+    model: keras.Model, loss: RowLoss, inputs: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor
+) -> list[RowGradients]:
     """Every row's gradient, for each of the model's trainable variables in turn."""
-    with _watched(model, seed) as calls, tf.GradientTape() as tape:
-        total = tf.reduce_sum(loss(labels, model(inputs, training=True)))
-    backwards = tape.gradient(total, [out for _, _, out in calls], unconnected_gradients="zero")
-    uses = defaultdict(list)
-    for (layer, given, _), backward in zip(calls, backwards, strict=True):
-        uses[id(layer.kernel)].append((given, backward))
-        uses[id(layer.bias)].append((None, backward))
+    rows = tf.shape(labels)[0]
+    called: list[keras.layers.Dense] = []
 
-    def of(variable: keras.Variable) -> Outer | Stacked:
-        used = uses[id(variable)]
-        if len(used) == 1 and used[0][1].shape.rank == 2:
-            given, backward = used[0]
-            return Stacked(backward) if given is None else Outer(given, backward)
-        # A layer that is called twice, shared or applied along a sequence: the uses add up first.
-        rows = tf.zeros([tf.shape(labels)[0], *variable.shape])
-        for given, backward in used:
-            if given is None:
-                rows += tf.reduce_sum(_by_position(backward), axis=1)
-            else:
-                rows += tf.matmul(_by_position(given), _by_position(backward), transpose_a=True)
-        return Stacked(rows)
+    def of_one_row(given: tuple[tf.Tensor, ...]) -> list[tuple[tf.Tensor, tf.Tensor]]:
+        x, y, row = given
+        with _watched(model, row, rows, seed) as calls, tf.GradientTape() as tape:
+            total = tf.reduce_sum(loss(y[None], model(x[None], training=True)))
+        called[:] = [layer for layer, _, _ in calls]
+        backwards = tape.gradient(total, [out for *_, out in calls], unconnected_gradients="zero")
+        return [
+            (tf.reshape(x, [-1, x.shape[-1]]), tf.reshape(backward, [-1, backward.shape[-1]]))
+            for (_, x, _), backward in zip(calls, backwards, strict=True)
+        ]
+
+    taps = tf.vectorized_map(of_one_row, (inputs, labels, tf.range(rows)))
+    uses: dict[int, list[RowGradients]] = defaultdict(list)
+    for layer, (given, backward) in zip(called, taps, strict=True):
+        uses[id(layer.bias)].append(Stacked(tf.reduce_sum(backward, axis=1)))
+        uses[id(layer.kernel)].append(
+            Outer(given[:, 0], backward[:, 0])
+            if given.shape[1] == 1
+            else Stacked(tf.matmul(given, backward, transpose_a=True))
+        )
+
+    def of(variable: keras.Variable) -> RowGradients:
+        if len(used := uses[id(variable)]) == 1:
+            return used[0]
+        # The uses of a shared variable add up before their norm is taken.
+        return Stacked(sum((use.written_out() for use in used), tf.zeros([rows, *variable.shape])))
 
     return [of(variable) for variable in model.trainable_variables]
 
 
-def clipped_sum(gradients: Sequence[Outer | Stacked], clip_norm: float) -> list[tf.Tensor]:
+def clipped_sum(gradients: Sequence[RowGradients], clip_norm: float) -> list[tf.Tensor]:
     factors = clip_factors(tf.add_n([part.squared_norms() for part in gradients]), clip_norm)
     return [part.weighted_sum(factors) for part in gradients]

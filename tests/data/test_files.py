@@ -101,7 +101,7 @@ def test_quoted_cells_survive_any_mix_of_line_endings(write, seed):
     wards = ["w" + "".join(draw.choices("a,;\"'\n\\# ", k=draw.randrange(6))) for _ in range(20)]
     for row in [HEADER.strip().split(","), *([i, 1, ward, "no"] for i, ward in enumerate(wards))]:
         csv.writer(text, lineterminator=draw.choice(["\n", "\r\n"])).writerow(row)
-    assert [row[3] for row in rows_of(write(text.getvalue()))] == wards
+    assert [row[3] for row in rows_of(write(text.getvalue()), multiline=True)] == wards
 
 
 FAULTS = {
@@ -160,3 +160,18 @@ def test_a_long_gzip_file_that_was_cut_short_is_refused(write):
     for cut in range(len(whole) // 2, len(whole) // 2 + 12):
         with pytest.raises(InputError, match="gzip"):
             rows_of(write(whole[:cut], "v.csv.gz"))
+
+
+def test_a_stray_quote_cannot_swallow_other_peoples_rows(write):
+    file = write(HEADER + '1,2,"north,yes\n2,3,east,no\n3,4,bed 5",no\n4,5,west,no\n')
+    with pytest.raises(InputError, match=r"line 2, .*\n.*multiline = true"):
+        rows_of(file)
+    assert [row[0] for row in rows_of(file, multiline=True)] == ["1", "4"]
+
+
+def test_ids_that_differ_only_in_case_are_ambiguous_until_a_setting_decides(write):
+    file = write(HEADER + "aB,2,north,yes\nAb,3,east,no\n")
+    with pytest.raises(InputError, match="id_case"):
+        rows_of(file)
+    assert [row[0] for row in rows_of(file, id_case="keep")] == ["aB", "Ab"]
+    assert [row[0] for row in rows_of(file, id_case="ignore")] == ["ab", "ab"]

@@ -107,3 +107,24 @@ def test_a_batch_of_several_chunks_counts_every_row_once():
     total, rows = clipped_sum(model, "mse", 1.0), rows_for(model)
     many = rows[np.tile(np.arange(ROWS), 700)]
     assert total(many) / 700 == pytest.approx(total(rows), abs=1e-3)
+
+
+def folded():
+    x = keras.Input((12, 3))
+    pieces = layers.Dense(1)(keras.ops.reshape(x, (-1, 3)))
+    return keras.Model(x, keras.ops.sum(keras.ops.reshape(pieces, (-1, 12)), 1, keepdims=True))
+
+
+def centred():
+    x = keras.Input((4,))
+    scaled = layers.Normalization(mean=0.0, variance=1e14)(x)
+    return keras.Model(x, layers.Dense(1)(scaled - keras.ops.mean(scaled, axis=0)))
+
+
+@pytest.mark.parametrize("build", [folded, centred])
+def test_a_model_that_works_along_the_batch_still_gives_a_row_one_clip_norm(build):
+    model = build()
+    total, rows = clipped_sum(model, "mse", 1.0), rows_for(model)
+    x = rows.inputs[0].copy()
+    x[0] = 1e10
+    assert np.linalg.norm(total(Batch((x,), rows.labels)) - total(rows[1:])) <= 1 + 1e-5
