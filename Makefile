@@ -4,14 +4,21 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --compile-bytecode
+COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo test lint constraints
+.PHONY: demo airflow test test-airflow lint constraints
 
 demo: .venv/.train
 	$(BIN)/dpops demo
 
+airflow: .venv/.dev
+	$(BIN)/python scripts/local_airflow.py
+
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-airflow: .venv/.dev .venv-worker/.ready
+	$(BIN)/pytest tests/airflow $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -21,8 +28,8 @@ lint: .venv/.dev
 
 # Pins hold no download addresses. Existing pins stay unless ARGS=--upgrade.
 constraints: $(UV)
-	$(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11 pyproject.toml \
-		--extra train --extra airflow --group dev -o constraints/main.txt $(ARGS)
+	$(COMPILE) pyproject.toml --extra train --extra airflow --group dev -o constraints/main.txt $(ARGS)
+	printf 'apache-airflow\nnumpy>=2\n' | $(COMPILE) - -o constraints/airflow.txt $(ARGS)
 
 $(UV):
 	$(PYTHON) -m pip install --quiet --no-warn-script-location --target .tools uv
@@ -37,3 +44,10 @@ $(BIN)/python: | $(UV)
 .venv/.dev: pyproject.toml constraints/main.txt | $(BIN)/python $(UV)
 	$(INSTALL) --python $(BIN)/python -c constraints/main.txt -e '.[train,airflow]' --group dev
 	touch $@ .venv/.train
+
+# An Airflow that a team already runs, and then the provider alone, with no pins to hold it still.
+.venv-worker/.ready: pyproject.toml constraints/airflow.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .venv-worker
+	$(INSTALL) --python .venv-worker/bin/python -r constraints/airflow.txt
+	$(INSTALL) --python .venv-worker/bin/python -e '.[airflow]'
+	touch $@

@@ -1,0 +1,53 @@
+"""The Airflow 3 provider.
+
+Airflow imports this package while it is itself starting, so names are imported on first use.
+Parsing a DAG loads no TensorFlow, reads no project file and opens no ledger.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dpops import extras
+
+if TYPE_CHECKING:
+    from dpops.airflow.approval import ApprovalOperator, PolicyApprovalOperator
+    from dpops.airflow.group import RetrainingCycle
+    from dpops.airflow.hook import DpopsHook
+    from dpops.airflow.operators import (
+        ChargeOperator,
+        CheckOperator,
+        DeployOperator,
+        GateOperator,
+        MeasureOperator,
+        TrainOperator,
+    )
+    from dpops.airflow.sensor import BudgetSensor
+
+__all__ = [
+    "ApprovalOperator",
+    "BudgetSensor",
+    "ChargeOperator",
+    "CheckOperator",
+    "DeployOperator",
+    "DpopsHook",
+    "GateOperator",
+    "MeasureOperator",
+    "PolicyApprovalOperator",
+    "RetrainingCycle",
+    "TrainOperator",
+]
+
+_HOMES = {
+    "ApprovalOperator": "approval",
+    "PolicyApprovalOperator": "approval",
+    "BudgetSensor": "sensor",
+    "DpopsHook": "hook",
+    "RetrainingCycle": "group",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'dpops.airflow' has no attribute {name!r}")
+    extras.require("airflow")
+    return getattr(import_module(f"dpops.airflow.{_HOMES.get(name, 'operators')}"), name)

@@ -24,6 +24,7 @@ class ModelSummary:
     epsilon: float
     path: str | None = None
     version: int | None = None
+    serving: bool = False
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ def summary(session: Session, cycle: CycleRow) -> ModelSummary | None:
 
 def model_summary(session: Session, project: str, model: ModelRow) -> ModelSummary:
     if deployed := cycles.deployment_of(session, project, model):
-        return ModelSummary(model.digest, model.epsilon, deployed.path, deployed.version)
+        serving = deployed is cycles.current_deployment(session, project)
+        return ModelSummary(model.digest, model.epsilon, deployed.path, deployed.version, serving)
     return ModelSummary(model.digest, model.epsilon)
 
 

@@ -45,6 +45,13 @@ def tally(
     """Each person's latest decision. An approval expires; a rejection stands until withdrawn."""
     latest: dict[str, ApprovalRow] = {}
     for decision in given:
+        before = latest.get(folded(decision.name))
+        if (
+            before
+            and before.authenticated_by
+            and not (before.approved or decision.authenticated_by)
+        ):
+            continue  # A name that is only asserted cannot take back a rejection that was proven.
         # A rejection was checked when it was given, and outlives its author's place on the list.
         if not decision.approved or not why_void(decision, policy, started_by):
             latest[folded(decision.name)] = decision

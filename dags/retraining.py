@@ -1,0 +1,24 @@
+"""Retrain every month, for as long as the privacy budget lasts.
+
+`DPOPS_PROJECT` names the project file. `DPOPS_PYTHON`, if set, is the interpreter that trains.
+"""
+
+import os
+from datetime import UTC, datetime
+
+from airflow.sdk import DAG
+
+from dpops.airflow import RetrainingCycle
+
+PROJECT = os.environ.get("DPOPS_PROJECT", "dpops.toml")
+
+with DAG(
+    "retraining",
+    doc_md=__doc__,
+    schedule="@monthly",
+    start_date=datetime(2026, 1, 1, tzinfo=UTC),
+    catchup=False,
+    max_active_runs=1,
+    tags=["dpops"],
+):
+    RetrainingCycle(PROJECT, python=os.environ.get("DPOPS_PYTHON"))

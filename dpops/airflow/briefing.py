@@ -1,0 +1,50 @@
+"""What a person is shown before they approve: Markdown, made from the ledger alone."""
+
+import re
+
+from dpops.cycle.state import paid_cycle, trained_model
+from dpops.ledger import budgets, models
+from dpops.monitoring import wording
+from dpops.project import lock
+from dpops.project.project import Project
+from dpops.release import gate
+from dpops.release.findings import most_attack_auc
+from dpops.release.verdict import Verdict
+
+
+def plain(text: object) -> str:
+    """Users' text on one line, with nothing in it that Markdown would act on."""
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(text).split()))
+
+
+def briefing(project: Project, key: str) -> tuple[Verdict, str]:
+    with lock.open_ledger(project).write() as session:
+        model = trained_model(session, paid_cycle(session, project, key))
+        verdict = gate.decide(session, project.name, project.settings.gate, model.digest)
+        budget = budgets.status(lock.budget_of(session, project), project.cycle_share)
+        measurement, started_by = models.latest_measurement(model), gate.starter_of(model)
+        purpose = model.charge.purpose
+    facts = {
+        "Purpose": plain(purpose),
+        "Model": f"`{model.digest}`",
+        "The model's ε": wording.epsilon(model.epsilon),
+        "Budget": f"{plain(budget.name)}: ε = {wording.epsilon(budget.epsilon_spent)} spent of "
+        f"{budget.epsilon_limit:g} (δ = {budget.delta:g}) for each {plain(budget.unit)}",
+        "Remains": f"{max(0, 1 - budget.used):.0%} of the budget; "
+        f"cycles left: {budget.cycles_left}",
+    }
+    for figure, estimate in measurement.quality.items() if measurement else ():
+        facts["Quality"] = f"{wording.FIGURES[figure]} {estimate} on held-out people"
+    if measurement and measurement.attack_auc:
+        facts["Audit"] = (
+            f"membership attack AUC {measurement.attack_auc}; 0.5 is chance, and this ε allows "
+            f"{most_attack_auc(model.epsilon, budget.delta):.3f}"
+        )
+    policy = verdict.policy
+    who = plain(", ".join(policy.approvers)) if policy.approvers else "anyone"
+    facts["Approvals needed"] = f"{policy.approvals}, from {who}"
+    if started_by:
+        facts["Started by"] = f"{plain(started_by)}, who cannot approve it"
+    lines = [f"- **{name}:** {fact}" for name, fact in facts.items()]
+    closing = "Figures are noised, with 95% intervals. Rejecting refunds nothing."
+    return verdict, "\n".join([*lines, "", closing])

@@ -1,0 +1,51 @@
+"""The whole cycle as one task group."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from airflow.sdk import Asset, Param, TaskGroup, chain
+
+from dpops.airflow import operators
+from dpops.airflow.approval import ApprovalOperator
+
+_PARAMS = {
+    "rehearse": "Run every stage on made-up rows. Nothing is read, spent or deployed.",
+    "again": "Train, and pay, even if the files and settings are those of the last cycle.",
+}
+
+
+class RetrainingCycle(TaskGroup):
+    """check, charge, train, measure, gate, approve and deploy, for one project file.
+
+    `approval` holds arguments for the approval task, such as `notifiers` and `response_timeout`.
+    The rest go to `TaskGroup`, whose `default_args` reach every task.
+    """
+
+    def __init__(
+        self,
+        project: str | os.PathLike[str],
+        *,
+        group_id: str = "cycle",
+        conn_id: str | None = None,
+        python: str | os.PathLike[str] | None = None,
+        asset: Asset | None = None,
+        approval: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(group_id=group_id, **kwargs)
+        for name, description in _PARAMS.items():
+            if name not in self.dag.params:
+                self.dag.params[name] = Param(False, type="boolean", description=description)
+        where: dict[str, Any] = {"project": project, "conn_id": conn_id, "dag": self.dag}
+        stage = {**where, "python": python}
+        with self:
+            chain(
+                operators.CheckOperator(task_id="check", **stage),
+                operators.ChargeOperator(task_id="charge", **stage),
+                operators.TrainOperator(task_id="train", **stage),
+                operators.MeasureOperator(task_id="measure", **stage),
+                operators.GateOperator(task_id="gate", **stage),
+                ApprovalOperator(task_id="approve", **where, **(approval or {})),
+                operators.DeployOperator(task_id="deploy", asset=asset, **stage),
+            )

@@ -1,0 +1,28 @@
+"""What Airflow learns of dpops through the `apache_airflow_provider` entry point."""
+
+from typing import Any
+
+
+def get_provider_info() -> dict[str, Any]:
+    return {
+        "package-name": "dpops",
+        "name": "dpops",
+        "description": "Retraining under a differential-privacy budget, with a deployment gate.",
+        "connection-types": [
+            {
+                "connection-type": "dpops",
+                "hook-class-name": "dpops.airflow.hook.DpopsHook",
+                "hook-name": "dpops ledger",
+                "conn-fields": {"ledger": {"label": "Ledger URL", "schema": {"type": "string"}}},
+                "ui-field-behaviour": {
+                    "hidden-fields": ["host", "port", "schema"],
+                    "relabeling": {},
+                    "placeholders": {"ledger": "sqlite:////srv/dpops/ledger.db"},
+                },
+            }
+        ],
+        "extra-links": [
+            "dpops.airflow.links.ApprovalLink",
+            "dpops.airflow.links.DeploymentsLink",
+        ],
+    }

@@ -1,0 +1,97 @@
+"""Waiting for room in a budget without holding a worker."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from datetime import timedelta
+from typing import Any
+
+from airflow.sdk import BaseSensorOperator, Context
+from airflow.sdk.exceptions import AirflowFailException
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+from asgiref.sync import sync_to_async
+
+from dpops.airflow.hook import load_project
+from dpops.airflow.run import Run, no_retry_on_refusal
+from dpops.errors import DpopsError, LedgerError
+
+
+def _has_room(file: str, conn_id: str | None) -> bool:
+    """Whether a cycle fits, or one is paid for and waits to be finished."""
+    from dpops.cycle.state import is_unfinished
+    from dpops.ledger import budgets, cycles
+    from dpops.project import lock
+
+    project = load_project(file, conn_id)
+    with lock.open_ledger(project).read() as session:
+        if budgets.status(lock.budget_of(session, project), project.cycle_share).cycles_left:
+            return True
+        last = cycles.last(session, project.name)
+        return last is not None and is_unfinished(session, project, last)
+
+
+class BudgetTrigger(BaseTrigger):
+    """Holds the connection's id and not its secrets, since Airflow stores a trigger's fields."""
+
+    def __init__(self, project: str, conn_id: str | None, interval: float) -> None:
+        super().__init__()
+        self.project, self.conn_id, self.interval = project, conn_id, interval
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        fields = {"project": self.project, "conn_id": self.conn_id, "interval": self.interval}
+        return "dpops.airflow.sensor.BudgetTrigger", fields
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        while True:
+            try:
+                if await sync_to_async(_has_room)(self.project, self.conn_id):
+                    yield TriggerEvent({})
+                    return
+            except LedgerError as error:
+                self.log.warning("%s", error)
+            except DpopsError as error:
+                yield TriggerEvent({"error": str(error)})
+                return
+            await asyncio.sleep(self.interval)
+
+
+class BudgetSensor(BaseSensorOperator):
+    """Waits until the project's next cycle fits. Budgets never refill, so that happens only when
+    someone makes the cycle smaller, by raising `[budget] cycles`."""
+
+    template_fields: Sequence[str] = ("project", "conn_id")
+
+    def __init__(
+        self,
+        *,
+        project: str | os.PathLike[str],
+        conn_id: str | None = None,
+        deferrable: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.project = os.fspath(project)
+        self.conn_id = conn_id
+        self.deferrable = deferrable
+
+    def poke(self, context: Context) -> bool:
+        try:
+            with no_retry_on_refusal():
+                return Run.of(context).rehearse or _has_room(self.project, self.conn_id)
+        except LedgerError as error:
+            self.log.warning("%s", error)
+            return False
+
+    def execute(self, context: Context) -> None:
+        if not self.deferrable:
+            super().execute(context)
+        elif not self.poke(context):
+            self.defer(
+                trigger=BudgetTrigger(self.project, self.conn_id, self.poke_interval),
+                method_name="execute_complete",
+                timeout=timedelta(seconds=self.timeout),
+            )
+
+    def execute_complete(self, context: Context, event: dict[str, Any]) -> None:
+        if "error" in event:
+            raise AirflowFailException(event["error"])

@@ -1,0 +1,82 @@
+"""The approve and reject commands. A name given here is recorded as asserted, not proven."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dpops.cli import views
+from dpops.cli.console import DEFAULT_PROJECT, AsJson, ProjectFile, announce, print_json, say
+from dpops.cycle import signoff
+from dpops.cycle.run import current_user
+from dpops.errors import InputError
+from dpops.project.project import Project
+
+Model = Annotated[
+    str | None, typer.Argument(help="A digest, a cycle or a version; by default, the latest model.")
+]
+Reason = Annotated[str, typer.Option("--reason", help="Why; it goes on record.")]
+Name = Annotated[str | None, typer.Option("--name", help="Who decides; by default, your login.")]
+OfPolicy = Annotated[
+    bool, typer.Option("--policy", help="Decide on the project file's looser [gate], not a model.")
+]
+
+
+def approve(
+    reason: Reason,
+    model: Model = None,
+    name: Name = None,
+    policy: OfPolicy = False,
+    file: ProjectFile = DEFAULT_PROJECT,
+    as_json: AsJson = False,
+) -> None:
+    """Sign a model off. No approval overrides the budget or an audit."""
+    _sign(file, signoff.Decision(True, _who(name), reason), model, policy, as_json)
+
+
+def reject(
+    reason: Reason,
+    model: Model = None,
+    name: Name = None,
+    policy: OfPolicy = False,
+    file: ProjectFile = DEFAULT_PROJECT,
+    as_json: AsJson = False,
+) -> None:
+    """Keep a model from being deployed. Its charge is not refunded."""
+    _sign(file, signoff.Decision(False, _who(name), reason), model, policy, as_json)
+
+
+def _who(name: str | None) -> str:
+    return (current_user() or "") if name is None else name
+
+
+def _sign(
+    file: Path, decision: signoff.Decision, model: str | None, policy: bool, as_json: bool
+) -> None:
+    project = Project.load(file)
+    if policy and model:
+        raise InputError("Give a model or --policy, not both.")
+    heading = "Approved" if decision.approved else "Rejected"
+    by = f"by {decision.name} (asserted, not authenticated)"
+    if policy:
+        change = signoff.waiting_policy(project)
+        missing = signoff.sign_policy(project, decision)
+        if as_json:
+            print_json({"in_force": not missing, "approvals_missing": missing})
+            return
+        announce(heading, f"{by}: {change}.", "green")
+        say("The recorded policy still holds." if missing else "The new policy is in force.")
+        return
+    verdict = signoff.sign_model(project, decision, model)
+    if as_json:
+        print_json(
+            {"verdict": verdict.outcome, "digest": verdict.digest, "reasons": verdict.reasons}
+        )
+        return
+    announce(heading, f"model {verdict.digest[:12]}, {by}.", "green")
+    if verdict.passed:
+        say("The gate passes it. `dpops deploy` publishes the latest cycle's model.")
+    elif decision.approved:
+        views.show_reasons(verdict.outcome, verdict.reasons)
+    else:
+        say("If it is serving, it stays there until `dpops rollback` or the next deployment.")

@@ -1,0 +1,232 @@
+"""A worker that holds only dpops[airflow], under a real API server, scheduler and triggerer."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from sqlalchemy import select
+
+from dpops.ledger.tables import ApprovalRow
+from dpops.project import lock
+from scripts.local_airflow import LocalAirflow
+from tests.airflow.server import Rest, eventually
+from tests.support import Clinic
+
+DAGS = """
+from datetime import timedelta
+from airflow.sdk import DAG
+from dpops.airflow import BudgetSensor, PolicyApprovalOperator, RetrainingCycle
+
+def dag(name):
+    quick = {{"retry_delay": timedelta(seconds=1)}}
+    return DAG(name, schedule=None, is_paused_upon_creation=False, default_args=quick)
+
+def project(name):
+    return "{folder}/" + name + "/dpops.toml"
+
+for name in ("approved", "rejected", "marked", "killed", "rehearsed"):
+    with dag(name):
+        RetrainingCycle(project(name), python="{python}")
+with dag("connected"):
+    slow = {{"retry_delay": timedelta(seconds=5)}}
+    RetrainingCycle(project("connected"), python="{python}", conn_id="ledger", default_args=slow)
+with dag("unanswered"):
+    brief = {{"response_timeout": timedelta(seconds=1)}}
+    RetrainingCycle(project("unanswered"), python="{python}", approval=brief)
+with dag("sensed"):
+    BudgetSensor(task_id="room", project=project("sensed"), conn_id="sensed", poke_interval=1)
+with dag("loosened"):
+    PolicyApprovalOperator(task_id="policy", project=project("loosened"))
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("live")
+
+
+@pytest.fixture(scope="module")
+def rest(folder, worker_python):
+    def connection(path):
+        return json.dumps({"conn_type": "dpops", "extra": {"ledger": f"sqlite:///{folder}/{path}"}})
+
+    airflow = LocalAirflow(
+        folder / "airflow",
+        str(worker_python),
+        AIRFLOW_CONN_LEDGER=connection("elsewhere.db"),
+        AIRFLOW_CONN_SENSED=connection("sensed/.dpops/ledger.db"),
+        AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME="0.3",
+    )
+    (airflow.dags / "cases.py").write_text(DAGS.format(folder=folder, python=sys.executable))
+    with airflow.running():
+        yield Rest(airflow)
+
+
+@pytest.fixture(scope="module")
+def waiting(folder):
+    """A project whose one model is paid for, measured and waits for an approval."""
+    clinic = Clinic(folder / "template").set_gate("approvals = 1")
+    clinic("init")
+    assert clinic("run").status == 4
+    return clinic
+
+
+def test_a_run_deploys_once_enough_others_approve_and_a_clear_spends_nothing(rest, folder):
+    clinic = Clinic(folder / "approved").set_gate("approvals = 2")
+    clinic.edit("Flag generated patients", "<b>Flag</b> [them](http://x) {{ 7 * 7 }}")("init")
+    run = rest.trigger("approved")
+
+    body = run.question()["body"]
+    for shown in ("ε = ", "67% of the budget", "cycles left: 2", "Quality:** AUC", "attack AUC"):
+        assert shown in body
+    assert r"\<b\>Flag\<\/b\> \[them\]" in body
+    assert "49" not in body.splitlines()[0]
+
+    run.answer("engineer", "Approve")
+    run.answer("officer", "Approve", "Within the assessment")
+    run.question()
+    assert "engineer started this cycle" in run.log("cycle.approve")
+    assert clinic.versions == []
+    run.answer("auditor", "Approve")
+    assert run.end() == "success"
+    assert clinic.versions == ["1"]
+
+    digest = clinic("gate", clinic.serving / "1", "--json").json["digest"]
+    with lock.open_ledger(clinic.project).read() as session:
+        given = session.scalars(select(ApprovalRow)).all()
+    assert [(a.name, a.digest, a.authenticated_by) for a in given] == [
+        ("officer", digest, "Airflow"),
+        ("auditor", digest, "Airflow"),
+    ]
+    assert given[0].reason == "Within the assessment"
+    (event,) = rest("GET", "/assets/events", params={"source_dag_id": "approved"})["asset_events"]
+    assert (event["extra"]["version"], event["extra"]["digest"]) == (1, digest)
+    links = rest("GET", f"{run.path}/taskInstances/cycle.deploy/links")["extra_links"]
+    assert links["Deployments"].endswith("/assets?name_pattern=approved.cycle.deploy")
+    assert "Step 40 of 40" in run.log("cycle.train")
+
+    clinic.add_visits()
+    run.clear("cycle.charge", "cycle.train", "cycle.deploy")
+    assert run.end() == "success"
+    assert run.task("cycle.train")["try_number"] == 2
+    assert (clinic.used, clinic.versions) == (pytest.approx(1 / 3), ["1"])
+
+
+def test_a_rejected_run_fails_without_a_retry_and_deploys_nothing(rest, folder, waiting):
+    clinic = Clinic(folder / "rejected", copy_of=waiting)
+    run = rest.trigger("rejected")
+    run.answer("officer", "Reject", "Not this quarter")
+    assert run.end() == "failed"
+    assert run.task("cycle.approve")["try_number"] == 1
+    assert "Not this quarter" in run.log("cycle.approve")
+    assert clinic("deploy").status == 3
+    assert (clinic.used, clinic.versions) == (pytest.approx(1 / 3), [])
+
+
+def test_marking_the_approval_successful_by_hand_deploys_nothing(rest, folder, waiting):
+    clinic = Clinic(folder / "marked", copy_of=waiting)
+    run = rest.trigger("marked")
+    run.question()
+    run.mark_successful("cycle.approve")
+    assert run.end() == "failed"
+    assert run.task("cycle.deploy")["try_number"] == 1
+    assert "0 of the 1 needed" in run.log("cycle.deploy")
+    assert clinic.versions == []
+
+
+def test_an_approval_that_times_out_fails_the_run_and_deploys_nothing(rest, folder, waiting):
+    clinic = Clinic(folder / "unanswered", copy_of=waiting)
+    run = rest.trigger("unanswered")
+    assert run.end() == "failed"
+    assert "Nobody answered in time" in run.log("cycle.approve")
+    assert clinic.versions == []
+
+
+def test_a_worker_killed_in_training_spends_once_and_the_run_after_the_last_is_blocked(
+    rest, folder
+):
+    clinic = Clinic(folder / "killed").edit("cycles = 3", "cycles = 1")
+    clinic.edit("steps = 40", "steps = 5000")("init")
+    run = rest.trigger("killed")
+    run.reaches("cycle.train", "running")
+    log = Path(rest.airflow.home, "logs/dag_id=killed")
+    eventually(lambda: any("Step 250 of" in f.read_text() for f in log.glob("*/*train/*.log")))
+
+    worker = psutil.Process(run.task("cycle.train")["pid"])
+    (trainer,) = worker.children()
+    assert "ledger" not in " ".join(trainer.cmdline())
+    os.kill(worker.pid, signal.SIGKILL)
+    eventually(lambda: not trainer.is_running() or trainer.status() == psutil.STATUS_ZOMBIE)
+    assert run.end() == "success"
+    assert run.task("cycle.train")["try_number"] == 2
+    assert "Step 5,000 of" in run.log("cycle.train")
+    assert (clinic.used, clinic.versions) == (pytest.approx(1), ["1"])
+
+    unchanged = rest.trigger("killed")
+    assert unchanged.end() == "success"
+    assert unchanged.task("cycle.deploy")["state"] == "skipped"
+
+    clinic.add_visits()
+    blocked = rest.trigger("killed")
+    assert blocked.end() == "failed"
+    assert blocked.task("cycle.check")["try_number"] == 1
+    assert "cannot pay for this cycle" in blocked.log("cycle.check")
+    assert 'reason="exhausted"} 1.0' in clinic("metrics").out
+    assert clinic.versions == ["1"]
+
+
+def test_an_unreachable_ledger_is_retried(rest, folder, waiting):
+    clinic = Clinic(folder / "connected", copy_of=waiting)
+    clinic("approve", "--name", "officer", "--reason", "Fine")
+    run = rest.trigger("connected")
+    eventually(lambda: run.task("cycle.check")["try_number"] > 1)
+    clinic.ledger_file.rename(folder / "elsewhere.db")
+    assert run.end() == "success"
+    assert clinic.versions == ["1"]
+
+
+def test_a_rehearsal_spends_and_deploys_nothing(rest, folder):
+    clinic = Clinic(folder / "rehearsed")
+    clinic("init")
+    run = rest.trigger("rehearsed", rehearse=True)
+    assert run.end() == "success"
+    assert "This was a rehearsal" in run.log("cycle.check")
+    assert (clinic.used, clinic.versions) == (0, [])
+    assert not rest("GET", "/assets/events", params={"source_dag_id": "rehearsed"})["asset_events"]
+
+
+def test_the_sensor_defers_until_a_cycle_fits(rest, folder, waiting):
+    clinic = Clinic(folder / "sensed", copy_of=waiting).edit("cycles = 3", "cycles = 1")
+    clinic("reject", "--reason", "So that no cycle is left to finish")
+    run = rest.trigger("sensed")
+    run.reaches("room", "deferred")
+    clinic.file.with_name("next").write_text(clinic.file.read_text().replace("es = 1", "es = 2"))
+    clinic.file.with_name("next").replace(clinic.file)
+    assert run.end() == "success"
+
+
+def test_a_looser_policy_is_approved_only_as_it_was_shown(rest, folder, waiting):
+    clinic = Clinic(folder / "loosened", copy_of=waiting)
+    clinic.set_gate("approvals = 1", "max_attack_auc = 0.7")
+    run = rest.trigger("loosened")
+    option = run.question("policy")["options"][0]
+    clinic.set_gate("approvals = 0")
+    run.answer("officer", option, name="policy")
+    assert run.end() == "failed"
+    assert clinic("deploy").status == 4
+
+    run = rest.trigger("loosened")
+    run.answer("officer", run.question("policy")["options"][0], name="policy")
+    assert run.end() == "success"
+    assert clinic("deploy").status == 0
+
+
+def test_the_provider_and_its_connection_form_are_registered(rest):
+    assert "dpops" in [p["package_name"] for p in rest("GET", "/providers")["providers"]]
+    forms = rest("GET", f"{rest.airflow.url}/ui/connections/hook_meta")
+    (form,) = [form for form in forms if form["connection_type"] == "dpops"]
+    assert list(form["extra_fields"]) == ["ledger"]
