@@ -4,10 +4,13 @@ from importlib.util import find_spec
 
 from dpops.errors import InputError
 
+_TRAIN = ("dp_accounting", "cryptography", "duckdb", "keras", "tensorflow")
 _MODULES = {
     "accounting": ("dp_accounting",),
-    "train": ("dp_accounting", "cryptography", "duckdb", "keras", "tensorflow"),
+    "train": _TRAIN,
     "airflow": ("airflow",),
+    "tfx": (*_TRAIN, "tfx"),
+    "tf-privacy": (*_TRAIN, "tensorflow_privacy", "tf_keras"),
 }
 
 

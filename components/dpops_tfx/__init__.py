@@ -1,0 +1,1 @@
+"""TFX components that train under a privacy budget."""
