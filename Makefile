@@ -3,13 +3,17 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
+TFX ?= .venv-tfx
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo airflow test test-airflow lint constraints
+.PHONY: demo demo-tfx airflow test test-airflow test-tfx lint constraints
 
 demo: .venv/.train
 	$(BIN)/dpops demo
+
+demo-tfx: $(TFX)/.ready
+	$(TFX)/bin/python examples/tfx/demo.py
 
 airflow: .venv/.dev
 	$(BIN)/python scripts/local_airflow.py
@@ -19,6 +23,10 @@ test: .venv/.dev
 
 test-airflow: .venv/.dev .venv-worker/.ready
 	$(BIN)/pytest tests/airflow $(ARGS)
+
+# One test runs the pipeline from the Airflow in .venv.
+test-tfx: .venv/.dev $(TFX)/.ready
+	$(TFX)/bin/python -m pytest tests/tfx $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -30,6 +38,8 @@ lint: .venv/.dev
 constraints: $(UV)
 	$(COMPILE) pyproject.toml --extra train --extra airflow --group dev -o constraints/main.txt $(ARGS)
 	printf 'apache-airflow\nnumpy>=2\n' | $(COMPILE) - -o constraints/airflow.txt $(ARGS)
+	echo pytest | $(COMPILE) pyproject.toml - --extra tfx --extra tf-privacy \
+		--python-platform x86_64-manylinux_2_39 -o constraints/tfx.txt $(ARGS)
 
 $(UV):
 	$(PYTHON) -m pip install --quiet --no-warn-script-location --target .tools uv
@@ -50,4 +60,12 @@ $(BIN)/python: | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) .venv-worker
 	$(INSTALL) --python .venv-worker/bin/python -r constraints/airflow.txt
 	$(INSTALL) --python .venv-worker/bin/python -e '.[airflow]'
+	touch $@
+
+# TFX cannot share an environment with Airflow 3.
+$(TFX)/bin/python: | $(UV)
+	scripts/tfx_python.sh $(TFX) $(UV)
+
+$(TFX)/.ready: pyproject.toml constraints/tfx.txt | $(TFX)/bin/python $(UV)
+	$(INSTALL) --python $(TFX)/bin/python -c constraints/tfx.txt -e '.[tfx,tf-privacy]' pytest
 	touch $@

@@ -9,7 +9,8 @@ from dpops.release.publish import check_writable
 
 def checked_table(project: Project, encoding: Encoding) -> Table:
     data = project.settings.data
-    table = Table(project.data_files(), data, encoding.features, encoding.label, data.person)
+    rows = project.feed.read() if project.feed else project.data_files()
+    table = Table(rows, data, encoding.features, encoding.label, data.person)
     check_contents(table, encoding.label)
     return table
 

@@ -25,6 +25,14 @@ _LENIENT = ", strict_mode = false, null_padding = true, parallel = false"
 
 
 @dataclass(frozen=True)
+class Frame:
+    """Rows that are in memory already, as an Arrow table. Errors call them `name`."""
+
+    name: str
+    table: Any
+
+
+@dataclass(frozen=True)
 class Source:
     """A file, and where in it each wanted column is."""
 
@@ -34,6 +42,8 @@ class Source:
     # The records above a text file's header, and the line on which the header starts.
     skip: int = 0
     line: int = 1
+    # The name by which DuckDB knows a frame.
+    view: str | None = None
 
     @property
     def width(self) -> int:
@@ -56,6 +66,9 @@ class Source:
             for i, at in enumerate(map(self.position, columns))
         )
         select = f"SELECT row_number() OVER () AS record, {cells}"
+        if self.view:
+            yield f"{select}, false AS swallows FROM {self.view}", {}
+            return
         path = glob.escape(str(self.file))
         if not self.text:
             scan = "FROM read_parquet($path, hive_partitioning = false)"
@@ -98,12 +111,18 @@ def _text_query(select: str, options: str) -> str:
 
 
 def locate(
-    connection: duckdb.DuckDBPyConnection, file: Path, columns: Sequence[str], dialect: Dialect
+    connection: duckdb.DuckDBPyConnection,
+    file: Path | Frame,
+    columns: Sequence[str],
+    dialect: Dialect,
 ) -> Source:
     """The file, read from the first line that names all of the columns."""
-    if file.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip"):
+    if isinstance(file, Frame):
+        connection.register(view := f"frame_{id(file)}", file.table)
+        best = Source(Path(file.name), file.table.column_names, view=view)
+    elif file.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip"):
         raise InputError(f"{file} is not CSV, TSV or Parquet. Save or unpack it as one of those.")
-    if file.suffix.lower() in (".parquet", ".pq"):
+    elif file.suffix.lower() in (".parquet", ".pq"):
         query = "DESCRIBE FROM read_parquet(?, hive_partitioning = false)"
         try:
             described = connection.execute(query, [glob.escape(str(file))]).fetchall()

@@ -40,7 +40,7 @@ class Table:
 
     def __init__(
         self,
-        paths: Sequence[Path],
+        paths: Sequence[Path | files.Frame],
         dialect: Dialect,
         features: Mapping[str, Feature],
         label: Label | None = None,

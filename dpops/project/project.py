@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import ValidationError
 
@@ -18,11 +18,22 @@ from dpops.project.settings import Settings
 LEDGER_VARIABLE = "DPOPS_LEDGER"
 
 
+class Feed(Protocol):
+    """Rows that an orchestrator hands over, in place of the files that `[data] path` names."""
+
+    def marks(self) -> list[tuple[str, int]]:
+        """Names and times that change when the rows do. Never a size or a digest of them."""
+
+    def read(self) -> list[Any]:
+        """The rows, as `dpops.data.files.Frame`s."""
+
+
 @dataclass(frozen=True)
 class Project:
     file: Path
     settings: Settings
     ledger_url: str
+    feed: Feed | None = None
 
     @classmethod
     def load(cls, file: str | os.PathLike[str], ledger: str | None = None) -> "Project":
@@ -94,7 +105,10 @@ class Project:
             exclude_defaults=True,
         )
         settings["features"] = sorted(settings["features"].items())
-        files = sorted((file.name, file.stat().st_mtime_ns) for file in self.data_files())
+        if self.feed:
+            files = sorted(self.feed.marks())
+        else:
+            files = sorted((file.name, file.stat().st_mtime_ns) for file in self.data_files())
         return hashlib.sha256(repr((settings, self.architecture(), files)).encode()).hexdigest()
 
 

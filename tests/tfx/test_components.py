@@ -1,0 +1,107 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from tfx import v1 as tfx
+
+from dpops.release.bundle import digest_of
+from dpops_tfx import GatedPusher, create_pipeline
+from dpops_tfx.__main__ import main
+from tests.tfx.pipelines import example_gen, pipeline_of, run, stock_pusher, up_to_the_gate
+
+
+def add_span(clinic, span):
+    (clinic.folder / f"span-{span}").mkdir()
+    shutil.copy(clinic.add_visits(), clinic.folder / f"span-{span}")
+
+
+def test_the_stock_pusher_follows_spans_and_the_budget_with_caching_off(clinic):
+    clinic.edit("cycles = 3", "cycles = 2").ready()
+    pushed = clinic.folder / "pushed"
+
+    def run_it():
+        source = example_gen(clinic, "span-{SPAN}/*")
+        ours, ends = up_to_the_gate(clinic, source.outputs["examples"])
+        return run(pipeline_of(clinic, [source, *ours, stock_pusher(pushed, **ends)]))
+
+    add_span(clinic, 1)
+    first = run_it()
+    assert digest_of(Path(first["PushedModel"]["pushed_destination"])) == first["Model"]["digest"]
+    assert clinic.versions == ["1"]
+
+    again = run_it()
+    assert again["Examples"]["uri"] != first["Examples"]["uri"]
+    assert (again["DpopsCharge"]["outcome"], clinic.used) == ("unchanged", pytest.approx(0.5))
+
+    add_span(clinic, 2)
+    second = run_it()
+    assert second["PushedModel"]["pushed"] == 1
+    assert second["Model"]["cycle"] != first["Model"]["cycle"]
+    assert clinic.used == pytest.approx(1)
+
+    assert clinic("rollback").status == 0
+    before = sorted(pushed.iterdir())
+    assert "has replaced this model" in run_it()["ModelBlessing"]["reasons"]
+
+    add_span(clinic, 3)
+    assert "cannot pay for this cycle" in run_it()["ModelBlessing"]["reasons"]
+    assert sorted(pushed.iterdir()) == before
+
+
+def test_with_caching_on_every_verdict_is_fresh(clinic, capsys, monkeypatch):
+    clinic.set_gate("approvals = 1").ready()
+    assert main(["-p", str(clinic.file)]) == 4
+    assert "awaiting_approval: Approvals: 0 of the 1" in capsys.readouterr().out
+    waiting = run(create_pipeline(clinic.file))
+    assert waiting["ModelBlessing"]["verdict"] == "awaiting_approval"
+    assert (waiting["ModelBlessing"]["blessed"], clinic.versions) == (0, [])
+
+    monkeypatch.setenv("DPOPS_USER", "officer")
+    approved = clinic("approve", waiting["Model"]["digest"], "--reason", "Reviewed")
+    assert approved.status == 0, approved.text
+    passed = run(create_pipeline(clinic.file))
+    assert passed["Examples"]["uri"] == waiting["Examples"]["uri"]
+    assert passed["PushedModel"]["pushed_version"] == "1"
+
+    unchanged = run(create_pipeline(clinic.file))["PushedModel"]
+    assert (unchanged["outcome"], unchanged["pushed"]) == ("unchanged", 0)
+
+    clinic.set_gate("approvals = 1", "min_auc = 0.999")
+    assert run(create_pipeline(clinic.file))["ModelBlessing"]["verdict"] == "blocked"
+    assert (clinic.versions, clinic.used) == (["1"], pytest.approx(1 / 3))
+
+
+def test_a_cycle_of_the_command_line_in_between_does_not_make_the_same_examples_pay_again(clinic):
+    run(create_pipeline(clinic.ready().file))
+    assert clinic("run", "--again").status == 0
+    assert run(create_pipeline(clinic.file))["PushedModel"]["outcome"] == "unchanged"
+    assert (clinic.versions, clinic.used) == (["1", "2"], pytest.approx(2 / 3))
+
+
+@tfx.dsl.components.component
+def Append(file: tfx.dsl.components.Parameter[str], text: tfx.dsl.components.Parameter[str]):
+    (found,) = Path("/").glob(file.lstrip("/"))
+    with found.open("a") as opened:
+        opened.write(text)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "reason"),
+    [
+        ("dpops.toml", "min_auc = 0.999\n", "0.999"),
+        ("root/DpTrainer/model/*/*/saved_model.pb", " ", "not the model that was paid for"),
+    ],
+)
+def test_a_change_after_the_blessing_stops_our_pusher(clinic, file, text, reason):
+    source = example_gen(clinic.ready())
+    ours, ends = up_to_the_gate(clinic, source.outputs["examples"])
+    change, pusher = (
+        Append(file=f"{clinic.folder}/{file}", text=text),
+        GatedPusher(clinic.file, **ends),
+    )
+    change.add_upstream_node(ours[-1])
+    change.add_downstream_node(pusher)
+    found = run(pipeline_of(clinic, [source, *ours, change, pusher]))
+    assert (found["ModelBlessing"]["blessed"], found["PushedModel"]["pushed"]) == (1, 0)
+    assert reason in found["PushedModel"]["reasons"]
+    assert clinic.versions == []

@@ -1,0 +1,112 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from tfx.types.standard_artifacts import Examples
+
+from dpops import InputError
+from dpops.cycle.heritage import first_heritage
+from dpops.cycle.preflight import checked_table
+from dpops.data.population import split
+from dpops_tfx import create_pipeline
+from dpops_tfx.examples import ExamplesFeed
+from tests.support import Clinic
+from tests.tfx.pipelines import example_gen, pipeline_of, run
+
+
+def with_rows(folder, rows):
+    clinic = Clinic(folder, people=300)
+    with (folder / "visits/1.csv").open("a") as file:
+        file.write(rows)
+    return clinic
+
+
+def examples_of(clinic):
+    found, artifact = run(pipeline_of(clinic, [example_gen(clinic)]))["Examples"], Examples()
+    artifact.uri, artifact.split_names = found["uri"], found["split_names"]
+    artifact.set_int_custom_property("span", found["span"])
+    for name in ("payload_format", "input_fingerprint", "tfx_version"):
+        artifact.set_string_custom_property(name, found[name])
+    return artifact
+
+
+def fed(clinic, artifact):
+    return replace(clinic.project, feed=ExamplesFeed(clinic.project, [artifact]))
+
+
+def blocks(project):
+    """The rows of each block, with each row's person, in an order of their own."""
+    people = split(checked_table(project, first_heritage(project).encoding), "salt", 0.2)
+    return [
+        sorted(
+            zip(
+                rows.owners,
+                rows.labels,
+                rows.columns["age"],
+                np.nan_to_num(rows.columns["dose"], nan=-1),
+                rows.columns["ward"].values[rows.columns["ward"].codes],
+                strict=True,
+            )
+        )
+        for rows in (people.train, people.holdout)
+    ]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "007,50,,full,,yes\n9007199254740993,51,0.1,full,north,no\n",
+        "007,50,?,full,north,yes\nA7,50.5,1e3,full,north,no\n",
+    ],
+    ids=["ids guessed to be integers", "ids guessed to be text"],
+)
+def test_examples_and_files_put_the_same_people_and_rows_in_each_block(tmp_path, rows):
+    clinic = with_rows(tmp_path, rows)
+    from_examples = blocks(fed(clinic, examples_of(clinic)))
+    assert from_examples == blocks(clinic.project)
+    assert sum(map(len, from_examples)) == 302
+
+
+@pytest.mark.parametrize(
+    ("rows", "refusal"),
+    [
+        ("7.0,50,1,full,north,yes\n", '"patient" is stored as float32'),
+        ("12_34,50,1,full,north,yes\n", "line 302.*drops the underscore"),
+        (",50,1,full,north,yes\n", "id is missing"),
+        ('1,50,1,full,"north,yes\n2,50,1,full,south",no\n', "stray quote"),
+    ],
+)
+def test_one_row_that_would_change_others_is_refused_before_the_charge(tmp_path, rows, refusal):
+    clinic = with_rows(tmp_path, rows).ready()
+    with pytest.raises(InputError, match=refusal):
+        run(create_pipeline(clinic.file))
+    assert clinic.used == 0
+
+
+def test_a_category_stored_as_float32_is_refused(clinic):
+    clinic.edit('dose = "number"', 'dose = "category"')
+    with pytest.raises(InputError, match='"dose" is stored as float32'):
+        blocks(fed(clinic, examples_of(clinic)))
+
+
+def test_the_fingerprint_follows_the_files_times_and_not_their_size(clinic):
+    def fingerprint(size, time):
+        artifact = Examples()
+        artifact.set_int_custom_property("span", 0)
+        text = f"split:all,num_files:1,total_bytes:{size},xor_checksum:{time},sum_checksum:{time}"
+        artifact.set_string_custom_property("input_fingerprint", text)
+        return fed(clinic, artifact).fingerprint()
+
+    assert fingerprint(100, 5) == fingerprint(101, 5) != fingerprint(100, 6)
+
+
+def test_transformed_examples_are_refused_even_without_the_check(clinic):
+    artifact = Examples()
+    artifact.uri = str(clinic.folder / "Transform/transformed_examples/3")
+    with pytest.raises(InputError, match="come from Transform"):
+        blocks(fed(clinic, artifact))
+
+
+def test_files_that_csv_example_gen_cannot_read_are_refused(clinic):
+    with pytest.raises(InputError, match="another ExampleGen"):
+        create_pipeline(clinic.edit("*.csv", "*.parquet").file)
