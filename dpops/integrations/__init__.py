@@ -1,0 +1,1 @@
+"""Other privacy libraries, under the ledger."""

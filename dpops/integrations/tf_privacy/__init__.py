@@ -1,0 +1,6 @@
+"""TensorFlow Privacy under a budget. Import this before TensorFlow or TensorFlow Privacy."""
+
+from dpops.integrations.tf_privacy import library as _library  # noqa: F401
+from dpops.integrations.tf_privacy.training import fit, mechanism
+
+__all__ = ["fit", "mechanism"]

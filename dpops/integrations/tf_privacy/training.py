@@ -1,0 +1,117 @@
+"""Charging for a TensorFlow Privacy model, training it, and storing it in the ledger."""
+
+import warnings
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, Literal
+
+from dpops.accounting.mechanisms import DpSgd
+from dpops.cycle import arrays
+from dpops.cycle.claiming import check_export, train_and_store
+from dpops.cycle.trained import Trained
+from dpops.errors import InputError
+from dpops.integrations.tf_privacy.checks import check_model, checked_loss
+from dpops.integrations.tf_privacy.schedule import Schedule
+from dpops.integrations.tf_privacy.settings import Settings
+from dpops.integrations.tf_privacy.step import Step
+from dpops.ledger.ledger import Ledger
+from dpops.training.export import export_keras
+
+Sampling = Literal["poisson", "shuffle"]
+
+
+def mechanism(
+    model: Any, *, epochs: int, batch_size: int, people: int, sampling: Sampling = "poisson"
+) -> DpSgd:
+    """What `fit` would charge for, given the same arguments. It reads no data and is free."""
+    return _planned(model, epochs, batch_size, people, sampling)[1].mechanism
+
+
+def fit(
+    model: Any,
+    x: Any,
+    y: Any,
+    *,
+    epochs: int,
+    batch_size: int,
+    people: int,
+    ledger: Ledger,
+    budget: str,
+    purpose: str,
+    person: Any = None,
+    sampling: Sampling = "poisson",
+) -> Trained:
+    """In place of `model.fit`: charge the budget, then train for exactly what was charged.
+
+    `people` is a public estimate of how many people there are, and sets the number of steps.
+    `person` gives each row's id, and only a budget whose unit is "row" goes without it.
+
+    The guarantee is void if `people` is an exact count, or if the starting weights, the scaling
+    of `x` or any setting was computed from these people's data outside dpops.
+
+    A refusal costs nothing, and a fit that is interrupted puts the model back as it was.
+    """
+    settings, schedule = _planned(model, epochs, batch_size, people, sampling)
+    if not isinstance(ledger, Ledger):
+        raise InputError("ledger must be a dpops.Ledger.")
+    _check_unit(budget, ledger.status(budget).unit, person)
+    rows, owners = arrays.as_rows(x, y, person)
+    loss, shape = checked_loss(model), rows.inputs[0].shape[1:]
+    arrays.check_labels(rows, loss, model.outputs[0].shape[-1])
+    step = Step(model, settings, schedule.batch_size)
+    step.rehearse(arrays.made_up_like(rows), schedule.slots)
+    export = partial(export_keras, _Exportable(model), shape)
+    check_export(export)
+
+    def train() -> None:
+        for slots in schedule.batches(owners):
+            step(rows, slots)
+
+    card = {
+        "trainer": "tensorflow_privacy",
+        "task": loss.task,
+        "from_logits": loss.from_logits,
+        "people": dict.fromkeys(("value", "low", "high"), int(people)),
+    }
+    charge = ledger.charge(budget, schedule.mechanism, purpose=purpose)
+    state = model.optimizer.variables()
+    return train_and_store(
+        model, charge, optimizer_state=state, train=train, export=export, card=card
+    )
+
+
+def _planned(
+    model: Any, epochs: int, batch_size: int, people: int, sampling: Sampling
+) -> tuple[Settings, Schedule]:
+    settings = Settings.of(model)
+    schedule = Schedule.of(settings, epochs, batch_size, people, sampling)
+    checked_loss(model)
+    check_model(model, settings, schedule)
+    return settings, schedule
+
+
+def _check_unit(budget: str, unit: str, person: Any) -> None:
+    if unit != "row" and person is None:
+        raise InputError(
+            f'Budget "{budget}" protects each {unit}, and TensorFlow Privacy protects only a row. '
+            "Pass each row's id as person, and dpops takes one row of a person at a time."
+        )
+    if unit == "row" and person is not None:
+        # Removing a row would then swap it for another of that person's, at twice the price.
+        raise InputError(f'Budget "{budget}" protects rows. Leave out person.')
+    if unit == "row":
+        warnings.warn(
+            f'The guarantee of budget "{budget}" is for each row, not for each person.',
+            stacklevel=3,
+        )
+
+
+class _Exportable:
+    """A Keras 2 model with its weights as Keras 3 holds them."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self.weights = [SimpleNamespace(value=variable) for variable in model.weights]
+
+    def __call__(self, inputs: Any, training: bool) -> Any:
+        return self._model(inputs, training=training)
