@@ -4,7 +4,6 @@
 """
 
 import os
-from datetime import UTC, datetime
 
 from airflow.sdk import DAG
 
@@ -16,7 +15,7 @@ with DAG(
     "retraining",
     doc_md=__doc__,
     schedule="@monthly",
-    start_date=datetime(2026, 1, 1, tzinfo=UTC),
+    # With a start_date, unpausing would run the last month at once, and spend.
     catchup=False,
     max_active_runs=1,
     tags=["dpops"],

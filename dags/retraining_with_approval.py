@@ -5,7 +5,7 @@ that policy; the DAG only collects the answers.
 """
 
 import os
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from airflow.sdk import DAG
 
@@ -17,7 +17,7 @@ with DAG(
     "retraining_with_approval",
     doc_md=__doc__,
     schedule="@monthly",
-    start_date=datetime(2026, 1, 1, tzinfo=UTC),
+    # With a start_date, unpausing would run the last month at once, and spend.
     catchup=False,
     max_active_runs=1,
     tags=["dpops"],

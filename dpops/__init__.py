@@ -11,6 +11,7 @@ from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace
 from dpops.errors import Blocked, BudgetExceeded, DpopsError, InputError, LedgerError
 
 if TYPE_CHECKING:
+    from dpops.cycle.auditing import run_audit
     from dpops.cycle.fit import fit
     from dpops.cycle.run import run_cycle
     from dpops.ledger.ledger import Charge, Ledger
@@ -27,6 +28,7 @@ __all__ = [
     "Ledger",
     "LedgerError",
     "fit",
+    "run_audit",
     "run_cycle",
 ]
 
@@ -34,6 +36,7 @@ _HOMES = {
     "Charge": "dpops.ledger.ledger",
     "Ledger": "dpops.ledger.ledger",
     "fit": "dpops.cycle.fit",
+    "run_audit": "dpops.cycle.auditing",
     "run_cycle": "dpops.cycle.run",
 }
 
@@ -41,6 +44,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'dpops' has no attribute {name!r}")
-    if name == "fit":
+    if name in ("fit", "run_audit"):
         extras.require("train")
     return getattr(import_module(_HOMES[name]), name)

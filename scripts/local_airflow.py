@@ -132,7 +132,8 @@ def _demo_project(folder: Path, gate: str = "") -> str:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     with (
         tempfile.TemporaryDirectory(prefix="dpops-airflow-") as scratch,
         suppress(KeyboardInterrupt),
@@ -140,10 +141,14 @@ def main() -> None:
         folder = Path(scratch)
         projects = {
             "DPOPS_PROJECT": _demo_project(folder / "plain"),
-            "DPOPS_APPROVAL_PROJECT": _demo_project(folder / "approved", "approvals = 1\n"),
+            "DPOPS_APPROVAL_PROJECT": _demo_project(
+                folder / "approved", 'approvals = 1\napprovers = ["officer", "auditor"]\n'
+            ),
         }
-        airflow = LocalAirflow(folder / "airflow", sys.executable, 8080, **projects)
-        for dag in (*(HERE.parent / "dags").glob("retraining*.py"), HERE / "next_quarter.py"):
+        unpaused = {"AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "false"}
+        airflow = LocalAirflow(folder / "airflow", sys.executable, 8080, **projects, **unpaused)
+        shipped = (dag for dag in (HERE.parent / "dags").glob("*.py") if "tfx" not in dag.name)
+        for dag in (*shipped, HERE / "next_quarter.py"):
             (airflow.dags / dag.name).write_bytes(dag.read_bytes())
         print("Starting Airflow...", flush=True)
         with airflow.running():
@@ -154,7 +159,7 @@ def main() -> None:
                 f"  Log in as officer / {airflow.passwords['officer']} to approve it, under "
                 "Required Actions.\n"
                 "  The DAG next_quarter delivers more data.\n"
-                f"  dpops history -p {projects['DPOPS_APPROVAL_PROJECT']}\n"
+                f"  .venv/bin/dpops history -p {projects['DPOPS_APPROVAL_PROJECT']}\n"
                 "Ctrl-C stops it and removes everything.",
                 flush=True,
             )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.providers.standard.operators.hitl import HITLOperator
 from airflow.sdk import Context, Param
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException
 
 from dpops.airflow.hook import load_project
 from dpops.airflow.run import RETRIES, Run, no_retry_on_refusal
@@ -53,7 +53,7 @@ class _Question(HITLOperator):
     def execute(self, context: Context) -> None:
         run = Run.of(context)
         if run.rehearse:
-            raise AirflowSkipException("A rehearsal needs no approval.")
+            return  # A skip would spread to the task that rehearses, if that comes later.
         with no_retry_on_refusal():
             open_question = self._prepare(load_project(self.project, self.conn_id), run)
         if open_question:
@@ -100,7 +100,8 @@ class ApprovalOperator(_Question):
 
         verdict, self.body = briefing(project, run.key)
         self.subject = f"Deploy {project.name}, model {verdict.digest[:12]}?"
-        if verdict.outcome == "blocked":
+        # Someone who clears this task after a rejection is asked again, and may withdraw it.
+        if not verdict.up_to_people:
             raise AirflowFailException(f"Blocked: {' '.join(verdict.reasons)}")
         for reason in verdict.reasons:
             self.log.info("%s", reason)
@@ -110,7 +111,9 @@ class ApprovalOperator(_Question):
         from dpops.cycle.signoff import sign_model
 
         # A run's key names one cycle for ever, and a cycle has one model: the one that was shown.
-        sign_model(project, decision, run.key)
+        verdict = sign_model(project, decision, run.key)
+        if decision.approved and verdict.outcome == "blocked":
+            raise AirflowFailException(f"Blocked: {' '.join(verdict.reasons)}")
 
 
 class PolicyApprovalOperator(_Question):

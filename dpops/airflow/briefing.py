@@ -8,7 +8,6 @@ from dpops.monitoring import wording
 from dpops.project import lock
 from dpops.project.project import Project
 from dpops.release import gate
-from dpops.release.findings import most_attack_auc
 from dpops.release.verdict import Verdict
 
 
@@ -35,13 +34,10 @@ def briefing(project: Project, key: str) -> tuple[Verdict, str]:
     }
     for figure, estimate in measurement.quality.items() if measurement else ():
         facts["Quality"] = f"{wording.FIGURES[figure]} {estimate} on held-out people"
-    if measurement and measurement.attack_auc:
-        facts["Audit"] = (
-            f"membership attack AUC {measurement.attack_auc}; 0.5 is chance, and this ε allows "
-            f"{most_attack_auc(model.epsilon, budget.delta):.3f}"
-        )
+    for finding in verdict.evidence:
+        facts[f"Audit, {finding.kind}"] = f"{finding.outcome.replace('_', ' ')}: {finding.text}"
     policy = verdict.policy
-    who = plain(", ".join(policy.approvers)) if policy.approvers else "anyone"
+    who = "anyone" if policy.approvers is None else plain(", ".join(policy.approvers) or "nobody")
     facts["Approvals needed"] = f"{policy.approvals}, from {who}"
     if started_by:
         facts["Started by"] = f"{plain(started_by)}, who cannot approve it"

@@ -34,7 +34,7 @@ class BudgetTrigger(BaseTrigger):
     """Holds the connection's id and not its secrets, since Airflow stores a trigger's fields."""
 
     def __init__(self, project: str, conn_id: str | None, interval: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.project, self.conn_id, self.interval = project, conn_id, interval
 
     def serialize(self) -> tuple[str, dict[str, Any]]:

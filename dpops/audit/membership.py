@@ -1,23 +1,81 @@
-"""The loss-threshold attack: are members' losses lower than held-out people's?"""
+"""Membership attacks: can a score tell members from people who were not trained on?"""
 
-from dpops.ledger.evidence import Estimate
-from dpops.measure import bins, estimates
-from dpops.measure.predictions import Predictions
-from dpops.noise.histogram import Allowance
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpops.audit.attacks import ATTACKS, MOST_REPORTED_CLASSES
+from dpops.audit.roc import FALSE_POSITIVE_RATES, Scored, summarise
+from dpops.audit.scores import Group
+from dpops.ledger.evidence import Membership
+from dpops.measure import bins
+from dpops.noise.histogram import Allowance, Floats, Histogram
+from dpops.noise.sampler import Indices
 
 
-def attack_auc(
-    members: Predictions,
-    held_out: Predictions,
-    *,
-    locating: Allowance,
-    of_members: Allowance,
-    of_held_out: Allowance,
-) -> Estimate:
-    """Spends one histogram of each allowance; `locating` reads held-out people."""
-    edges = bins.find_edges(held_out.fit, locating, of_held_out.noise)
-    size = len(edges) + 1
-    return estimates.auc(
-        of_members.histogram(bins.cells_of(members.fit, edges), size),
-        of_held_out.histogram(bins.cells_of(held_out.fit, edges), size),
+@dataclass(frozen=True)
+class Allowances:
+    """Each must pay for `histograms_for` the task. `locating` reads non-members."""
+
+    locating: Allowance
+    members: Allowance
+    non_members: Allowance
+
+
+def private_attacks(
+    members: Group, non_members: Group, paid: Allowances, classes: Sequence[str], delta: float
+) -> Membership:
+    """Every attack, through noised histograms. Each group holds one row of a person."""
+
+    def scored(attack: str, parts: Sequence[str | None], of: list[Indices]) -> list[Scored]:
+        # A person is in one part, so the parts' histograms side by side count as one.
+        scores = [group.score(attack) for group in (members, non_members)]
+        edges = bins.find_edges_by_part(
+            scores[1],
+            of[1],
+            len(parts),
+            paid.locating,
+            paid.non_members.noise,
+            FALSE_POSITIVE_RATES[1:],
+        )
+        inside, outside = (
+            bins.histograms_by_part(*given, edges)
+            for given in zip(scores, of, (paid.members, paid.non_members), strict=True)
+        )
+        return [Scored(attack, *each) for each in zip(inside, outside, parts, strict=True)]
+
+    labelled = [group.predictions.classes for group in (members, non_members)]
+    everyone = [np.zeros_like(of_group) for of_group in labelled]
+    overall = [scored(name, [None], everyone)[0] for name in ATTACKS[members.predictions.task]]
+    reported = 0 < len(classes) <= MOST_REPORTED_CLASSES
+    return summarise(overall, scored("loss", classes, labelled) if reported else [], delta)
+
+
+def exact_attacks(
+    members: Group, non_members: Group, classes: Sequence[str], delta: float
+) -> Membership:
+    """The same attacks with no noise. The result is not private."""
+    overall = [
+        exactly(name, members.score(name), non_members.score(name))
+        for name in ATTACKS[members.predictions.task]
+    ]
+    by_class = []
+    for index, name in enumerate(classes if len(classes) <= MOST_REPORTED_CLASSES else ()):
+        inside, outside = (
+            group.score("loss")[group.predictions.classes == index]
+            for group in (members, non_members)
+        )
+        by_class.append(exactly("loss", inside, outside, name))
+    return summarise(overall, by_class, delta)
+
+
+def exactly(name: str, members: Floats, non_members: Floats, of_class: str | None = None) -> Scored:
+    """A cell for each distinct score, so that only true ties count as ties."""
+    pooled = np.nan_to_num(np.concatenate([members, non_members]), nan=-np.inf)
+    distinct, cells = np.unique(pooled, return_inverse=True)
+    inside, outside = (
+        Histogram(np.bincount(part, minlength=max(1, len(distinct))).astype(float), 0.0)
+        for part in np.split(cells, [len(members)])
     )
+    return Scored(name, inside, outside, of_class)

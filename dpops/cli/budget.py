@@ -125,6 +125,11 @@ def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
     for other in setup.namesakes if setup.new_budget else ():
         warning = f'the budget "{other}" has the same ids. If these are the same people, share it.'
         announce("Warning", warning, "yellow")
+    if (gate := project.settings.gate).approvals:
+        who = ", ".join(gate.approvers or ["anyone"])
+        say(
+            f"Approvals needed: {gate.approvals}, from {who}. Only they can loosen or correct that."
+        )
     say(f"Commit {lock.lock_file(project).name}, and back the ledger up.")
     say("Next: `dpops run --rehearse` is free, and `dpops run` spends.")
 

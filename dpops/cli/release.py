@@ -42,11 +42,20 @@ def gate(
         lock.budget_of(session, project)
         verdict = evaluate(session, project.name, project.settings.gate, digest)
     if as_json:
-        print_json({"verdict": verdict.outcome, "digest": digest, "reasons": verdict.reasons})
-    elif verdict.passed:
-        announce("Pass", f"model {digest[:12]} may ship.", "green")
+        print_json(
+            {
+                "verdict": verdict.outcome,
+                "digest": digest,
+                "reasons": verdict.reasons,
+                "evidence": verdict.evidence,
+            }
+        )
     else:
-        views.show_reasons(verdict.outcome, verdict.reasons)
+        if verdict.passed:
+            announce("Pass", f"model {digest[:12]} may ship.", "green")
+        else:
+            views.show_reasons(verdict.outcome, verdict.reasons)
+        views.show_evidence(verdict.evidence)
     raise typer.Exit(EXIT_STATUS.get(verdict.outcome, 0))
 
 

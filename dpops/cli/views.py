@@ -15,6 +15,9 @@ from dpops.monitoring.history import Payment
 from dpops.monitoring.wording import FIGURES, epsilon
 from dpops.project import lock
 from dpops.project.project import Project
+from dpops.release import policies
+from dpops.release.findings import findings
+from dpops.release.verdict import Finding
 
 _DOING = {"charge": "Checking and charging", "check": "Checking", "train": "Training"}
 _DOING |= {"measure": "Measuring", "gate": "Asking the gate", "deploy": "Deploying"}
@@ -44,17 +47,22 @@ def show_result(project: Project, result: CycleResult) -> None:
         say(note, "dim")
 
 
+def show_evidence(evidence: Sequence[Finding]) -> None:
+    for finding in evidence:
+        say(f"  {finding.kind:<8} {finding.outcome.replace('_', ' ')}: {finding.text}")
+
+
 def _show_figures(project: Project, digest: str) -> None:
     with lock.open_ledger(project).read() as session:
         model = models.with_digest(session, digest)
         assert model
         measurement = models.latest_measurement(model)
+        evidence = findings(model, policies.in_force(session, project.name, project.settings.gate))
         status = budgets.status(model.charge.budget, project.cycle_share)
     say(f"  model    {digest[:12]}, ε = {epsilon(model.epsilon)}")
     for figure, estimate in measurement.quality.items() if measurement else ():
         say(f"  quality  {FIGURES[figure]} {estimate}")
-    if measurement and measurement.attack_auc:
-        say(f"  attack   AUC {measurement.attack_auc}")
+    show_evidence(evidence)
     say(
         f'  budget   "{status.name}": ε = {epsilon(status.epsilon_spent)} of '
         f"{status.epsilon_limit:g}, {status.used:.0%} used, cycles left: {status.cycles_left}"

@@ -20,6 +20,10 @@ def as_rows(x: Any, y: Any, person: Any = None) -> tuple[Batch, People]:
     owners = np.arange(len(labels)) if person is None else owners_of(np.asarray(person).ravel())
     if not len(inputs) == len(labels) == len(owners):
         raise InputError("x, y and person must each have one entry for each row.")
+    for name, array in (("x", inputs), ("y", labels)):
+        # A row with a NaN counts as zero, so a column of them would buy nothing but noise.
+        if 2 * np.isfinite(array).all(axis=tuple(range(1, array.ndim))).sum() < len(array):
+            raise InputError(f"Most rows of {name} hold NaN or infinity. Fill in the gaps first.")
     return Batch((inputs,), labels), People.of(owners)
 
 

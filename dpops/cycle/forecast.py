@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 
 from dpops.accounting.filter import Filter
+from dpops.audit.attacks import ATTACKS
 from dpops.cycle.heritage import first_heritage, heritage
 from dpops.cycle.plan import CyclePlan, limit_for, plan_cycle, uses_blocks
 from dpops.ledger import budgets
 from dpops.ledger.database import Database
 from dpops.measure.bins import cell_count
-from dpops.measure.estimates import critical_value
+from dpops.measure.estimates import CONFIDENCE, critical_value
 from dpops.project import lock
 from dpops.project.project import Project
 from dpops.release.findings import WIDEST_INTERVAL
@@ -85,13 +86,17 @@ def _precision(project: Project, plan: CyclePlan, people: int) -> Precision:
         # A cell's influence on an AUC near 0.5 is uniform on ±0.5, with variance 1/12.
         return sum(1 / n + cells * (noise[name] / n) ** 2 for n in groups) / 12
 
-    cells = cell_count(held_out, noise["held_out_losses"])
-    attack = auc_variance("held_out_losses", cells, held_out)
-    attack += auc_variance("member_losses", cells, people - held_out)
+    cells = cell_count(held_out, noise["held_out_scores"])
+    attack = auc_variance("held_out_scores", cells, held_out)
+    attack += auc_variance("member_scores", cells, people - held_out)
     if project.settings.label.task == "binary":
         groups = held_out * RARER_LABEL, held_out * (1 - RARER_LABEL)
         quality = auc_variance("quality", cell_count(held_out, noise["quality"]), *groups)
     else:
         quality = 0.25 / held_out + 0.7 * (noise["quality"] / held_out) ** 2
-    quality, attack = (min(0.5, critical_value() * math.sqrt(v)) for v in (quality, attack))
-    return Precision(people, quality, attack)
+    together = 1 - (1 - CONFIDENCE) / len(ATTACKS[project.settings.label.task])
+    return Precision(
+        people,
+        quality=min(0.5, critical_value() * math.sqrt(quality)),
+        attack_auc=min(0.5, critical_value(together) * math.sqrt(attack)),
+    )

@@ -1,12 +1,14 @@
 """The measure stage: score people with the exported model, and keep only noised histograms."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from dpops.audit.membership import attack_auc
+from dpops.audit.membership import Allowances, private_attacks
+from dpops.audit.scores import Group
 from dpops.cycle.heritage import card_of
 from dpops.cycle.paid import Paid
 from dpops.cycle.state import paid_cycle, trained_model
 from dpops.data.population import Rows
+from dpops.data.table import Column
 from dpops.ledger import charges, models
 from dpops.ledger.database import Database
 from dpops.ledger.evidence import Measurement
@@ -25,29 +27,31 @@ def measure_model(database: Database, project: Project, key: str | None) -> None
         cycle = paid_cycle(session, project, key)
         paid, model = Paid.of(cycle.charge_for("measure"), project), trained_model(session, cycle)
         bundle, encoding = Bundle(model.digest, model.archive), card_of(model).encoding
+        delta = model.charge.budget.delta
     exported, measurement = Exported(bundle), Measurement(finite=False)
     if exported.finite:
         population = paid.population(project, encoding)
         members, held_out = (
-            _predictions(exported, encoding, rows.one_for_each_person())
-            for rows in (population.train, population.holdout)
+            group_of(exported, encoding, rows) for rows in (population.train, population.holdout)
         )
-        measurement = measured(members, held_out, paid.allowances())
+        measurement = measured(members, held_out, paid.allowances(), encoding.label.names, delta)
     store(database, model.id, paid.id, measurement)
 
 
 def measured(
-    members: Predictions, held_out: Predictions, allowances: Mapping[str, Allowance]
+    members: Group,
+    held_out: Group,
+    allowances: Mapping[str, Allowance],
+    classes: Sequence[str],
+    delta: float,
 ) -> Measurement:
-    attack = attack_auc(
-        members,
-        held_out,
-        locating=allowances["bin_edges"],
-        of_members=allowances["member_losses"],
-        of_held_out=allowances["held_out_losses"],
+    edges = allowances["bin_edges"]
+    for_attacks = Allowances(edges, allowances["member_scores"], allowances["held_out_scores"])
+    return Measurement(
+        finite=True,
+        membership=private_attacks(members, held_out, for_attacks, classes, delta),
+        quality=quality(held_out.predictions, edges, allowances["quality"]),
     )
-    figures = quality(held_out, allowances["bin_edges"], allowances["quality"])
-    return Measurement(finite=True, quality=figures, attack_auc=attack)
 
 
 def store(database: Database, model_id: int, charge_id: int, measurement: Measurement) -> bool:
@@ -59,8 +63,13 @@ def store(database: Database, model_id: int, charge_id: int, measurement: Measur
         return claimed
 
 
-def _predictions(exported: Exported, encoding: Encoding, rows: Rows) -> Predictions:
-    answers = exported.answer_columns(encoding, rows.columns, len(rows.labels))
-    outputs = answers.get("probabilities", answers["score"][:, None])
-    label = encoding.label
-    return Predictions.of(label.task, outputs, rows.labels, label.range)
+def group_of(exported: Exported, encoding: Encoding, rows: Rows) -> Group:
+    """The model's answers for one random row of each person."""
+    chosen, label = rows.one_for_each_person(), encoding.label
+
+    def predict(columns: Mapping[str, Column]) -> Predictions:
+        answers = exported.answer_columns(encoding, columns, len(chosen.labels))
+        outputs = answers.get("probabilities", answers["score"][:, None])
+        return Predictions.of(label.task, outputs, chosen.labels, label.range)
+
+    return Group.of(predict, chosen.columns)

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from dpops.accounting.calibration import calibrate, filter_for
 from dpops.accounting.filter import Filter
 from dpops.accounting.mechanisms import DpSgd, Gaussian
+from dpops.audit.attacks import histograms_for
 from dpops.ledger.budgets import ALL_BLOCKS, HOLDOUT, TRAIN
 from dpops.ledger.charges import Entry
 from dpops.ledger.tables import BudgetRow
+from dpops.project.columns import Task
 from dpops.project.project import Project
 
 # A person is in one block, so each block's parts add up to a whole share of its own.
-_PEOPLE, _EACH_RANGE, _ALL_RANGES, _MEMBER_LOSSES = 0.005, 0.03, 0.2, 0.06
-HOLDOUT_PARTS = {"bin_edges": (0.15, 2), "quality": (0.5, 1), "held_out_losses": (0.35, 1)}
+_PEOPLE, _EACH_RANGE, _ALL_RANGES, _MEMBER_SCORES = 0.005, 0.03, 0.2, 0.07
 # Without ids in the budget's scheme everyone pays for everything, so the blocks split one share.
 _HOLDOUT_WITHOUT_BLOCKS = 0.25
 HISTOGRAMS_A_RANGE = 2
@@ -28,6 +29,16 @@ class CyclePlan:
         return self.train + self.measure
 
 
+def holdout_parts(task: Task) -> dict[str, tuple[float, int]]:
+    """The weight and the number of histograms of each thing that held-out people pay for."""
+    attacks = histograms_for(task)
+    return {
+        "bin_edges": (0.15, attacks + (task == "binary")),
+        "quality": (0.42, 1),
+        "held_out_scores": (0.43, attacks),
+    }
+
+
 def uses_blocks(project: Project, budget: BudgetRow | None) -> bool:
     ids = project.settings.ids
     return ids is not None and (budget is None or budget.ids == ids)
@@ -35,7 +46,7 @@ def uses_blocks(project: Project, budget: BudgetRow | None) -> bool:
 
 def limit_for(project: Project) -> Filter:
     """The filter for a new budget: the one under which this project's training is least noisy."""
-    budget, share = project.settings.budget, project.cycle_share * (1 - _PEOPLE - _MEMBER_LOSSES)
+    budget, share = project.settings.budget, project.cycle_share * (1 - _PEOPLE - _MEMBER_SCORES)
     return filter_for(budget.epsilon, budget.delta, _training(project), share)
 
 
@@ -56,10 +67,11 @@ def plan_cycle(project: Project, limit: Filter, *, blocks: bool, ranges: int) ->
     train = [histograms("people", TRAIN, _PEOPLE)]
     if ranges:
         train.append(histograms("ranges", TRAIN, for_ranges, HISTOGRAMS_A_RANGE * ranges))
-    rest = 1 - _PEOPLE - for_ranges - _MEMBER_LOSSES
+    rest = 1 - _PEOPLE - for_ranges - _MEMBER_SCORES
     train.append(entry("training", TRAIN, rest, _training(project)))
-    measure = [histograms("member_losses", TRAIN, _MEMBER_LOSSES)]
-    measure += [histograms(name, HOLDOUT, *part) for name, part in HOLDOUT_PARTS.items()]
+    task = project.settings.label.task
+    measure = [histograms("member_scores", TRAIN, _MEMBER_SCORES, histograms_for(task))]
+    measure += [histograms(name, HOLDOUT, *part) for name, part in holdout_parts(task).items()]
     return CyclePlan(tuple(train), tuple(measure))
 
 

@@ -8,10 +8,11 @@ from dpops import arguments
 from dpops.cycle.shipping import named_model
 from dpops.cycle.state import paid_cycle, trained_model
 from dpops.errors import Blocked, InputError
-from dpops.ledger.tables import ApprovalRow
+from dpops.ledger.tables import ApprovalRow, now
 from dpops.project import lock
 from dpops.project.policy import Policy
 from dpops.project.project import Project
+from dpops.project.section import folded
 from dpops.release import approvals, gate, policies
 from dpops.release.verdict import Verdict
 
@@ -36,7 +37,7 @@ def sign_model(project: Project, decision: Decision, which: str | None = None) -
         policy = policies.in_force(session, project.name, wanted)
         _record(session, project, model.digest, decision, policy, gate.starter_of(model))
         verdict = gate.decide(session, project.name, wanted, model.digest)
-        if decision.approved and verdict.outcome == "blocked":
+        if decision.approved and not verdict.up_to_people:
             # Raising undoes the record: an approval must not lie in wait for a looser policy.
             raise Blocked("no approval can override this:", *verdict.reasons)
         return verdict
@@ -82,7 +83,15 @@ def _record(
         reason=arguments.text("The reason", decision.reason, 10_000),
         authenticated_by=decision.authenticated_by,
     )
-    if void := approvals.why_void(row, policy, started_by):
+
+    def objects() -> bool:
+        given = approvals.decisions(session, project.name, digest)
+        rejected = approvals.tally(given, policy, started_by, now()).rejected
+        return folded(row.name) in {folded(rejection.name) for rejection in rejected}
+
+    # Whoever could reject may withdraw that, even if their approval would not count.
+    if (void := approvals.why_void(row, policy, started_by)) and not objects():
         raise Blocked(void)
     session.add(row)
-    session.flush()
+    if row.approved and objects():
+        raise Blocked(f"{row.name}'s rejection was authenticated, so its withdrawal must be too.")

@@ -7,7 +7,7 @@ from dpops.errors import InputError
 from dpops.ledger import cycles, models
 from dpops.ledger.tables import CycleRow, ModelRow
 from dpops.project.project import Project
-from dpops.release import gate
+from dpops.release import gate, policies
 from dpops.release.publish import Target, superseded
 
 
@@ -56,6 +56,8 @@ def is_unfinished(session: Session, project: Project, cycle: CycleRow) -> bool:
     ):
         return False
     verdict = gate.evaluate(session, project.name, project.settings.gate, model.digest)
-    if model.measurements:
-        return verdict.outcome != "blocked"
+    if models.latest_measurement(model):
+        waiting = policies.loosening(session, project.name, project.settings.gate)
+        hopeful = waiting and gate.could_pass(session, project.name, project.settings.gate, model)
+        return verdict.outcome != "blocked" or bool(hopeful)
     return all(reason.code != "rejected" for reason in verdict.objections)

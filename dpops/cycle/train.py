@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 from dpops.accounting.mechanisms import DpSgd
+from dpops.audit.training import audit_training
 from dpops.cycle.heritage import card_of, heritage
 from dpops.cycle.paid import Paid
 from dpops.cycle.plan import HISTOGRAMS_A_RANGE
@@ -22,14 +23,15 @@ from dpops.noise.sampler import People
 from dpops.project.card import Card, Encoding
 from dpops.project.project import Project
 from dpops.release.bundle import Bundle
-from dpops.training import tabular, trainer
+from dpops.training import tabular
 from dpops.training.backend import tf
 from dpops.training.encoder import Encoder, marked_missing
 from dpops.training.export import Exported, export_tabular, input_names
+from dpops.training.trainer import Progress, Trainer
 
 
 def train_model(
-    database: Database, project: Project, key: str | None, progress: trainer.Progress | None
+    database: Database, project: Project, key: str | None, progress: Progress | None
 ) -> None:
     with database.read() as session:
         paid = Paid.of(paid_cycle(session, project, key).charge_for("train"), project)
@@ -51,15 +53,10 @@ def train_model(
     if parent and start:
         weights = Exported(start).weights
         tabular.start_from(step.learner.model, encoder, weights, card_of(parent).encoding)
-    trainer.train(
-        step,
-        tabular.batch_of(rows, encoder),
-        people,
-        mechanism,
-        public_people=max(counted.value, 1),
-        average=True,
-        progress=progress,
-    )
+    trainer = Trainer(step, mechanism, public_people=max(counted.value, 1))
+    batch = tabular.batch_of(rows, encoder)
+    canaries = trainer.train(batch, rows.owners, average=True, progress=progress)
+    audit = audit_training(trainer, canaries)
 
     card = Card(
         encoding=encoder.encoding,
@@ -86,6 +83,7 @@ def train_model(
                 card=card,
                 ancestors=inherited.ancestors,
                 fingerprint=fingerprint,
+                audit=audit,
             )
 
 

@@ -2,18 +2,23 @@
 
 import os
 import re
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import ValidationError
 from sqlalchemy.orm import Session
 
 from dpops.accounting.mechanisms import DpSgd, Gaussian
+from dpops.audit.attacks import histograms_for
+from dpops.audit.scores import Group
 from dpops.cycle import arrays, measure
-from dpops.cycle.plan import HOLDOUT_PARTS
+from dpops.cycle.plan import holdout_parts
+from dpops.data.table import Column
 from dpops.errors import Blocked, InputError, listing
 from dpops.ledger import models
 from dpops.ledger.evidence import Measurement
@@ -23,6 +28,7 @@ from dpops.measure.predictions import Predictions
 from dpops.noise.generator import Generator
 from dpops.noise.histogram import Allowance, divide
 from dpops.project.columns import Label
+from dpops.project.lock import registered
 from dpops.project.policy import Policy
 from dpops.project.project import problems
 from dpops.project.settings import PROJECT_NAME
@@ -34,7 +40,6 @@ from dpops.training.backend import tf
 from dpops.training.export import Exported
 
 M = TypeVar("M", DpSgd, Gaussian)
-_PARTS = {**HOLDOUT_PARTS, "member_losses": (0.15, 1)}
 
 
 def unclaimed(charge: Charge, kind: type[M], session: Session | None = None) -> M:
@@ -83,16 +88,19 @@ class Trained:
             if stored is None or charge.budget != self.charge.budget:
                 raise InputError("The charge must be to the budget that paid for the model.")
             exported = Exported(Bundle(stored.digest, stored.archive))
+            delta = stored.charge.budget.delta
         if stored.card["task"] == "regression":
             label_range = _valid(Label, column="y", range=label_range or (0, 0)).range
         result = Measurement(finite=False)
         if exported.finite:
-            allowances = {name: Allowance(part) for name, part in divide(whole, _PARTS).items()}
             inside, outside = (
-                _predictions(exported, stored.card, rows, label_range)
-                for rows in (members, held_out)
+                _group(exported, stored.card, rows, label_range) for rows in (members, held_out)
             )
-            result = measure.measured(inside, outside, allowances)
+            task, width = inside.predictions.task, inside.predictions.outputs.shape[1]
+            parts = {**holdout_parts(task), "member_scores": (0.15, histograms_for(task))}
+            allowances = {name: Allowance(part) for name, part in divide(whole, parts).items()}
+            classes = [] if task == "regression" else [str(number) for number in range(width)]
+            result = measure.measured(inside, outside, allowances, classes, delta)
         if not measure.store(database, stored.id, charge.id, result):
             raise InputError("This charge has given its one result. Make a new charge.")
         return result
@@ -110,6 +118,12 @@ class Trained:
         place = Path(folder).resolve()
         if not re.match(PROJECT_NAME, place.name):
             raise InputError("The folder's name may hold only letters, digits, '.', '-' and '_'.")
+        with database_of(self.charge.ledger).read() as session:
+            if registered(session, place.name):
+                raise InputError(
+                    f'"{place.name}" is a project with its own gate. Deploy to another folder, '
+                    f"or through that gate with `dpops rollback {self.digest[:12]}`."
+                )
         target = Target(place.name, place, _valid(Policy, **policy))
         verdict, deployed = publish(database_of(self.charge.ledger), target, self.digest)
         if deployed is None:
@@ -128,27 +142,40 @@ def _valid(section: type[S], **given: Any) -> S:
         raise listing(f"{what} cannot be used:", problems(error)) from None
 
 
-def _predictions(
+def _group(
     exported: Exported,
     card: dict[str, Any],
     given: tuple[Any, ...],
     label_range: tuple[float, float] | None,
-) -> Predictions:
+) -> Group:
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
         raise InputError("members and held_out must each be (x, y) or (x, y, person).")
     rows, people = arrays.as_rows(*given)
     rows = rows[people.one_row_each(Generator())]
-    try:
-        outputs = exported.answer({"inputs": rows.inputs[0]}, len(rows))["outputs"]
-    except (TypeError, tf.errors.OpError):
-        raise InputError("x must have the shape that the model was trained on.") from None
-    task, labels = card["task"], rows.labels
+
+    def predict(inputs: Mapping[str, Column]) -> Predictions:
+        try:
+            outputs = exported.answer(inputs, len(rows))["outputs"]
+        except (TypeError, tf.errors.OpError):
+            raise InputError("x must have the shape that the model was trained on.") from None
+        return _predictions(outputs, rows.labels, card, label_range)
+
+    return Group.of(predict, {"inputs": rows.inputs[0]})
+
+
+def _predictions(
+    outputs: NDArray[np.float32],
+    labels: NDArray[np.float32],
+    card: dict[str, Any],
+    label_range: tuple[float, float] | None,
+) -> Predictions:
+    task = card["task"]
     outputs = outputs[:, None] if outputs.ndim == 1 else outputs
     if task == "classes" and labels.shape == outputs.shape:
         labels = labels.argmax(axis=-1).astype(np.float32)
     if (
         outputs.ndim != 2
-        or labels.size != len(rows)
+        or labels.size != len(outputs)
         or (task != "classes" and outputs.shape[1] != 1)
     ):
         raise InputError("Only a model with one label for each row can be measured.")

@@ -1,6 +1,10 @@
-"""What is stored about a model. Every figure here was noised under a charge."""
+"""What is stored about a model. Each figure was noised under a charge, or is of made-up people."""
+
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
+
+DriftOutcome = Literal["drift", "stable", "too_little_data"]
 
 
 class _Stored(BaseModel):
@@ -19,9 +23,86 @@ class Estimate(_Stored):
         return f"{self.value:{digits}} ({self.low:{digits}} to {self.high:{digits}})"
 
 
+class Attack(_Stored):
+    """How well one score tells members from non-members, among all of them or in one class."""
+
+    name: str
+    of_class: str | None = None
+    auc: Estimate
+    advantage: Estimate
+    # By false-positive rate, written as text so that it can be a key in JSON.
+    true_positive_rate: dict[str, Estimate]
+    epsilon_lower_bound: float
+    # Points (false-positive rate, true-positive rate) at the thresholds tried.
+    curve: list[tuple[float, float]]
+
+
+class Membership(_Stored):
+    """All attacks on a model. Their 95% intervals hold together, across attacks and thresholds."""
+
+    attacks: list[Attack]
+    by_class: list[Attack]
+    # Of the best attack, whichever that truly is.
+    auc: Estimate
+    epsilon_lower_bound: float
+    # Lower bounds that are wrong so seldom that a paid model may be failed on them.
+    certain_auc: float
+    certain_epsilon: float
+
+
 class Measurement(_Stored):
-    """A model's quality on held-out people, and how well an attack tells members from them."""
+    """A model's quality on held-out people, and the attacks on it."""
 
     finite: bool
     quality: dict[str, Estimate] = {}
-    attack_auc: Estimate | None = None
+    membership: Membership | None = None
+    # Made on files that someone chose, so it can fail a model and cannot clear one.
+    extra: bool = False
+
+    @property
+    def attack_auc(self) -> Estimate | None:
+        return self.membership.auc if self.membership else None
+
+
+class Shift(_Stored):
+    """How far one distribution has moved. `distance` is an effect size from 0 to 1."""
+
+    name: str
+    kind: Literal["feature", "label", "score"]
+    distance: Estimate
+    p_value: float
+    outcome: DriftOutcome
+
+
+class Drift(_Stored):
+    """New data against that which the model with the digest `reference` was trained on."""
+
+    reference: str
+    outcome: DriftOutcome
+    shifts: list[Shift]
+
+
+class Check(_Stored):
+    """One test of a trainer. `passed` is None if it could not tell."""
+
+    name: str
+    passed: bool | None
+    detail: str
+
+
+class CanaryTest(_Stored):
+    """The one-run test. Every ε here is at `delta`."""
+
+    canaries: int
+    guesses: int
+    right: int
+    delta: float
+    epsilon_lower_bound: float
+    epsilon_charged: float
+    most_refutable: float
+
+
+class TrainingAudit(_Stored):
+    canary_test: CanaryTest
+    canaries: list[Check]
+    direct: list[Check]

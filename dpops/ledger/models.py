@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dpops.ledger.charges import paid_for
-from dpops.ledger.evidence import Measurement
+from dpops.ledger.evidence import Measurement, TrainingAudit
 from dpops.ledger.tables import ChargeRow, CycleRow, MeasurementRow, ModelRow
 
 
@@ -20,6 +20,7 @@ def store(
     card: dict[str, Any],
     ancestors: Iterable[int],
     fingerprint: str | None = None,
+    audit: TrainingAudit | None = None,
 ) -> ModelRow:
     """Store the result of a charge. `ancestors` are the other charges that shaped it."""
     lineage = sorted({charge.id, *ancestors})
@@ -31,6 +32,7 @@ def store(
         epsilon=paid.epsilon(charge.budget.delta),
         card=card,
         fingerprint=fingerprint,
+        training_audit=audit.model_dump() if audit else None,
         archive=archive,
     )
     session.add(model)
@@ -67,4 +69,8 @@ def measurements(model: ModelRow) -> list[Measurement]:
 
 
 def latest_measurement(model: ModelRow) -> Measurement | None:
-    return next(reversed(measurements(model)), None)
+    return next((m for m in reversed(measurements(model)) if not m.extra), None)
+
+
+def training_audit(model: ModelRow) -> TrainingAudit | None:
+    return TrainingAudit.model_validate(model.training_audit) if model.training_audit else None

@@ -156,6 +156,7 @@ class ModelRow(_Event, Table):
     epsilon: Mapped[float]
     card: Mapped[dict[str, Any]]
     fingerprint: Mapped[str | None]
+    training_audit: Mapped[dict[str, Any] | None]
     archive: Mapped[bytes] = mapped_column(deferred=True)
     charge: Mapped[ChargeRow] = relationship()
     measurements: Mapped[list["MeasurementRow"]] = relationship(order_by="MeasurementRow.id")
@@ -198,6 +199,8 @@ class PolicyRow(_Event, Table):
     __tablename__ = "policies"
     project: Mapped[str] = mapped_column(index=True)
     policy: Mapped[dict[str, Any]]
+    # What people approved, if this policy is looser than the one before and needed that.
+    digest: Mapped[str | None]
 
 
 class ApprovalRow(_Event, Table):

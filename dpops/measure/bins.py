@@ -5,11 +5,12 @@ fixed grid.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dpops.noise.histogram import Allowance, Floats
+from dpops.noise.histogram import Allowance, Floats, Histogram
+from dpops.noise.sampler import Indices
 
 # Suits log-odds: fine near zero, and reaching about ±16.
 _GRID = np.sinh(np.linspace(-3.5, 3.5, 57))
@@ -21,15 +22,42 @@ def cell_count(people: float, noise: float) -> int:
     return min(_MOST, max(_FEWEST, round(math.sqrt(max(people, 0) / noise) / 2.5)))
 
 
-def cells_of(values: Floats, edges: Floats) -> NDArray[np.int64]:
+def cells_of(values: Floats, edges: Floats) -> Indices:
     """Each value's cell, from 0 to `len(edges)`. NaN counts as lowest."""
     return np.searchsorted(edges, np.nan_to_num(values, nan=-np.inf))
 
 
-def find_edges(values: Floats, allowance: Allowance, later_noise: float) -> Floats:
-    """Inner edges for a histogram that will have `later_noise`. Spends one histogram."""
-    located = allowance.histogram(cells_of(values, _GRID[1:-1]), len(_GRID) - 1).above(2)
-    cells = cell_count(located.sum(), later_noise)
-    mass = np.concatenate([[0], np.cumsum(located + 1e-9)])
-    edges: Floats = np.interp(np.arange(1, cells) / cells, mass / mass[-1], _GRID)
+def histograms_by_part(
+    values: Floats, parts: Indices, allowance: Allowance, edges: Sequence[Floats]
+) -> list[Histogram]:
+    """A histogram for each part, with its own edges. A person is in one part, so it spends one."""
+    starts = np.cumsum([0, *(len(of_part) + 1 for of_part in edges)])
+    cells = np.zeros(len(values), np.int64)
+    for part, of_part in enumerate(edges):
+        cells[parts == part] = starts[part] + cells_of(values[parts == part], of_part)
+    whole = allowance.histogram(cells, starts[-1])
+    return [Histogram(counts, whole.noise) for counts in np.split(whole.counts, starts[1:-1])]
+
+
+def find_edges_by_part(
+    values: Floats,
+    parts: Indices,
+    count: int,
+    allowance: Allowance,
+    later_noise: float,
+    top_shares: Sequence[float] = (),
+) -> list[Floats]:
+    """Each part's inner edges, for histograms that will have `later_noise`. Spends one histogram.
+
+    Each of `top_shares` gets an edge of its own, if that many people would stand out from noise.
+    """
+    edges = []
+    for histogram in histograms_by_part(values, parts, allowance, [_GRID[1:-1]] * count):
+        located = histogram.above(2.5)
+        people = located.sum()
+        cells = cell_count(people, later_noise)
+        tops = [1 - share for share in top_shares if share * people > 4 * later_noise]
+        # The even layer takes over when too few people show, and gives fixed, sensible edges.
+        mass = np.concatenate([[0], np.cumsum(located + 2 * histogram.noise / len(located))])
+        edges.append(np.interp([*np.arange(1, cells) / cells, *tops], mass / mass[-1], _GRID))
     return edges

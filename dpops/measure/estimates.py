@@ -39,14 +39,19 @@ def auc(higher: Histogram, lower: Histogram, confidence: float = CONFIDENCE) -> 
     Two draws in one cell count as half, so coarse cells pull the figure towards 0.5. The
     interval's far end allows for such pairs being in order as often as the others are.
     """
-    if not (_usable(higher) and _usable(lower)):
+    usable, exact = _usable(higher) and _usable(lower), not higher.noise
+    if not usable and not (exact and higher.total and lower.total):
         return Estimate(value=0.5, low=0, high=1)
     ups, downs = higher.counts / higher.total, lower.counts / lower.total
     below = np.cumsum(downs) - downs / 2
     above = 1 - np.cumsum(ups) + ups / 2
     value = float(ups @ below)
     variance = _variance(higher, below - value) + _variance(lower, above - value)
-    tied = min(_MOST_TIED, max(0.0, float(ups @ downs)))
+    if not usable:
+        return Estimate(value=value, low=0, high=1)
+    # A few people who all tie, or all stand apart, show no spread and prove little.
+    variance = max(variance, (1 / higher.total + 1 / lower.total) / 12)
+    tied = 0 if exact else min(_MOST_TIED, max(0.0, float(ups @ downs)))
     return _bounded(value, variance, confidence, blur=(value - 0.5) * tied / (1 - tied))
 
 
@@ -61,7 +66,7 @@ def _rough_mean(histogram: Histogram, values: Floats) -> float:
 
 def _variance(histogram: Histogram, influence: Floats) -> float:
     """Each cell varies by sampling and by noise. One more person a cell keeps it above zero."""
-    spread = np.maximum(histogram.counts, 0) + 1 + histogram.noise**2
+    spread = np.maximum(histogram.counts, 0) + (1 + histogram.noise**2 if histogram.noise else 0)
     return float(spread @ influence**2) / histogram.total**2
 
 

@@ -6,7 +6,7 @@ from dpops.ledger.evidence import Estimate
 from dpops.measure import bins, estimates
 from dpops.measure.predictions import Predictions, log_odds
 from dpops.noise.generator import Generator
-from dpops.noise.histogram import Allowance, Histogram
+from dpops.noise.histogram import Allowance
 
 _ERROR_KNOTS = np.array([0, 1 / 16, 1 / 4, 1])
 
@@ -24,10 +24,9 @@ def quality(held_out: Predictions, locating: Allowance, counting: Allowance) -> 
 
 def _auc(held_out: Predictions, locating: Allowance, counting: Allowance) -> Estimate:
     scores = log_odds(held_out.outputs[:, 1])
-    edges = bins.find_edges(scores, locating, counting.noise)
-    size = len(edges) + 1
-    both = counting.histogram(held_out.classes * size + bins.cells_of(scores, edges), 2 * size)
-    negatives, positives = (Histogram(half, both.noise) for half in both.counts.reshape(2, size))
+    everyone = np.zeros_like(held_out.classes)
+    edges = bins.find_edges_by_part(scores, everyone, 1, locating, counting.noise)
+    negatives, positives = bins.histograms_by_part(scores, held_out.classes, counting, edges * 2)
     return estimates.auc(positives, negatives)
 
 

@@ -33,6 +33,7 @@ def poisson_sample(generator: Generator, people: int, rate: float) -> Indices:
 class People:
     """Which rows are whose."""
 
+    owners: Indices
     rows: Indices
     starts: Indices
     sizes: Indices
@@ -42,7 +43,7 @@ class People:
         """From a number for each row that is the same for all of a person's rows."""
         rows = np.argsort(owners, kind="stable")
         _, starts, sizes = np.unique(owners[rows], return_index=True, return_counts=True)
-        return cls(rows, starts, sizes)
+        return cls(owners, rows, starts, sizes)
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -76,3 +76,8 @@ class Label(Section):
     @property
     def task(self) -> Task:
         return "binary" if self.positive else "classes" if self.classes else "regression"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The classes, in the order of their numbers."""
+        return ("negative", "positive") if self.positive else self.classes or ()

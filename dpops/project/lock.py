@@ -86,4 +86,7 @@ def budget_of(session: Session, project: Project) -> BudgetRow:
             f'The budget "{budget.name}" protects each {budget.unit}, but [budget] unit is '
             f'"{wanted.unit}".\n  Different units cannot share a budget.'
         )
+    if budget.unit == "row" and project.settings.data.person:
+        # Removing a row would then swap in another of that person's, at twice the price.
+        raise InputError(f'The budget "{budget.name}" protects rows, so [data] can name no person.')
     return budget

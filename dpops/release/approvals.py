@@ -33,7 +33,8 @@ def why_void(decision: ApprovalRow, policy: Policy, started_by: str | None) -> s
             else None
         )
     if not policy.lists(decision.name):
-        return f"{decision.name} is not among the approvers: {', '.join(policy.approvers or ())}."
+        listed = ", ".join(policy.approvers or ["nobody"])
+        return f"{decision.name} is not among the approvers: {listed}."
     if decision.approved and policy.authenticated_only and not decision.authenticated_by:
         return "The gate takes only authenticated approvals: give it in Airflow."
     return None
@@ -55,6 +56,8 @@ def tally(
         # A rejection was checked when it was given, and outlives its author's place on the list.
         if not decision.approved or not why_void(decision, policy, started_by):
             latest[folded(decision.name)] = decision
+        elif before and not before.approved:
+            del latest[folded(decision.name)]  # It withdraws the rejection, and counts no further.
     oldest = as_of - timedelta(days=policy.approval_days)
     return Tally(
         approved=[d for d in latest.values() if d.approved and d.at >= oldest],

@@ -1,15 +1,16 @@
-"""What a model's stored measurements say against a policy."""
+"""What a model's stored evidence says against a policy."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dpops.ledger import models
-from dpops.ledger.evidence import Estimate
+from dpops.ledger.evidence import Check, Membership
 from dpops.ledger.tables import ModelRow
 from dpops.project.policy import Policy
-from dpops.release.verdict import Reason
+from dpops.release.verdict import Finding, Reason
 
 WIDEST_INTERVAL = 0.2
+_REMEDY = "allow_inconclusive = true under [gate] accepts it as it is."
 
 
 def most_attack_auc(epsilon: float, delta: float) -> float:
@@ -17,40 +18,87 @@ def most_attack_auc(epsilon: float, delta: float) -> float:
     return min(1.0, 1 / (1 + math.exp(-epsilon)) + 2 * delta)
 
 
-def audit_objections(model: ModelRow, policy: Policy) -> Iterator[Reason]:
-    """Every measurement counts, so that measuring again cannot bury a failure."""
-    measurements = models.measurements(model)
-    if not measurements:
-        yield Reason("no_audit", "The model has not been measured and audited.")
-    elif not all(measurement.finite for measurement in measurements):
-        yield Reason("not_finite", "The model's weights hold NaN or infinity.")
+def judge_attacks(
+    found: Membership, max_attack_auc: float, epsilon: float | None, delta: float
+) -> Finding:
+    """`epsilon` is what the model is said to have, if anything."""
+    text = f"the best attack's AUC is {found.auc}"
+    allowed = None if epsilon is None else most_attack_auc(epsilon, delta)
+    if found.auc.low > max_attack_auc:
+        return Finding("attacks", "fail", f"{text}, above max_attack_auc = {max_attack_auc:g}")
+    if allowed and found.certain_auc > allowed:
+        return Finding(
+            "attacks", "fail", f"{text}, above the {allowed:.3f} that the model's ε allows"
+        )
+    if epsilon is not None and found.certain_epsilon > epsilon:
+        text = f"an attack shows ε ≥ {found.certain_epsilon:.3g}, above the model's {epsilon:.3g}"
+        return Finding("attacks", "fail", text)
+    if found.auc.high - found.auc.low > WIDEST_INTERVAL:
+        text += f", an interval wider than {WIDEST_INTERVAL}: there are too few people to tell"
+        return Finding("attacks", "inconclusive", text)
+    return Finding("attacks", "pass", text + (f"; its ε allows {allowed:.3f}" if allowed else ""))
+
+
+def findings(model: ModelRow, policy: Policy) -> list[Finding]:
+    """The three kinds of evidence. Two cannot be had from another library's trainer."""
+    audit, trainer = models.training_audit(model), model.card.get("trainer")
+    if audit:
+        of_training = [_of_checks("canaries", audit.canaries), _of_checks("trainer", audit.direct)]
     else:
-        attacks = [m.attack_auc for m in measurements if m.attack_auc]
-        yield from _attack_objections(attacks, model, policy)
+        why = f"cannot run in {trainer}'s trainer" if trainer else "did not run"
+        of_training = [
+            Finding("canaries", "not_applicable" if trainer else "missing", f"canaries {why}"),
+            Finding("trainer", "not_applicable" if trainer else "missing", f"direct checks {why}"),
+        ]
+    return [_of_attacks(model, policy), *of_training]
 
 
-def _attack_objections(
-    attacks: list[Estimate], model: ModelRow, policy: Policy
-) -> Iterator[Reason]:
-    allowed = most_attack_auc(model.epsilon, model.charge.budget.delta)
-    ceilings = {
-        f"max_attack_auc = {policy.max_attack_auc:g}": policy.max_attack_auc,
-        f"the {allowed:.3f} that the model's ε = {model.epsilon:.3g} allows": allowed,
-    }
-    for attack in attacks:
-        for name, ceiling in ceilings.items():
-            if attack.low > ceiling:
-                yield Reason(
-                    "audit_failed", f"The membership attack's AUC, {attack}, is above {name}."
-                )
-    if policy.allow_inconclusive or any(a.high - a.low <= WIDEST_INTERVAL for a in attacks):
-        return
-    yield Reason(
-        "audit_inconclusive",
-        f"The membership audit is inconclusive: its interval is wider than {WIDEST_INTERVAL}. "
-        "It needs more people or a larger share of the budget; allow_inconclusive = true under "
-        "[gate] accepts it as it is.",
+def _of_attacks(model: ModelRow, policy: Policy) -> Finding:
+    """Every measurement counts, so that measuring again cannot bury a failure."""
+    delta, judged = model.charge.budget.delta, []
+    for measurement in reversed(models.measurements(model)):
+        if measurement.membership:
+            found = judge_attacks(
+                measurement.membership, policy.max_attack_auc, model.epsilon, delta
+            )
+            if found.outcome == "fail" or not measurement.extra:
+                judged.append(found)
+    missing = Finding("attacks", "missing", "the model has not been measured and attacked")
+    return min(
+        judged, key=lambda f: ("fail", "pass", "inconclusive").index(f.outcome), default=missing
     )
+
+
+def _of_checks(kind: str, checks: Sequence[Check]) -> Finding:
+    if failed := [check for check in checks if check.passed is False]:
+        return Finding(kind, "fail", _told(failed))
+    if unclear := [check for check in checks if check.passed is None]:
+        return Finding(kind, "inconclusive", _told(unclear))
+    if kind == "canaries":
+        return Finding(kind, "pass", checks[0].detail)
+    return Finding(kind, "pass", ", ".join(check.name for check in checks) + " are as charged")
+
+
+def _told(checks: Sequence[Check]) -> str:
+    return "; ".join(f"{check.name}: {check.detail}" for check in checks)
+
+
+def audit_objections(model: ModelRow, policy: Policy) -> Iterator[Reason]:
+    if not all(measurement.finite for measurement in models.measurements(model)):
+        yield Reason("not_finite", "The model's weights hold NaN or infinity.")
+        return
+    for finding in findings(model, policy):
+        audit = (
+            f"The audit by {finding.kind}" if finding.kind != "trainer" else "The trainer's audit"
+        )
+        if finding.outcome == "missing":
+            yield Reason("no_audit", f"{audit} is missing: {finding.text}.")
+        elif finding.outcome == "fail":
+            yield Reason("audit_failed", f"{audit} failed: {finding.text}.")
+        elif finding.outcome == "inconclusive" and not policy.allow_inconclusive:
+            yield Reason(
+                "audit_inconclusive", f"{audit} is inconclusive: {finding.text}. {_REMEDY}"
+            )
 
 
 def quality_objections(model: ModelRow, policy: Policy) -> Iterator[Reason]:

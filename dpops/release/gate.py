@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import reduce
 
 from sqlalchemy.orm import Session
 
@@ -10,7 +11,7 @@ from dpops.ledger.tables import ModelRow, VerdictRow, now
 from dpops.project.lock import registered
 from dpops.project.policy import Policy
 from dpops.release import approvals, policies
-from dpops.release.findings import audit_objections, quality_objections
+from dpops.release.findings import audit_objections, findings, quality_objections
 from dpops.release.verdict import Outcome, Reason, Verdict
 
 
@@ -21,18 +22,25 @@ def evaluate(session: Session, project: str, wanted: Policy, digest: str) -> Ver
     if model is None:
         unpaid = f"No charge in this ledger paid for a model with the digest {digest[:12]}."
         return Verdict(digest, policy, (Reason("unpaid", unpaid),))
-    objections = [
-        *_standing_objections(session, model, project),
-        *audit_objections(model, policy),
-        *quality_objections(model, policy),
-        *_people_objections(session, model, project, policy),
-    ]
+    objections = _objections(session, model, project, policy)
+    if starter := starter_of(model):
+        own = reduce(Policy.tightened_to, policies.loosened_by(session, project, starter), policy)
+        if (stricter := _objections(session, model, project, own)) != objections:
+            text = (
+                f"{starter} approved a looser gate and started this cycle, so the older one holds."
+            )
+            policy, objections = own, [*stricter, Reason("approval", text)]
     if objections and (waiting := policies.loosening(session, project, wanted)):
         text = (
             f"{waiting}, which holds until `dpops approve --policy` gives the change its approvals."
         )
         objections.append(Reason("approval", text))
-    return Verdict(digest, policy, tuple(objections))
+    return Verdict(digest, policy, tuple(objections), tuple(findings(model, policy)))
+
+
+def could_pass(session: Session, project: str, wanted: Policy, model: ModelRow) -> bool:
+    """Whether approvals alone, of the model or of the wanted policy, stand in its way."""
+    return all(r.code == "approval" for r in _objections(session, model, project, wanted))
 
 
 def decide(session: Session, project: str, wanted: Policy, digest: str) -> Verdict:
@@ -66,6 +74,15 @@ def record(
 
 def starter_of(model: ModelRow) -> str | None:
     return model.charge.cycle.started_by if model.charge.cycle else None
+
+
+def _objections(session: Session, model: ModelRow, project: str, policy: Policy) -> list[Reason]:
+    return [
+        *_standing_objections(session, model, project),
+        *audit_objections(model, policy),
+        *quality_objections(model, policy),
+        *_people_objections(session, model, project, policy),
+    ]
 
 
 def _standing_objections(session: Session, model: ModelRow, project: str) -> Iterator[Reason]:

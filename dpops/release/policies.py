@@ -2,7 +2,9 @@
 the approvals that the recorded policy asks for."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -37,28 +39,29 @@ def _shown(value: object) -> str:
     return "unset" if value is None else str(value).lower()
 
 
-def _latest(session: Session, project: str) -> PolicyRow | None:
-    query = select(PolicyRow).filter_by(project=project)
-    return session.scalar(query.order_by(PolicyRow.id.desc()).limit(1))
+def _rows(session: Session, project: str) -> list[PolicyRow]:
+    return list(
+        session.scalars(select(PolicyRow).filter_by(project=project).order_by(PolicyRow.id))
+    )
 
 
-def recorded(session: Session, project: str) -> Policy | None:
-    row = _latest(session, project)
-    return Policy.model_validate(row.policy) if row else None
-
-
-def loosening(session: Session, project: str, wanted: Policy) -> Loosening | None:
-    row = _latest(session, project)
-    if row is None:
+def _change(session: Session, project: str, wanted: Policy) -> Loosening | None:
+    """The change from the recorded policy to this one, if it is one that needs approvals."""
+    if not (rows := _rows(session, project)):
         return None
-    old = Policy.model_validate(row.policy)
+    old = Policy.model_validate(rows[-1].policy)
     if old.approvals == 0 or wanted.tightened_to(old) == wanted:
         return None
     # The row's id is in the digest so that an approval serves for one change, not for ever.
-    digest = hashlib.sha256(f"policy {row.id} {wanted.model_dump_json()}".encode()).hexdigest()
+    digest = hashlib.sha256(f"policy {rows[-1].id} {wanted.model_dump_json()}".encode()).hexdigest()
     tally = approvals.tally(approvals.decisions(session, project, digest), old, None, now())
     missing = max(old.approvals - len(tally.approved), len(tally.rejected))
-    return Loosening(old, wanted, digest, missing) if missing > 0 else None
+    return Loosening(old, wanted, digest, missing)
+
+
+def loosening(session: Session, project: str, wanted: Policy) -> Loosening | None:
+    change = _change(session, project, wanted)
+    return change if change and change.missing else None
 
 
 def in_force(session: Session, project: str, wanted: Policy) -> Policy:
@@ -66,8 +69,26 @@ def in_force(session: Session, project: str, wanted: Policy) -> Policy:
     return wanted.tightened_to(waiting.recorded) if waiting else wanted
 
 
+def loosened_by(session: Session, project: str, name: str) -> Iterator[Policy]:
+    """Earlier policies that would still hold but for this person's approval.
+
+    They go on holding for that person's own cycles, or a starter could approve the gate away.
+    """
+    for before, row in pairwise(_rows(session, project)):
+        if row.digest:
+            old, given = (
+                Policy.model_validate(before.policy),
+                approvals.decisions(session, project, row.digest),
+            )
+            if len(approvals.tally(given, old, name, row.at).approved) < old.approvals:
+                yield old
+
+
 def adopt(session: Session, project: str, wanted: Policy) -> None:
     """Record the policy, unless it is recorded already or waits for approval."""
-    if recorded(session, project) != wanted and not loosening(session, project, wanted):
-        session.add(PolicyRow(project=project, policy=wanted.model_dump(mode="json")))
-        session.flush()
+    rows, change = _rows(session, project), _change(session, project, wanted)
+    if (rows and Policy.model_validate(rows[-1].policy) == wanted) or (change and change.missing):
+        return
+    digest = change.digest if change else None
+    session.add(PolicyRow(project=project, policy=wanted.model_dump(mode="json"), digest=digest))
+    session.flush()

@@ -17,12 +17,22 @@ class Reason:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """What one kind of evidence says: `attacks`, `canaries` or checks of the `trainer`."""
+
+    kind: str
+    outcome: Literal["pass", "fail", "inconclusive", "missing", "not_applicable"]
+    text: str
+
+
+@dataclass(frozen=True)
 class Verdict:
     """Holds for this digest at this moment only; deploying always asks the gate again."""
 
     digest: str
     policy: Policy
     objections: tuple[Reason, ...]
+    evidence: tuple[Finding, ...] = ()
 
     @property
     def outcome(self) -> Outcome:
@@ -34,6 +44,11 @@ class Verdict:
     @property
     def passed(self) -> bool:
         return not self.objections
+
+    @property
+    def up_to_people(self) -> bool:
+        """Whether nothing but approvals and rejections stands in the way."""
+        return all(reason.code in ("approval", "rejected") for reason in self.objections)
 
     @property
     def reasons(self) -> tuple[str, ...]:

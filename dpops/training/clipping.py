@@ -17,7 +17,7 @@ from dpops.training.losses import RowLoss
 _Call = tuple[keras.layers.Dense, tf.Tensor, tf.Tensor]
 
 
-def clip_factors(squared_norms: tf.Tensor, clip_norm: float) -> tf.Tensor:
+def clip_factors(squared_norms: tf.Tensor, clip_norm: tf.Tensor) -> tf.Tensor:
     """What to multiply each row's gradient by. A row whose norm is not finite counts as zero."""
     factors = clip_norm / tf.maximum(tf.sqrt(squared_norms), clip_norm)
     return tf.where(tf.math.is_finite(squared_norms), factors, 0.0)
@@ -102,6 +102,6 @@ def row_gradients(
     return [of(variable) for variable in model.trainable_variables]
 
 
-def clipped_sum(gradients: Sequence[RowGradients], clip_norm: float) -> list[tf.Tensor]:
+def clipped_sum(gradients: Sequence[RowGradients], clip_norm: tf.Tensor) -> list[tf.Tensor]:
     factors = clip_factors(tf.add_n([part.squared_norms() for part in gradients]), clip_norm)
     return [part.weighted_sum(factors) for part in gradients]

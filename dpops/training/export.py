@@ -82,6 +82,24 @@ def _export(
         return Bundle.of(Path(scratch))
 
 
+def answer(serve: Any, inputs: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
+    """A signature's outputs for these inputs, asked for in chunks."""
+    specs = serve.structured_input_signature[1]
+
+    def tensor(name: str, at: int) -> tf.Tensor:
+        column, spec = inputs[name][at : at + _SCORED_ROWS], specs[name]
+        given = tf.gather(texts[name], column.codes) if isinstance(column, Text) else column
+        given = given[:, None] if spec.shape.rank == 2 and len(given.shape) == 1 else given
+        return given if spec.dtype == tf.string else tf.cast(given, spec.dtype)
+
+    texts = {n: tf.constant(c.values, tf.string) for n, c in inputs.items() if isinstance(c, Text)}
+    parts = [
+        serve(**{name: tensor(name, at) for name in inputs})
+        for at in range(0, max(rows, 1), _SCORED_ROWS)
+    ]
+    return {name: np.concatenate([part[name].numpy() for part in parts]) for name in parts[0]}
+
+
 class Exported:
     """A stored model, loaded as a server would load it."""
 
@@ -96,21 +114,7 @@ class Exported:
         return all(np.isfinite(weight).all() for weight in self.weights)
 
     def answer(self, inputs: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
-        """The signature's outputs for these inputs."""
-        serve = self._module.signatures["serving_default"]
-
-        def tensor(column: Column) -> tf.Tensor:
-            if isinstance(column, Text):
-                return tf.constant(column.values[column.codes], tf.string)
-            return tf.constant(column)
-
-        parts = [
-            serve(
-                **{name: tensor(column[at : at + _SCORED_ROWS]) for name, column in inputs.items()}
-            )
-            for at in range(0, max(rows, 1), _SCORED_ROWS)
-        ]
-        return {name: np.concatenate([part[name].numpy() for part in parts]) for name in parts[0]}
+        return answer(self._module.signatures["serving_default"], inputs, rows)
 
     def answer_columns(
         self, encoding: Encoding, columns: Mapping[str, Column], rows: int

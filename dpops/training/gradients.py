@@ -59,3 +59,21 @@ class Outer:
 
     def written_out(self) -> tf.Tensor:
         return self.inputs[:, :, None] * self.backward[:, None, :]
+
+
+@dataclass(frozen=True)
+class Spikes:
+    """Each row's gradient is zero but for one of `size` coordinates."""
+
+    coordinates: tf.Tensor
+    heights: tf.Tensor
+    size: int
+
+    def squared_norms(self) -> tf.Tensor:
+        return tf.square(self.heights)
+
+    def weighted_sum(self, factors: tf.Tensor) -> tf.Tensor:
+        return tf.math.unsorted_segment_sum(self.heights * factors, self.coordinates, self.size)
+
+    def written_out(self) -> tf.Tensor:
+        return tf.one_hot(self.coordinates, self.size) * self.heights[:, None]

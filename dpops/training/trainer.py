@@ -1,12 +1,15 @@
 """The DP-SGD loop. Sampling rate, noise and steps all come from the charged mechanism."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpops.accounting.mechanisms import DpSgd
 from dpops.noise.generator import Generator
-from dpops.noise.sampler import People, poisson_sample
+from dpops.noise.sampler import Indices, People, poisson_sample
+from dpops.training.canaries import Canaries
 from dpops.training.step import Batch, Step
 
 # Told the steps done and the steps in all; never a loss or a batch's size.
@@ -14,35 +17,52 @@ Progress = Callable[[int, int], None]
 _MOST_SNAPSHOTS = 64
 
 
-def train(
-    step: Step,
-    rows: Batch,
-    people: People,
-    mechanism: DpSgd,
-    *,
-    public_people: float,
-    average: bool,
-    progress: Progress | None = None,
-) -> None:
-    """Train the step's model in place. `public_people` must be declared or noised, never counted.
+@dataclass(frozen=True)
+class Trainer:
+    """`public_people` must be declared or noised, never counted."""
 
-    With `average`, the model ends as the mean of its weights over the second half of the steps,
-    which cancels much of the noise at no cost in privacy.
-    """
-    generator = Generator()
-    divisor = mechanism.sampling_rate * public_people
-    stride = max(1, mechanism.steps // (2 * _MOST_SNAPSHOTS))
-    snapshots = range(mechanism.steps, mechanism.steps // 2, -stride) if average else range(0)
-    means = [np.zeros(variable.shape, np.float32) for variable in step.variables]
-    for done in range(1, mechanism.steps + 1):
-        chosen = poisson_sample(generator, len(people), mechanism.sampling_rate)
-        batch = rows[people.one_row_each(generator, chosen)]
-        step.update(step.gradient(batch, mechanism.noise_multiplier, divisor))
-        if done in snapshots:
+    step: Step
+    mechanism: DpSgd
+    public_people: float
+
+    @property
+    def divisor(self) -> float:
+        return self.mechanism.sampling_rate * self.public_people
+
+    def batches(self, owners: Indices) -> Iterator[Indices]:
+        """For each charged step, one row of each person in a fresh Poisson sample."""
+        generator, people = Generator(), People.of(owners)
+        for _ in range(self.mechanism.steps):
+            chosen = poisson_sample(generator, len(people), self.mechanism.sampling_rate)
+            yield people.one_row_each(generator, chosen)
+
+    def gradient(self, batch: Batch, canaries: Indices | None = None) -> NDArray[np.float32]:
+        return self.step.gradient(batch, self.mechanism.noise_multiplier, self.divisor, canaries)
+
+    def train(
+        self, rows: Batch, owners: Indices, *, average: bool, progress: Progress | None = None
+    ) -> Canaries:
+        """Train the step's model in place, and give the canaries that trained beside it.
+
+        With `average`, the model ends as the mean of its weights over the second half of the
+        steps, which cancels much of the noise at no cost in privacy.
+        """
+        step, steps, canaries = self.step, self.mechanism.steps, Canaries()
+        everyone = np.concatenate([owners, owners.max(initial=0) + 1 + canaries.owners])
+        stride = max(1, steps // (2 * _MOST_SNAPSHOTS))
+        snapshots = range(steps, steps // 2, -stride) if average else range(0)
+        means = [np.zeros(variable.shape, np.float32) for variable in step.variables]
+        for done, chosen in enumerate(self.batches(everyone), 1):
+            real = chosen < len(rows)
+            released = self.gradient(rows[chosen[real]], canaries.owners[chosen[~real] - len(rows)])
+            step.update(released[: step.size])
+            canaries.observe(released[step.size :])
+            if done in snapshots:
+                for mean, variable in zip(means, step.variables, strict=True):
+                    mean += variable.numpy() / len(snapshots)
+            if progress:
+                progress(done, steps)
+        if average:
             for mean, variable in zip(means, step.variables, strict=True):
-                mean += variable.numpy() / len(snapshots)
-        if progress:
-            progress(done, mechanism.steps)
-    if average:
-        for mean, variable in zip(means, step.variables, strict=True):
-            variable.assign(mean)
+                variable.assign(mean)
+        return canaries

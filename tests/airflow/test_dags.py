@@ -47,7 +47,8 @@ def test_dags_test_runs_a_cycle_in_the_workers_interpreter_and_fails_when_blocke
 
 
 def test_installing_the_provider_moved_no_package_of_an_existing_airflow(worker_python, in_python):
-    code = "import importlib.metadata as m; print(*(f'{d.name}=={d.version}' for d in m.distributions()))"
+    pins = "(f'{d.name}=={d.version}' for d in importlib.metadata.distributions())"
+    code = f"import importlib.metadata; print(*{pins})"
     after = {pin.lower().replace("_", "-") for pin in in_python(code, worker_python).split()}
     before = set((ROOT / "constraints/airflow.txt").read_text().split())
     assert before <= after

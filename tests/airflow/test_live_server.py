@@ -28,9 +28,12 @@ def dag(name):
 def project(name):
     return "{folder}/" + name + "/dpops.toml"
 
-for name in ("approved", "rejected", "marked", "killed", "rehearsed"):
+for name in ("approved", "rejected", "marked", "killed"):
     with dag(name):
         RetrainingCycle(project(name), python="{python}")
+with dag("rehearsed"):
+    policy = PolicyApprovalOperator(task_id="policy", project=project("rehearsed"))
+    policy >> RetrainingCycle(project("rehearsed"), python="{python}")
 with dag("connected"):
     slow = {{"retry_delay": timedelta(seconds=5)}}
     RetrainingCycle(project("connected"), python="{python}", conn_id="ledger", default_args=slow)
@@ -81,7 +84,7 @@ def test_a_run_deploys_once_enough_others_approve_and_a_clear_spends_nothing(res
     run = rest.trigger("approved")
 
     body = run.question()["body"]
-    for shown in ("ε = ", "67% of the budget", "cycles left: 2", "Quality:** AUC", "attack AUC"):
+    for shown in ("ε = ", "67% of the budget", "cycles left: 2", "Quality:** AUC", "attack's AUC"):
         assert shown in body
     assert r"\<b\>Flag\<\/b\> \[them\]" in body
     assert "49" not in body.splitlines()[0]

@@ -6,10 +6,11 @@ from scipy.special import expit
 from scipy.stats import norm
 
 import dpops
-from dpops.audit.membership import attack_auc
+from dpops.audit.membership import Allowances, private_attacks
+from dpops.audit.scores import Group
 from dpops.measure.predictions import Predictions
 from dpops.noise.histogram import Allowance
-from dpops.release.findings import WIDEST_INTERVAL
+from dpops.release.findings import WIDEST_INTERVAL, judge_attacks
 
 
 @pytest.fixture
@@ -18,17 +19,18 @@ def random(monkeypatch):
     return np.random.default_rng(0)
 
 
-def attack(members, held_out, noise=15):
+def attacks(members, held_out, noise=15):
     """From the log-odds that a model gives each person's true label."""
-    predictions = [
-        Predictions.of("binary", expit(fit)[:, None], np.ones(len(fit)))
+    groups = [
+        Group(Predictions.of("binary", expit(fit)[:, None], np.ones(len(fit))), np.sin(9 * fit))
         for fit in (members, held_out)
     ]
-    allowances = {
-        name: Allowance(dpops.Gaussian(noise_multiplier=noise))
-        for name in ("locating", "of_members", "of_held_out")
-    }
-    return attack_auc(*predictions, **allowances)
+    paid = [Allowance(dpops.Gaussian(noise_multiplier=noise, count=4)) for _ in range(3)]
+    return private_attacks(*groups, Allowances(*paid), [], 1e-6)
+
+
+def attack(*arguments):
+    return attacks(*arguments).attacks[0].auc
 
 
 @pytest.mark.parametrize("truth", [0.5, 0.62])
@@ -61,3 +63,26 @@ def test_too_few_people_are_inconclusive(random, people):
     for _ in range(200):
         estimate = attack(random.normal(size=4 * people), random.normal(size=people))
         assert estimate.high - estimate.low > WIDEST_INTERVAL
+
+
+@pytest.mark.parametrize(("people", "noise"), [(400, 0.01), (1500, 15), (10_000, 30)])
+def test_one_distribution_gives_a_positive_bound_in_at_most_one_trial_of_twenty(
+    random, people, noise
+):
+    found = [attacks(*random.normal(size=(2, people)), noise) for _ in range(300)]
+    assert np.mean([each.epsilon_lower_bound > 0 for each in found]) <= 0.05
+    assert np.mean([each.auc.low > 0.5 for each in found]) <= 0.05
+    assert {judge_attacks(each, 0.6, 0.001, 1e-6).outcome for each in found} == {"pass"}
+
+
+def test_the_bounds_on_rates_cover_the_truth_and_find_a_leak(random):
+    found = [
+        attacks(random.normal(1, 1, 40_000), random.normal(0, 1, 40_000), 5) for _ in range(20)
+    ]
+    for loss in (each.attacks[0] for each in found):
+        assert loss.advantage.low <= 2 * norm.cdf(0.5) - 1 <= loss.advantage.high
+        for rate, hits in loss.true_positive_rate.items():
+            assert hits.low <= norm.sf(norm.isf(float(rate)) - 1) <= hits.high
+        assert loss.true_positive_rate["0.01"].value == pytest.approx(0.092, abs=0.015)
+        assert 1.5 < loss.epsilon_lower_bound < 4.9  # A shift of one deviation has ε = 4.89.
+    assert "above the model's 1.4" in judge_attacks(found[0], 1.0, 1.4, 1e-6).text

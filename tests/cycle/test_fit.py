@@ -145,14 +145,14 @@ def test_momentum_kept_from_an_earlier_fit_counts_as_a_warm_start(pay):
 
 
 def test_an_interrupted_fit_leaves_nothing_that_a_later_epsilon_would_miss(pay, monkeypatch):
-    model, charge, train = compiled(), pay(), trainer.train
+    model, charge, train = compiled(), pay(), trainer.Trainer.train
     fresh = model.get_weights()
 
     def interrupted(*arguments, **options):
         train(*arguments, **options)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(trainer, "train", interrupted)
+    monkeypatch.setattr(trainer.Trainer, "train", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fit(model, charge)
     np.testing.assert_equal(model.get_weights(), fresh)

@@ -118,3 +118,22 @@ def test_a_model_that_diverged_is_stored_and_blocked(pay):
     trained = fitted(pay(RUN), loss="mse", last=(1,), rate=float("inf"))
     assert not trained.measure(MEMBERS, HELD_OUT, charge=pay(), label_range=(0, 1)).finite
     assert codes(trained.gate()) == {"not_finite"}
+
+
+def test_a_projects_gate_refuses_a_model_that_another_budget_paid_for(clinic):
+    clinic.ready()
+    ledger = dpops.Ledger.open(clinic.project.ledger_url)
+    ledger.create_budget("sandbox", epsilon=1000, delta=1e-5)
+    trained = fitted(ledger.charge("sandbox", RUN, purpose="test"))
+    trained.measure(MEMBERS, HELD_OUT, charge=ledger.charge("sandbox", MEASURING, purpose="test"))
+    assert 'not "patients"' in clinic("rollback", trained.digest).out
+    with pytest.raises(dpops.InputError, match="its own gate"):
+        trained.deploy(clinic.serving)
+    assert clinic.versions == []
+
+
+def test_a_column_of_nan_is_refused_before_the_claim(pay):
+    charge, gaps = pay(RUN), X * [1, np.nan, 1]
+    with pytest.raises(dpops.InputError, match="Most rows of x"):
+        fitted(charge, (gaps, Y))
+    assert fitted(charge).epsilon > 0

@@ -39,7 +39,13 @@ def test_the_migrations_make_the_tables(ledger):
 
 @pytest.mark.parametrize(
     "statement",
-    ["DELETE FROM entries", "DELETE FROM charges", "UPDATE entries SET block = 'elsewhere'"],
+    [
+        "DELETE FROM entries",
+        "DELETE FROM charges",
+        "UPDATE entries SET block = 'elsewhere'",
+        "DELETE FROM totals",
+        "UPDATE budgets SET epsilon = 99",
+    ],
 )
 def test_history_cannot_be_changed(charged, statement):
     with pytest.raises(sqlite3.IntegrityError, match="append-only"):

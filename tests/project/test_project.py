@@ -18,3 +18,7 @@ def test_metrics_count_cycles_as_the_project_file_now_plans_them(clinic):
     clinic("init")
     metrics = clinic.edit("cycles = 3", "cycles = 30")("metrics").out
     assert 'dpops_budget_cycles_left{budget="patients"} 30.0' in metrics
+
+
+def test_a_budget_of_rows_takes_no_person_column(clinic):
+    assert "protects rows" in clinic.edit("cycles = 3", 'cycles = 3\nunit = "row"')("init").err

@@ -144,3 +144,33 @@ def test_an_approved_loosening_does_not_serve_twice(clinic):
 def test_dropping_any_setting_is_a_loosening(clinic, strict):
     clinic.set_gate("approvals = 1", strict)("deploy")
     assert strict.split()[0] + " from" in clinic.set_gate("approvals = 1")("deploy").out
+
+
+def test_a_starter_cannot_approve_the_gate_away_for_their_own_cycles(clinic):
+    clinic.set_gate()
+    sign(clinic, "approve", "starter", "--policy")
+    waiting = clinic("deploy")
+    assert waiting.status == 4
+    assert "the older one holds" in waiting.out
+    sign(clinic, "approve", "ada")
+    assert clinic("deploy").status == 0
+    assert clinic("run", "--again").status == 4
+
+
+def test_each_of_several_rejections_can_be_withdrawn(clinic):
+    for verb in ("reject", "approve"):
+        assert [sign(clinic, verb, name).status for name in ("starter", "ada")] == [0, 0]
+    assert clinic("deploy").status == 0
+
+
+def test_a_starter_who_withdraws_a_rejection_has_not_approved(clinic):
+    sign(clinic, "reject", "starter")
+    sign(clinic, "approve", "starter")
+    assert clinic("deploy").status == 4
+
+
+def test_no_new_cycle_is_paid_while_a_model_waits_only_for_a_looser_policy(clinic):
+    assert clinic.set_gate("approvals = 1", "min_auc = 1.0")("deploy").status == 3
+    clinic.set_gate("approvals = 1", "min_auc = 0.5").add_visits()
+    assert "--policy" in clinic("run").out
+    assert clinic.used == pytest.approx(1 / 3)

@@ -16,11 +16,19 @@ def upgrade() -> None:
     _create_tables()
     # These stop a slip of the hand. Whoever can write to the database can also drop them.
     for table in _APPEND_ONLY:
-        for change in ("UPDATE", "DELETE"):
-            op.execute(
-                f"CREATE TRIGGER {table}_no_{change.lower()} BEFORE {change} ON {table} "
-                "BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END"
-            )
+        _forbid("UPDATE", table)
+    for table in (*_APPEND_ONLY, "budgets", "totals"):
+        _forbid("DELETE", table)
+    _forbid(
+        "UPDATE OF name, epsilon, delta, renyi_order, unit, ids, salt, holdout_share", "budgets"
+    )
+
+
+def _forbid(change: str, table: str) -> None:
+    op.execute(
+        f"CREATE TRIGGER {table}_no_{change.split()[0].lower()} BEFORE {change} ON {table} "
+        "BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END"
+    )
 
 
 def _create_tables() -> None:
@@ -69,6 +77,7 @@ def _create_tables() -> None:
         sa.Column("at", sa.DateTime(), nullable=False),
         sa.Column("project", sa.Text(), nullable=False),
         sa.Column("policy", sa.JSON(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_policies")),
     )
     op.create_index(op.f("ix_policies_project"), "policies", ["project"], unique=False)
@@ -157,6 +166,7 @@ def _create_tables() -> None:
         sa.Column("epsilon", sa.Double(), nullable=False),
         sa.Column("card", sa.JSON(), nullable=False),
         sa.Column("fingerprint", sa.Text(), nullable=True),
+        sa.Column("training_audit", sa.JSON(), nullable=True),
         sa.Column("archive", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["charge_id"], ["charges.id"], name=op.f("fk_models_charge_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_models")),

@@ -1,0 +1,17 @@
+"""Which attacks a kind of label allows, and the histograms that they take."""
+
+from dpops.project.columns import Task
+
+MOST_REPORTED_CLASSES = 20
+
+# With two classes, entropy and confidence order people alike, so they are one attack.
+ATTACKS: dict[Task, tuple[str, ...]] = {
+    "binary": ("loss", "confidence", "calibrated"),
+    "classes": ("loss", "confidence", "entropy", "calibrated"),
+    "regression": ("loss", "calibrated"),
+}
+
+
+def histograms_for(task: Task) -> int:
+    """One for each attack, and one for the loss by class."""
+    return len(ATTACKS[task]) + (task != "regression")

@@ -1,0 +1,76 @@
+"""What the canaries of a real training run say about the mechanism that was charged."""
+
+import math
+
+import numpy as np
+from scipy.special import chdtr, chdtrc, ndtri
+from scipy.stats import binom
+
+from dpops.accounting.curve import Curve
+from dpops.accounting.mechanisms import DpSgd
+from dpops.audit import levels, one_run
+from dpops.ledger.evidence import CanaryTest, Check
+from dpops.noise.histogram import Floats
+from dpops.noise.sampler import Indices
+
+_GUESSES = 1_000
+# The test's p-value cannot fall much below canaries × δ / guesses, so at a budget's usual δ it
+# could never reach its level. A Rényi curve promises an ε at every δ, and this one is tested.
+_DELTA = 1e-9
+
+
+def one_run_test(scores: Floats, included: Indices, charged: Curve) -> tuple[CanaryTest, Check]:
+    """Guess that the highest scores are those of included canaries, and the lowest are not."""
+    ranked, half = included[np.argsort(scores)], _GUESSES // 2
+    right = int(ranked[-half:].sum() + half - ranked[:half].sum())
+
+    def bound(right: int) -> float:
+        return one_run.lower_bound(len(scores), _GUESSES, right, _DELTA, levels.ONE_RUN_TEST)
+
+    test = CanaryTest(
+        canaries=len(scores),
+        guesses=_GUESSES,
+        right=right,
+        delta=_DELTA,
+        epsilon_lower_bound=bound(right),
+        epsilon_charged=charged.epsilon(_DELTA),
+        most_refutable=bound(_GUESSES),
+    )
+    detail = (
+        f"ε ≥ {test.epsilon_lower_bound:.2f} against {test.epsilon_charged:.2f} charged, both at "
+        f"δ = {_DELTA:g}; it could have refuted up to {test.most_refutable:.2f}"
+    )
+    passed = test.epsilon_lower_bound <= test.epsilon_charged
+    return test, Check(name="one-run test", passed=passed, detail=detail)
+
+
+def score_checks(scores: Floats, included: Indices, mechanism: DpSgd) -> list[Check]:
+    """Compare scores, in clip norms, with their exact distribution under the mechanism.
+
+    An absent canary's score is the sum of the steps' noise, and an included one's has a binomial
+    number of spikes on top. Unlike the one-run test, this can fail however large ε is.
+    """
+    steps, level = mechanism.steps, levels.EXACT_CHECK
+    spread = mechanism.noise_multiplier * math.sqrt(steps)
+    absent, present = scores[included == 0] / spread, scores[included == 1]
+
+    squares = float(absent @ absent)
+    noise_fits = min(chdtr(len(absent), squares), chdtrc(len(absent), squares)) > level
+    ratio = math.sqrt(squares / len(absent))
+
+    trials, rate = len(present) * steps, mechanism.sampling_rate
+    spikes = binom.isf(level, trials, rate) * (1 + 1e-4)
+    most = spikes - ndtri(level) * spread * math.sqrt(len(present))
+    return [
+        Check(
+            name="noise in the run",
+            passed=bool(noise_fits),
+            detail=f"absent canaries' noise is {ratio:.3f} times what was charged",
+        ),
+        Check(
+            name="signal in the run",
+            passed=bool(present.sum() <= most),
+            detail=f"an included canary added {present.mean():.3g} clip norms, "
+            f"where {steps * rate:.3g} are expected",
+        ),
+    ]

@@ -1,0 +1,114 @@
+"""Attacking a project's model on two files of the caller's choice, paid from its budget."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy.orm import Session
+
+from dpops import arguments
+from dpops.accounting.calibration import calibrate
+from dpops.accounting.mechanisms import Gaussian
+from dpops.audit.attacks import histograms_for
+from dpops.audit.membership import Allowances, private_attacks
+from dpops.cycle import measure
+from dpops.cycle.heritage import card_of
+from dpops.data.checks import check_contents
+from dpops.data.population import Rows
+from dpops.data.table import Table
+from dpops.errors import InputError
+from dpops.ledger import charges, models
+from dpops.ledger.evidence import Measurement, Membership
+from dpops.ledger.tables import ChargeRow, ModelRow
+from dpops.noise.histogram import Allowance
+from dpops.project import lock
+from dpops.project.project import Project
+from dpops.release import policies
+from dpops.release.bundle import Bundle, digest_of
+from dpops.release.findings import judge_attacks
+from dpops.release.verdict import Finding
+from dpops.training.export import Exported
+
+# Anyone may be in either file, so each part is charged to all blocks.
+_PARTS = {"bin_edges": 0.1, "member_scores": 0.45, "held_out_scores": 0.45}
+
+
+def charged_audit(
+    project: Project, folder: Path, files: tuple[Path, Path], share: float | None
+) -> tuple[Membership, Finding]:
+    """Asking again about the same files returns the stored result, and costs nothing."""
+    database = lock.open_ledger(project)
+    with database.read() as session:
+        model = _paid_model(session, project, folder)
+        bundle, encoding = Bundle(model.digest, model.archive), card_of(model).encoding
+        limit = model.charge.budget.limit
+    if share is None:
+        raise InputError(
+            "Say what part of the budget the audit may spend, such as --share 0.02.\n"
+            "  That part is gone for good, and can leave no room for the last planned cycle."
+        )
+    share = arguments.number("share", share, 1e-6, 1)
+    data, exported = project.settings.data, Exported(bundle)
+    tables = [Table([file], data, encoding.features, encoding.label, data.person) for file in files]
+    for table in tables:
+        check_contents(table, encoding.label)
+    members, non_members = _disjoint(*tables)
+
+    shape = Gaussian(noise_multiplier=1, count=histograms_for(encoding.label.task))
+    entries = [charges.Entry(n, calibrate(shape, limit, share * w)) for n, w in _PARTS.items()]
+    seen = [(file.name, file.stat().st_mtime_ns) for file in files]
+    key = "audit " + hashlib.sha256(repr((model.digest, seen, share)).encode()).hexdigest()
+    with database.write() as session:
+        budget = lock.budget_of(session, project)
+        charge = charges.with_key(session, budget, key) or charges.record(
+            session, budget, entries, purpose=f"Audit of model {model.digest[:12]}", key=key
+        )
+        claimed = charge.claim is not None
+    if not claimed:
+        paid = Allowances(*(Allowance(_gaussian(charge, name)) for name in _PARTS))
+        inside, outside = (measure.group_of(exported, encoding, r) for r in (members, non_members))
+        found = private_attacks(inside, outside, paid, encoding.label.names, limit.delta)
+        result = Measurement(finite=exported.finite, membership=found, extra=True)
+        measure.store(database, model.id, charge.id, result)
+
+    with database.read() as session:
+        rows = session.get_one(ModelRow, model.id).measurements
+        figures = next(row.figures for row in rows if row.charge_id == charge.id)
+        policy = policies.in_force(session, project.name, project.settings.gate)
+    stored = Membership.model_validate(figures["membership"])
+    return stored, judge_attacks(stored, policy.max_attack_auc, model.epsilon, limit.delta)
+
+
+def _gaussian(charge: ChargeRow, name: str) -> Gaussian:
+    mechanism = next(entry.mechanism for entry in charge.entries if entry.name == name)
+    assert isinstance(mechanism, Gaussian)
+    return mechanism
+
+
+def _paid_model(session: Session, project: Project, folder: Path) -> ModelRow:
+    lock.budget_of(session, project)
+    model = models.with_digest(session, digest_of(folder)) if folder.is_dir() else None
+    if model is None or model.charge.cycle is None or model.charge.cycle.project != project.name:
+        raise InputError(
+            f"{folder} is no model that this project's cycles paid for, so its audit cannot be "
+            "charged.\n  Give --exact for figures that are not private."
+        )
+    if not project.settings.data.person:
+        raise InputError("A charged audit needs files with a person column: set [data] person.")
+    return model
+
+
+def _disjoint(members: Table, non_members: Table) -> tuple[Rows, Rows]:
+    """Someone who is in both files is a member."""
+    found = [table.array("SELECT id, label FROM cells") for table in (members, non_members)]
+    _, owners = np.unique(np.concatenate([part["id"] for part in found]), return_inverse=True)
+    inside, outside = (
+        Rows({name: table.column(name) for name in table.features}, part["label"], own)
+        for table, part, own in zip(
+            (members, non_members), found, np.split(owners, [len(found[0]["id"])]), strict=True
+        )
+    )
+    outside = outside[~np.isin(outside.owners, inside.owners)]
+    if not len(outside.labels):
+        raise InputError("Everyone in the non-members' file is in the members' file too.")
+    return inside, outside
