@@ -116,7 +116,7 @@ class ChargeRow(_Event, Table):
     """The payment for one result."""
 
     __tablename__ = "charges"
-    __table_args__ = (UniqueConstraint("budget_id", "key"),)
+    __table_args__ = (UniqueConstraint("budget_id", "key"), Index(None, "budget_id", "at"))
     budget_id: Mapped[int] = mapped_column(ForeignKey("budgets.id"))
     key: Mapped[str | None]
     purpose: Mapped[str]
@@ -167,6 +167,16 @@ class MeasurementRow(_Event, Table):
     __tablename__ = "measurements"
     model_id: Mapped[int] = mapped_column(ForeignKey("models.id"), index=True)
     charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"), unique=True)
+    figures: Mapped[dict[str, Any]]
+
+
+class DriftRow(_Event, Table):
+    """A comparison with the deployed model's data, made in a cycle or between cycles."""
+
+    __tablename__ = "drifts"
+    project: Mapped[str] = mapped_column(index=True)
+    charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"), unique=True)
+    cycle_id: Mapped[int | None] = mapped_column(ForeignKey("cycles.id"))
     figures: Mapped[dict[str, Any]]
 
 

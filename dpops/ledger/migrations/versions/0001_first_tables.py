@@ -8,7 +8,7 @@ down_revision = None
 
 _APPEND_ONLY = (
     *("ledger_identity", "projects", "cycles", "charges", "entries", "claims", "models"),
-    *("measurements", "verdicts", "deployments", "policies", "approvals"),
+    *("measurements", "verdicts", "deployments", "policies", "approvals", "drifts"),
 )
 
 
@@ -135,6 +135,21 @@ def _create_tables() -> None:
         sa.UniqueConstraint("budget_id", "key", name=op.f("uq_charges_budget_id_key")),
     )
     op.create_index(op.f("ix_charges_cycle_id"), "charges", ["cycle_id"], unique=False)
+    op.create_index(op.f("ix_charges_budget_id_at"), "charges", ["budget_id", "at"], unique=False)
+    op.create_table(
+        "drifts",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("charge_id", sa.Integer(), nullable=False),
+        sa.Column("cycle_id", sa.Integer(), nullable=True),
+        sa.Column("figures", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["charge_id"], ["charges.id"], name=op.f("fk_drifts_charge_id")),
+        sa.ForeignKeyConstraint(["cycle_id"], ["cycles.id"], name=op.f("fk_drifts_cycle_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_drifts")),
+        sa.UniqueConstraint("charge_id", name=op.f("uq_drifts_charge_id")),
+    )
+    op.create_index(op.f("ix_drifts_project"), "drifts", ["project"], unique=False)
     op.create_table(
         "claims",
         sa.Column("id", sa.Integer(), nullable=False),
