@@ -36,7 +36,7 @@ lint: .venv/.dev
 
 # Pins hold no download addresses. Existing pins stay unless ARGS=--upgrade.
 constraints: $(UV)
-	$(COMPILE) pyproject.toml --extra train --extra airflow --group dev -o constraints/main.txt $(ARGS)
+	$(COMPILE) pyproject.toml --extra train --extra web --extra airflow --group dev -o constraints/main.txt $(ARGS)
 	printf 'apache-airflow\nnumpy>=2\n' | $(COMPILE) - -o constraints/airflow.txt $(ARGS)
 	echo pytest | $(COMPILE) pyproject.toml - --extra tfx --extra tf-privacy \
 		--python-platform x86_64-manylinux_2_39 -o constraints/tfx.txt $(ARGS)
@@ -48,11 +48,11 @@ $(BIN)/python: | $(UV)
 	$(UV) venv --quiet --seed --python $(PYTHON) .venv
 
 .venv/.train: pyproject.toml constraints/main.txt | $(BIN)/python $(UV)
-	$(INSTALL) --python $(BIN)/python -c constraints/main.txt -e '.[train]'
+	$(INSTALL) --python $(BIN)/python -c constraints/main.txt -e '.[train,web]'
 	touch $@
 
 .venv/.dev: pyproject.toml constraints/main.txt | $(BIN)/python $(UV)
-	$(INSTALL) --python $(BIN)/python -c constraints/main.txt -e '.[train,airflow]' --group dev
+	$(INSTALL) --python $(BIN)/python -c constraints/main.txt -e '.[train,web,airflow]' --group dev
 	touch $@ .venv/.train
 
 # An Airflow that a team already runs, and then the provider alone, with no pins to hold it still.

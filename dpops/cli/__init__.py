@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dpops.cli import approval, audit, budget, cycle, demo, release
+from dpops.cli import approval, audit, budget, cycle, demo, release, serve
 from dpops.cli.console import BAD_INPUT, BLOCKED, complain
 from dpops.errors import Blocked, DpopsError
 
@@ -20,6 +20,7 @@ for command in (
     *(demo.demo, budget.plan, budget.init, cycle.run, cycle.stage),
     *(budget.status, budget.history, budget.metrics, cycle.predict, audit.audit),
     *(release.gate, approval.approve, approval.reject, release.deploy, release.rollback),
+    serve.serve,
 ):
     app.command()(command)
 

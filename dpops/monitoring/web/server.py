@@ -1,0 +1,44 @@
+"""The application behind `dpops serve`."""
+
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.responses import JSONResponse, PlainTextResponse
+
+from dpops.errors import DpopsError
+from dpops.monitoring.collector import exposition
+from dpops.monitoring.web import access
+from dpops.project import lock
+from dpops.project.project import Project
+
+
+def application(file: Path, token: str | None) -> FastAPI:
+    """The project file is read at each request, so that the gate's answer follows an edit."""
+
+    def admit(request: Request) -> None:
+        if not token:
+            access.require_loopback_name(request)
+        elif request.scope["path"] != "/health":
+            access.require_token(request, token)
+
+    app = FastAPI(openapi_url=None, dependencies=[Depends(admit)])
+
+    @app.exception_handler(DpopsError)
+    def unavailable(_request: Request, error: DpopsError) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 503)
+
+    @app.get("/health")
+    def health() -> JSONResponse:
+        """Needs no token, so it gives no reason."""
+        try:
+            lock.open_ledger(Project.load(file))
+        except DpopsError:
+            return JSONResponse({"status": "unavailable"}, 503)
+        return JSONResponse({"status": "ok"})
+
+    @app.get("/metrics")
+    def metrics() -> PlainTextResponse:
+        text = exposition(Project.load(file))
+        return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
+
+    return app
