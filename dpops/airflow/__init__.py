@@ -11,6 +11,7 @@ from dpops import extras
 
 if TYPE_CHECKING:
     from dpops.airflow.approval import ApprovalOperator, PolicyApprovalOperator
+    from dpops.airflow.drift import DriftOperator
     from dpops.airflow.group import RetrainingCycle
     from dpops.airflow.hook import DpopsHook
     from dpops.airflow.operators import (
@@ -30,6 +31,7 @@ __all__ = [
     "CheckOperator",
     "DeployOperator",
     "DpopsHook",
+    "DriftOperator",
     "GateOperator",
     "MeasureOperator",
     "PolicyApprovalOperator",
@@ -42,6 +44,7 @@ _HOMES = {
     "PolicyApprovalOperator": "approval",
     "BudgetSensor": "sensor",
     "DpopsHook": "hook",
+    "DriftOperator": "drift",
     "RetrainingCycle": "group",
 }
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dpops.cli import approval, audit, budget, cycle, demo, release, serve
+from dpops.cli import approval, audit, budget, cycle, demo, drift, release, report, serve
 from dpops.cli.console import BAD_INPUT, BLOCKED, complain
 from dpops.errors import Blocked, DpopsError
 
@@ -19,8 +19,9 @@ app = typer.Typer(
 for command in (
     *(demo.demo, budget.plan, budget.init, cycle.run, cycle.stage),
     *(budget.status, budget.history, budget.metrics, cycle.predict, audit.audit),
+    drift.drift,
     *(release.gate, approval.approve, approval.reject, release.deploy, release.rollback),
-    serve.serve,
+    *(serve.serve, report.report),
 ):
     app.command()(command)
 

@@ -56,6 +56,7 @@ def plan(
                 "renyi_order": ahead.limit.order,
                 "used": ahead.used,
                 "cycles_left": ahead.cycles_left,
+                "drift_share": ahead.drift_share,
                 "warm_start": ahead.warm_start,
                 "mechanisms": [
                     {
@@ -78,9 +79,11 @@ def plan(
     )
     start = f"warm, from model {ahead.warm_start[:12]}" if ahead.warm_start else "cold"
     say(
-        f"A cycle takes {100 * project.cycle_share:.3g}% of it. "
+        f"A cycle takes {100 * project.cycle_share * (1 - ahead.drift_share):.3g}% of it. "
         f"Cycles that fit: {ahead.cycles_left}."
     )
+    if ahead.drift_share:
+        say(f"Drift checks between cycles have {100 * ahead.drift_share:.3g}% set aside.")
     say(f"The next start is {start}.\n")
     print_table(
         ["For", "Block", "Mechanism", "Of the budget"],
@@ -120,6 +123,9 @@ def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
     say(f"  held out  {budget.holdout_share:.0%} of people, for measuring")
     say(f"  filter    Rényi order {budget.renyi_order}")
     say(f"\nCycles that fit: {left.cycles_left}. There are no refunds and no resets.")
+    if share := project.settings.drift.share:
+        checks = budgets.checks_left(budget, share / project.settings.drift.checks)
+        say(f"Drift checks that fit in the {100 * share:.3g}% set aside: {checks}.")
     if not uses_blocks(project, budget):
         say(_WITHOUT_BLOCKS)
     for other in setup.namesakes if setup.new_budget else ():

@@ -9,8 +9,8 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from dpops.cli.console import EXIT_STATUS, announce, console, print_json, print_table, say
 from dpops.cycle import stages
 from dpops.cycle.result import CycleResult
-from dpops.ledger import budgets, models
-from dpops.ledger.evidence import Estimate
+from dpops.ledger import budgets, drifts, models
+from dpops.ledger.evidence import Drift, Estimate
 from dpops.monitoring.history import Payment
 from dpops.monitoring.wording import FIGURES, epsilon
 from dpops.project import lock
@@ -52,17 +52,29 @@ def show_evidence(evidence: Sequence[Finding]) -> None:
         say(f"  {finding.kind:<8} {finding.outcome.replace('_', ' ')}: {finding.text}")
 
 
+def drift_summary(drift: Drift) -> str:
+    moved = [shift for shift in drift.shifts if shift.outcome == "drift"]
+    names = [shift.name for shift in sorted(moved, key=lambda shift: -shift.distance.value)]
+    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+    found = f"drift in {', '.join(names[:5])}{more}" if names else drift.outcome.replace("_", " ")
+    return f"{found}, against the data of model {drift.reference[:12]}"
+
+
 def _show_figures(project: Project, digest: str) -> None:
     with lock.open_ledger(project).read() as session:
         model = models.with_digest(session, digest)
         assert model
         measurement = models.latest_measurement(model)
         evidence = findings(model, policies.in_force(session, project.name, project.settings.gate))
+        cycle = model.charge.cycle
+        row = cycle and drifts.of_charge(session, cycle.charge_for("measure"))
         status = budgets.status(model.charge.budget, project.cycle_share)
     say(f"  model    {digest[:12]}, ε = {epsilon(model.epsilon)}")
     for figure, estimate in measurement.quality.items() if measurement else ():
         say(f"  quality  {FIGURES[figure]} {estimate}")
     show_evidence(evidence)
+    if row:
+        say(f"  drift    {drift_summary(drifts.figures(row))}")
     say(
         f'  budget   "{status.name}": ε = {epsilon(status.epsilon_spent)} of '
         f"{status.epsilon_limit:g}, {status.used:.0%} used, cycles left: {status.cycles_left}"

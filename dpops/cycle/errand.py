@@ -11,16 +11,17 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from dpops.cycle import rehearsal, stages
+from dpops.cycle.drift_check import check_drift
 from dpops.errors import DpopsError, LedgerError
 from dpops.project.project import Project
 
 
 @dataclass(frozen=True)
 class Errand:
-    stage: stages.Stage
+    stage: stages.Stage | Literal["drift"]
     project: str
     ledger: str | None
     key: str
@@ -42,6 +43,9 @@ def perform(errand: Errand, log: Callable[[str], None]) -> dict[str, Any]:
         project = Project.load(errand.project, errand.ledger)
         if errand.rehearse:
             return rehearsal.rehearse(project, progress).to_json()
+        if errand.stage == "drift":
+            check = check_drift(project)
+            return check.to_json() if check else {"outcome": "not_checked"}
         return stages.run_stage(
             errand.stage,
             project,

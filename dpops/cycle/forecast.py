@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dpops.accounting.filter import Filter
 from dpops.audit.attacks import ATTACKS
 from dpops.cycle.heritage import first_heritage, heritage
-from dpops.cycle.plan import CyclePlan, limit_for, plan_cycle, uses_blocks
+from dpops.cycle.plan import CyclePlan, limit_for, plan_cycle, set_aside, uses_blocks
 from dpops.ledger import budgets
 from dpops.ledger.database import Database
 from dpops.measure.bins import cell_count
@@ -36,6 +36,7 @@ class Forecast:
     blocks: bool
     used: float
     cycles_left: int
+    drift_share: float
     warm_start: str | None
     precision: tuple[Precision, ...]
     fewest_people: int
@@ -53,15 +54,18 @@ def forecast(project: Project, people: int | None = None) -> Forecast:
             budget = budgets.find(session, project.settings.budget.name)
             if lock.registered(session, project.name):
                 budget, inherited = lock.budget_of(session, project), heritage(session, project)
-    status = budget and budgets.status(budget, project.cycle_share)
+    used = budgets.status(budget).used if budget else 0.0
+    drift_share, drift_used = set_aside(project, budget), budget.drift_used if budget else 0.0
     limit, blocks = budget.limit if budget else limit_for(project), uses_blocks(project, budget)
-    plan = plan_cycle(project, limit, blocks=blocks, ranges=len(inherited.encoding.without_range()))
+    ranges = len(inherited.encoding.without_range())
+    plan = plan_cycle(project, limit, blocks=blocks, ranges=ranges, drift_share=drift_share)
     return Forecast(
         limit=limit,
         plan=plan,
         blocks=blocks,
-        used=status.used if status else 0.0,
-        cycles_left=(status.cycles_left or 0) if status else project.settings.budget.cycles,
+        used=used,
+        cycles_left=budgets.cycles_left(used, project.cycle_share, drift_share, drift_used),
+        drift_share=drift_share,
         warm_start=inherited.parent.digest if inherited.parent else None,
         precision=tuple(
             _precision(project, plan, n) for n in ([people] if people else POPULATIONS)

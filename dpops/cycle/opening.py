@@ -61,9 +61,15 @@ def _open(
             return found
         key = key or _next_key(session, project)
         ranges = len(heritage(session, project).encoding.without_range())
-        plan = plan_cycle(project, budget.limit, blocks=uses_blocks(project, budget), ranges=ranges)
+        plan = plan_cycle(
+            project,
+            budget.limit,
+            blocks=uses_blocks(project, budget),
+            ranges=ranges,
+            drift_share=budget.drift_share,
+        )
         try:
-            charges.admit(budget, plan.entries, "cycle")
+            charges.admit_cycle(budget, plan.entries)
         except BudgetExceeded as refusal:
             return _refused(session, project, key, str(refusal))
         if not pay:

@@ -13,10 +13,15 @@ from dpops.project.columns import Task
 from dpops.project.project import Project
 
 # A person is in one block, so each block's parts add up to a whole share of its own.
-_PEOPLE, _EACH_RANGE, _ALL_RANGES, _MEMBER_SCORES = 0.005, 0.03, 0.2, 0.07
+_PEOPLE, _EACH_RANGE, _ALL_RANGES, _MEMBER_SCORES = 0.005, 0.03, 0.2, 0.05
+# Members are four times as many as held-out people, so a part of theirs measures as well as
+# sixteen times that part of the others'.
+_DRIFT = 0.02
 # Without ids in the budget's scheme everyone pays for everything, so the blocks split one share.
 _HOLDOUT_WITHOUT_BLOCKS = 0.25
 HISTOGRAMS_A_RANGE = 2
+# Drift is counted for each feature, for the label and for the score.
+BESIDES_FEATURES = 2
 
 
 @dataclass(frozen=True)
@@ -44,20 +49,30 @@ def uses_blocks(project: Project, budget: BudgetRow | None) -> bool:
     return ids is not None and (budget is None or budget.ids == ids)
 
 
+def set_aside(project: Project, budget: BudgetRow | None = None) -> float:
+    """The share for drift checks as `dpops init` would leave it."""
+    wanted = project.settings.drift.share
+    return wanted if wanted is not None else budget.drift_share if budget else 0.0
+
+
 def limit_for(project: Project) -> Filter:
     """The filter for a new budget: the one under which this project's training is least noisy."""
-    budget, share = project.settings.budget, project.cycle_share * (1 - _PEOPLE - _MEMBER_SCORES)
+    budget, cycle = project.settings.budget, project.cycle_share * (1 - set_aside(project))
+    share = cycle * (1 - _PEOPLE - _MEMBER_SCORES - _DRIFT)
     return filter_for(budget.epsilon, budget.delta, _training(project), share)
 
 
-def plan_cycle(project: Project, limit: Filter, *, blocks: bool, ranges: int) -> CyclePlan:
+def plan_cycle(
+    project: Project, limit: Filter, *, blocks: bool, ranges: int, drift_share: float = 0.0
+) -> CyclePlan:
     """The mechanisms of a cycle that has to find `ranges` features' ranges."""
+    share = project.cycle_share * (1 - drift_share)
     weights = {TRAIN: 1.0, HOLDOUT: 1.0}
     if not blocks:
         weights = {TRAIN: 1 - _HOLDOUT_WITHOUT_BLOCKS, HOLDOUT: _HOLDOUT_WITHOUT_BLOCKS}
 
     def entry(name: str, block: str, part: float, shape: DpSgd | Gaussian) -> Entry:
-        mechanism = calibrate(shape, limit, project.cycle_share * weights[block] * part)  # type: ignore[type-var]
+        mechanism = calibrate(shape, limit, share * weights[block] * part)  # type: ignore[type-var]
         return Entry(name, mechanism, block if blocks else ALL_BLOCKS)
 
     def histograms(name: str, block: str, part: float, count: int = 1) -> Entry:
@@ -67,12 +82,20 @@ def plan_cycle(project: Project, limit: Filter, *, blocks: bool, ranges: int) ->
     train = [histograms("people", TRAIN, _PEOPLE)]
     if ranges:
         train.append(histograms("ranges", TRAIN, for_ranges, HISTOGRAMS_A_RANGE * ranges))
-    rest = 1 - _PEOPLE - for_ranges - _MEMBER_SCORES
+    rest = 1 - _PEOPLE - for_ranges - _MEMBER_SCORES - _DRIFT
     train.append(entry("training", TRAIN, rest, _training(project)))
     task = project.settings.label.task
     measure = [histograms("member_scores", TRAIN, _MEMBER_SCORES, histograms_for(task))]
+    # One set of histograms describes the new model's data, and one compares with the deployed's.
+    columns = len(project.settings.features) + BESIDES_FEATURES
+    measure.append(histograms("drift", TRAIN, _DRIFT, 2 * columns))
     measure += [histograms(name, HOLDOUT, *part) for name, part in holdout_parts(task).items()]
     return CyclePlan(tuple(train), tuple(measure))
+
+
+def plan_check(limit: Filter, share: float, columns: int) -> Entry:
+    """A drift check between cycles. It counts everyone in its files, whatever their block."""
+    return Entry("drift", calibrate(Gaussian(noise_multiplier=1, count=columns), limit, share))
 
 
 def _training(project: Project) -> DpSgd:

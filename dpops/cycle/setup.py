@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dpops.cycle.plan import limit_for, plan_cycle
+from dpops.cycle.plan import limit_for, plan_check, plan_cycle, set_aside
 from dpops.ledger import budgets
 from dpops.ledger.database import Database
 from dpops.ledger.tables import BudgetRow, ProjectRow
@@ -25,7 +25,10 @@ def initialise(project: Project) -> Setup:
     """Safe to repeat: it never makes a second ledger or changes a stored budget."""
     settings, wanted = project.settings, project.settings.budget
     limit = limit_for(project)
-    plan_cycle(project, limit, blocks=True, ranges=0)  # A limit that no cycle fits is refused now.
+    # A limit that no cycle or check fits is refused now.
+    plan_cycle(project, limit, blocks=True, ranges=0, drift_share=set_aside(project))
+    if settings.drift.share:
+        plan_check(limit, settings.drift.share / settings.drift.checks, len(settings.features))
     new_ledger = False
     if lock.lock_file(project).exists():
         database = lock.open_ledger(project)
@@ -52,6 +55,7 @@ def initialise(project: Project) -> Setup:
             )
             session.add(ProjectRow(name=project.name, budget=budget))
         budget = lock.budget_of(session, project)
+        budget.drift_share = set_aside(project, budget)
         policies.adopt(session, project.name, settings.gate)
         others = [other for other in budgets.every(session) if other is not budget]
         if not lock.lock_file(project).exists():

@@ -66,6 +66,26 @@ def spend_of(budget: BudgetRow) -> Spend:
     return Spend({total.block: total.curve for total in budget.totals})
 
 
+def kept_for_drift(budget: BudgetRow) -> float:
+    """The share of the room that is set aside for drift checks and not yet spent."""
+    return max(0.0, budget.drift_share - budget.drift_used)
+
+
+def cycles_left(used: float, cycle_share: float, drift_share: float, drift_used: float) -> int:
+    """`cycle_share` is a cycle's part of what is not set aside for drift checks."""
+    free = 1 - used - max(0.0, drift_share - drift_used)
+    return _times(cycle_share * (1 - drift_share), free)
+
+
+def checks_left(budget: BudgetRow, check_share: float) -> int:
+    free = 1 - spend_of(budget).used(budget.limit)
+    return _times(check_share, min(free, kept_for_drift(budget)))
+
+
+def _times(share: float, free: float) -> int:
+    return max(0, math.floor(free / share + 1e-10))
+
+
 def status(budget: BudgetRow, cycle_share: float | None = None) -> BudgetStatus:
     spend, share = spend_of(budget), cycle_share or budget.cycle_share
     used = spend.used(budget.limit)
@@ -76,7 +96,9 @@ def status(budget: BudgetRow, cycle_share: float | None = None) -> BudgetStatus:
         delta=budget.delta,
         epsilon_spent=spend.epsilon(budget.delta),
         used=used,
-        cycles_left=max(0, math.floor((1 - used) / share + 1e-10)) if share else None,
+        cycles_left=cycles_left(used, share, budget.drift_share, budget.drift_used)
+        if share
+        else None,
         overdrawn=not spend.within(budget.limit),
     )
 

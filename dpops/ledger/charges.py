@@ -11,7 +11,7 @@ from dpops.accounting.calibration import calibrate
 from dpops.accounting.mechanisms import Mechanism
 from dpops.accounting.prices import price
 from dpops.errors import BudgetExceeded, InputError
-from dpops.ledger.budgets import ALL_BLOCKS, Spend, spend_of
+from dpops.ledger.budgets import ALL_BLOCKS, Spend, kept_for_drift, spend_of
 from dpops.ledger.tables import BudgetRow, ChargeRow, ClaimRow, CycleRow, EntryRow, TotalRow
 
 
@@ -46,6 +46,19 @@ def admit(budget: BudgetRow, entries: Sequence[Entry], what: str = "charge") -> 
         f"this {what} needs {_percent(needed)}.\n"
         f"  {_what_would_fit(budget, entries, 1 - used)}"
     )
+
+
+def admit_cycle(budget: BudgetRow, entries: Sequence[Entry]) -> None:
+    """A cycle must also leave what is set aside for drift checks."""
+    after, kept = admit(budget, entries, "cycle").used(budget.limit), kept_for_drift(budget)
+    if kept and after + kept > 1:
+        used = spend_of(budget).used(budget.limit)
+        raise BudgetExceeded(
+            f'budget "{budget.name}" cannot pay for this cycle.\n'
+            f"  {_percent(used)} is used and {_percent(kept)} is kept for drift checks; this "
+            f"cycle needs {_percent(cost_of(entries).used(budget.limit))}.\n"
+            "  To give that to cycles, lower [drift] share and run `dpops init`."
+        )
 
 
 def record(

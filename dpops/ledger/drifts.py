@@ -1,10 +1,12 @@
 """What comparisons of new data with a deployed model's data have found."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from dpops.ledger.evidence import Drift
-from dpops.ledger.tables import DriftRow
+from dpops.ledger.evidence import Drift, Profile
+from dpops.ledger.tables import ChargeRow, DriftRow, ModelRow
 
 
 def of_project(session: Session, project: str) -> list[DriftRow]:
@@ -15,6 +17,28 @@ def of_project(session: Session, project: str) -> list[DriftRow]:
 def latest(session: Session, project: str) -> DriftRow | None:
     newest_first = select(DriftRow).filter_by(project=project).order_by(DriftRow.id.desc())
     return session.scalar(newest_first.limit(1))
+
+
+def of_charge(session: Session, charge: ChargeRow) -> DriftRow | None:
+    return session.scalar(select(DriftRow).filter_by(charge_id=charge.id))
+
+
+def add(
+    session: Session, project: str, charge: ChargeRow, drift: Drift, files: Sequence[str] = ()
+) -> None:
+    row = DriftRow(
+        project=project,
+        charge_id=charge.id,
+        cycle_id=charge.cycle_id,
+        figures=drift.model_dump(),
+        files=list(files),
+    )
+    session.add(row)
+
+
+def profile_of(model: ModelRow) -> Profile | None:
+    stored = (Profile.model_validate(row.profile) for row in model.measurements if row.profile)
+    return next(stored, None)
 
 
 def figures(row: DriftRow) -> Drift:

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 DriftOutcome = Literal["drift", "stable", "too_little_data"]
+ShiftKind = Literal["feature", "label", "score"]
 
 
 class _Stored(BaseModel):
@@ -64,11 +65,28 @@ class Measurement(_Stored):
         return self.membership.auc if self.membership else None
 
 
+class Counts(_Stored):
+    """One column's noised histogram. If it is `ordered`, its last cell is for no value."""
+
+    name: str
+    kind: ShiftKind
+    ordered: bool
+    cells: list[float]
+    noise: float
+
+
+class Profile(_Stored):
+    """The data that a model was trained on. `files` are digests of names and times."""
+
+    files: list[str]
+    counts: list[Counts]
+
+
 class Shift(_Stored):
     """How far one distribution has moved. `distance` is an effect size from 0 to 1."""
 
     name: str
-    kind: Literal["feature", "label", "score"]
+    kind: ShiftKind
     distance: Estimate
     p_value: float
     outcome: DriftOutcome

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dpops.ledger.charges import paid_for
-from dpops.ledger.evidence import Measurement, TrainingAudit
+from dpops.ledger.evidence import Measurement, Profile, TrainingAudit
 from dpops.ledger.tables import ChargeRow, CycleRow, MeasurementRow, ModelRow
 
 
@@ -60,8 +60,13 @@ def outside_cycles(session: Session) -> list[ModelRow]:
     return list(session.scalars(query))
 
 
-def add_measurement(model: ModelRow, charge: ChargeRow, measurement: Measurement) -> None:
-    model.measurements.append(MeasurementRow(charge_id=charge.id, figures=measurement.model_dump()))
+def add_measurement(
+    model: ModelRow, charge: ChargeRow, measurement: Measurement, profile: Profile | None = None
+) -> None:
+    row = MeasurementRow(charge_id=charge.id, figures=measurement.model_dump())
+    if profile:
+        row.profile = profile.model_dump()
+    model.measurements.append(row)
 
 
 def measurements(model: ModelRow) -> list[Measurement]:

@@ -60,8 +60,11 @@ class BudgetRow(_Event, Table):
     salt: Mapped[str]
     holdout_share: Mapped[float]
     rationale: Mapped[str]
-    # Only forecasts read this: the share of the room that one more cycle is expected to take.
+    # Only forecasts read this: one more cycle's part of what is not set aside for drift.
     cycle_share: Mapped[float | None]
+    # The share of the room that cycles leave for drift checks, and the share that checks took.
+    drift_share: Mapped[float] = mapped_column(default=0.0, server_default="0")
+    drift_used: Mapped[float] = mapped_column(default=0.0, server_default="0")
     totals: Mapped[list["TotalRow"]] = relationship(lazy="selectin")
 
     @property
@@ -168,6 +171,7 @@ class MeasurementRow(_Event, Table):
     model_id: Mapped[int] = mapped_column(ForeignKey("models.id"), index=True)
     charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"), unique=True)
     figures: Mapped[dict[str, Any]]
+    profile: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
 
 
 class DriftRow(_Event, Table):
@@ -178,6 +182,8 @@ class DriftRow(_Event, Table):
     charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"), unique=True)
     cycle_id: Mapped[int | None] = mapped_column(ForeignKey("cycles.id"))
     figures: Mapped[dict[str, Any]]
+    # Digests of the names and times of the files that a check between cycles read.
+    files: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
 
 
 class VerdictRow(_Event, Table):

@@ -45,6 +45,13 @@ class Budget(Section):
     rationale: Prose = ""
 
 
+class Drift(Section):
+    # None leaves alone what another project of the same budget has set aside.
+    share: Annotated[Number, Field(ge=0, le=0.5)] | None = None
+    checks: Annotated[Count, Field(ge=1, le=1_000)] = 12
+    threshold: Annotated[Number, Field(gt=0, lt=1)] = 0.1
+
+
 class Model(Section):
     hidden: Annotated[tuple[Annotated[Count, Field(ge=1, le=8192)], ...], Field(max_length=16)] = ()
     build: _Path | None = None
@@ -85,6 +92,7 @@ class Settings(Section):
     label: Label
     features: Annotated[dict[Name, Feature], Field(min_length=1, max_length=MOST_FEATURES)]
     budget: Budget
+    drift: Drift = Drift()
     model: Model = Model()
     training: Training = Training()
     gate: Policy = Policy()

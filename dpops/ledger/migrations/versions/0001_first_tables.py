@@ -61,6 +61,8 @@ def _create_tables() -> None:
         sa.Column("holdout_share", sa.Double(), nullable=False),
         sa.Column("rationale", sa.Text(), nullable=False),
         sa.Column("cycle_share", sa.Double(), nullable=True),
+        sa.Column("drift_share", sa.Double(), server_default="0", nullable=False),
+        sa.Column("drift_used", sa.Double(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_budgets")),
         sa.UniqueConstraint("name", name=op.f("uq_budgets_name")),
     )
@@ -144,6 +146,7 @@ def _create_tables() -> None:
         sa.Column("charge_id", sa.Integer(), nullable=False),
         sa.Column("cycle_id", sa.Integer(), nullable=True),
         sa.Column("figures", sa.JSON(), nullable=False),
+        sa.Column("files", sa.JSON(), server_default="[]", nullable=False),
         sa.ForeignKeyConstraint(["charge_id"], ["charges.id"], name=op.f("fk_drifts_charge_id")),
         sa.ForeignKeyConstraint(["cycle_id"], ["cycles.id"], name=op.f("fk_drifts_cycle_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_drifts")),
@@ -209,6 +212,7 @@ def _create_tables() -> None:
         sa.Column("model_id", sa.Integer(), nullable=False),
         sa.Column("charge_id", sa.Integer(), nullable=False),
         sa.Column("figures", sa.JSON(), nullable=False),
+        sa.Column("profile", sa.JSON(), nullable=True),
         sa.ForeignKeyConstraint(
             ["charge_id"], ["charges.id"], name=op.f("fk_measurements_charge_id")
         ),

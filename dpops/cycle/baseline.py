@@ -1,0 +1,39 @@
+"""The deployed model and the noised histograms of its data, which new data is compared with."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy.orm import Session
+
+from dpops.cycle.heritage import card_of
+from dpops.ledger import cycles, drifts
+from dpops.ledger.evidence import Profile
+from dpops.project.card import Encoding
+from dpops.release.bundle import Bundle
+
+
+@dataclass(frozen=True)
+class Baseline:
+    bundle: Bundle
+    encoding: Encoding
+    profile: Profile
+
+    def unseen(self, files: Iterable[Path]) -> list[Path]:
+        """The files that the model was not trained on."""
+        return [file for file in files if mark_of(file) not in self.profile.files]
+
+
+def deployed_baseline(session: Session, project: str) -> Baseline | None:
+    """None unless a model is serving that a cycle trained."""
+    serving = cycles.current_deployment(session, project)
+    if serving is None or (profile := drifts.profile_of(serving.model)) is None:
+        return None
+    model = serving.model
+    return Baseline(Bundle(model.digest, model.archive), card_of(model).encoding, profile)
+
+
+def mark_of(file: Path) -> str:
+    """Of the name and time alone: a size or a digest would be an exact figure of the data."""
+    return hashlib.sha256(repr((file.name, file.stat().st_mtime_ns)).encode()).hexdigest()

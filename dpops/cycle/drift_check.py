@@ -1,0 +1,153 @@
+"""A drift check between cycles, paid from the share of the budget that is set aside for it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy.orm import Session
+
+from dpops import extras
+from dpops.accounting.mechanisms import Gaussian
+from dpops.cycle.baseline import Baseline, deployed_baseline, mark_of
+from dpops.cycle.plan import plan_check
+from dpops.errors import BudgetExceeded, InputError
+from dpops.ledger import budgets, charges, drifts
+from dpops.ledger.evidence import Drift
+from dpops.ledger.tables import BudgetRow
+from dpops.project import lock
+from dpops.project.project import Project
+
+
+@dataclass(frozen=True)
+class DriftCheck:
+    """`drift` is None if there was no new file to check."""
+
+    drift: Drift | None
+    paid: bool
+    checks_left: int
+
+    @property
+    def outcome(self) -> str:
+        return self.drift.outcome if self.drift else "unchanged"
+
+    def to_json(self) -> dict[str, Any]:
+        figures = self.drift.model_dump() if self.drift else {"reference": None, "shifts": []}
+        return {
+            **figures,
+            "outcome": self.outcome,
+            "paid": self.paid,
+            "checks_left": self.checks_left,
+        }
+
+
+def check_drift(project: Project, files: Sequence[Path] = ()) -> DriftCheck | None:
+    """Compare these files, or else the project's new ones. None if no cycle's model is serving."""
+    database = lock.open_ledger(project)
+    with database.read() as session:
+        budget = lock.budget_of(session, project)
+        share = _share_of_a_check(project, budget)
+        if (baseline := deployed_baseline(session, project.name)) is None:
+            return None
+        files = _distinct(files) or _new_files(session, project, baseline)
+        if not baseline.unseen(files):
+            return DriftCheck(None, False, budgets.checks_left(budget, share))
+        marks = sorted(map(mark_of, files))
+        key = "drift " + hashlib.sha256(repr((baseline.bundle.digest, marks)).encode()).hexdigest()
+        if stored := _stored(session, budget, key, share):
+            return stored
+        entry = plan_check(budget.limit, share, len(baseline.profile.counts))
+        _admit(budget, entry, share)
+
+    # Nothing is shown before the charge and its result are stored together.
+    drift = _measured(project, baseline, files, entry)
+    with database.write() as session:
+        budget = lock.budget_of(session, project)
+        if stored := _stored(session, budget, key, share):
+            return stored
+        _admit(budget, entry, share)
+        purpose = f"Drift check: {project.settings.purpose}"
+        charge = charges.record(session, budget, [entry], purpose=purpose, key=key, stage="drift")
+        charges.claim(charge)
+        budget.drift_used += share
+        drifts.add(session, project.name, charge, drift, marks)
+        return DriftCheck(drift, True, budgets.checks_left(budget, share))
+
+
+def _share_of_a_check(project: Project, budget: BudgetRow) -> float:
+    wanted = project.settings.drift
+    if not wanted.share:
+        raise InputError(
+            "The project file sets no share of the budget aside for drift checks.\n"
+            "  Add one, such as [drift] share = 0.1, and run `dpops init`."
+        )
+    if wanted.share != budget.drift_share:
+        raise InputError(
+            f'The budget "{budget.name}" has a share of {budget.drift_share:g} set aside for drift '
+            f"checks, but [drift] share is {wanted.share:g}.\n"
+            "  `dpops plan` shows the cycles that would then fit, and `dpops init` sets it aside."
+        )
+    return wanted.share / wanted.checks
+
+
+def _new_files(session: Session, project: Project, baseline: Baseline) -> list[Path]:
+    """Files that the model has not seen, less those found stable, which would dilute the rest."""
+    cleared = {
+        mark
+        for row in drifts.of_project(session, project.name)
+        if (found := drifts.figures(row)).outcome == "stable"
+        and found.reference == baseline.bundle.digest
+        for mark in row.files
+    }
+    return [file for file in baseline.unseen(project.data_files()) if mark_of(file) not in cleared]
+
+
+def _distinct(files: Sequence[Path]) -> list[Path]:
+    """A file named twice must not bring its people in twice."""
+    for file in files:
+        if not file.is_file():
+            raise InputError(f"There is no file at {file}.")
+    return list({(file.stat().st_dev, file.stat().st_ino): file for file in files}.values())
+
+
+def _stored(session: Session, budget: BudgetRow, key: str, share: float) -> DriftCheck | None:
+    charge = charges.with_key(session, budget, key)
+    if row := charge and drifts.of_charge(session, charge):
+        return DriftCheck(drifts.figures(row), False, budgets.checks_left(budget, share))
+    return None
+
+
+def _admit(budget: BudgetRow, entry: charges.Entry, share: float) -> None:
+    if not budgets.checks_left(budget, share):
+        raise BudgetExceeded(
+            f'budget "{budget.name}" cannot pay for this drift check.\n'
+            f"  {100 * budget.drift_share:.4g}% is set aside for checks and "
+            f"{100 * budget.drift_used:.4g}% is used; this check needs {100 * share:.4g}%.\n"
+            "  Each cycle still measures drift. Raising [drift] share takes from the cycles."
+        )
+    charges.admit(budget, [entry], "drift check")
+
+
+def _measured(
+    project: Project, baseline: Baseline, files: Sequence[Path], entry: charges.Entry
+) -> Drift:
+    extras.require("train")
+    from dpops.data.population import split
+    from dpops.data.table import Table
+    from dpops.noise.histogram import Allowance
+
+    data, encoding = project.settings.data, baseline.encoding
+    # A cycle's checks of the contents do not apply: a column that left its range is drift.
+    table = Table(files, data, encoding.features, encoding.label, data.person)
+    if not table.ask("SELECT EXISTS (FROM cells)"):
+        raise InputError(f'No row has a value in the label column "{encoding.label.column}".')
+    everyone = split(table, salt="", holdout_share=0).train
+
+    from dpops.cycle.drifting import against
+
+    assert isinstance(entry.mechanism, Gaussian)
+    threshold = project.settings.drift.threshold
+    drift = against(baseline, everyone, encoding, Allowance(entry.mechanism), threshold)
+    assert drift
+    return drift
