@@ -53,6 +53,9 @@ def test_metrics_agree_with_status(story):
     assert samples["dpops_deployed_version"].value == samples["dpops_ledger_up"].value == 1
     assert samples["dpops_model_quality"].labels["figure"] == "auc"
     assert "dpops_blocked" not in samples
+    shown = samples["dpops_model_canary_epsilon_lower_bound"].value
+    assert 0 <= shown < samples["dpops_model_canary_epsilon_charged"].value
+    assert samples["dpops_budget_cycle_ratio"].value == pytest.approx(budget["used"], abs=1e-3)
 
 
 def test_metrics_of_a_lost_ledger_say_so_and_claim_no_spend(tmp_path):

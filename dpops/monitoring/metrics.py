@@ -1,0 +1,41 @@
+"""The names of the metrics, which are public.
+
+Labels name budgets, projects, columns and kinds of reason, never a run or a digest, so the number
+of series does not grow with history.
+"""
+
+# A name without its prefix, the labels and the value.
+Sample = tuple[str, dict[str, str], float]
+
+# Those that end in _total are counters, and the rest gauges.
+HELP = {
+    "budget_epsilon_limit": "The budget's guarantee.",
+    "budget_delta": "The delta of the budget's guarantee.",
+    "budget_epsilon_spent": "Epsilon of the budget's history at its best order.",
+    "budget_used_ratio": "Share of the budget's room that is gone; 1 is all of it.",
+    "budget_cycle_ratio": "Share of the budget's room that one cycle is planned to take.",
+    "budget_cycles_left": "Cycles that still fit in the budget.",
+    "budget_overdrawn": "1 if the spend is past the limit.",
+    "budget_exhaustion_timestamp_seconds": "When the room runs out, at the pace so far.",
+    "project_start_timestamp_seconds": "When the project joined the ledger.",
+    "last_success_timestamp_seconds": "When a new model last went out or a check found no drift.",
+    "deployed_version": "Version of the model that is serving.",
+    "last_deployment_timestamp_seconds": "When the serving version was deployed.",
+    "model_epsilon": "Epsilon of all the charges that the serving model descends from.",
+    "model_quality": "Noised quality of the serving model on held-out people.",
+    "model_quality_drop": "Gap by which its interval is worse than the last version's, or 0.",
+    "model_attack_auc": "Noised AUC of the membership attack on the serving model.",
+    "model_canary_epsilon_lower_bound": "Epsilon that the serving model's canary test showed.",
+    "model_canary_epsilon_charged": "Epsilon that the canary test's bound must stay under.",
+    "audit_failed": "1 if an audit of the serving or the newest model has failed.",
+    "attack_auc_change": "Fitted change in the attack's AUC over the project's recent models.",
+    "attack_auc_rising": "1 if that change is above zero by more than its uncertainty.",
+    "drift": "1 for the outcome of the latest drift check, and 0 for the others.",
+    "drift_distance": "Noised effect size, from 0 to 1, of each shift in the latest drift check.",
+    "drift_timestamp_seconds": "When the latest drift check was made.",
+    "blocked": "1 for each kind of reason in the project's latest verdict, if it was no pass.",
+    "verdicts_total": "Verdicts recorded, by outcome.",
+    "verdict_reasons_total": "Verdicts recorded that gave this kind of reason.",
+    "approval_waiting": "1 if the newest model lacks nothing but approvals.",
+    "approval_requested_timestamp_seconds": "When the waiting model first lacked only approvals.",
+}

@@ -1,0 +1,81 @@
+"""The metrics of every project. Each query covers all projects at once."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from sqlalchemy import func, select, true, union_all
+from sqlalchemy.orm import Session
+
+from dpops.ledger import drifts
+from dpops.ledger.evidence import DriftOutcome
+from dpops.ledger.tables import BudgetRow, DeploymentRow, DriftRow, ProjectRow, VerdictRow
+from dpops.monitoring import model_metrics
+from dpops.monitoring.metrics import Sample
+from dpops.release.verdict import Outcome
+
+
+def samples(session: Session) -> Iterator[Sample]:
+    query = select(ProjectRow.name, ProjectRow.at, BudgetRow.name).join(BudgetRow)
+    budget_of = {}
+    for project, start, budget in session.execute(query):
+        budget_of[project] = budget
+        labels = {"budget": budget, "project": project}
+        yield "project_start_timestamp_seconds", labels, start.timestamp()
+    for name, labels, value in (
+        *_verdicts(session, list(budget_of)),
+        *_reasons(session),
+        *_drift(session),
+        *_last_success(session),
+        *model_metrics.samples(session),
+    ):
+        if labels["project"] in budget_of:
+            yield name, {"budget": budget_of[labels["project"]], **labels}, value
+
+
+def _verdicts(session: Session, projects: list[str]) -> Iterator[Sample]:
+    kind = VerdictRow.project, VerdictRow.outcome
+    rows = session.execute(select(*kind, func.count()).group_by(*kind))
+    counts = Counter({(project, outcome): count for project, outcome, count in rows})
+    for project in projects:
+        for outcome in get_args(Outcome):
+            labels = {"project": project, "outcome": outcome}
+            yield "verdicts_total", labels, counts[project, outcome]
+
+
+def _reasons(session: Session) -> Iterator[Sample]:
+    latest = set(session.scalars(select(func.max(VerdictRow.id)).group_by(VerdictRow.project)))
+    reason = func.json_each(VerdictRow.reasons).table_valued("value")
+    kind = VerdictRow.project, func.json_extract(reason.c.value, "$.code").label("code")
+    query = select(*kind, func.count(VerdictRow.id.distinct()), func.max(VerdictRow.id))
+    for project, code, count, last in session.execute(query.join(reason, true()).group_by(*kind)):
+        labels = {"project": project, "reason": str(code)}
+        yield "verdict_reasons_total", labels, count
+        if last in latest:
+            yield "blocked", labels, 1
+
+
+def _drift(session: Session) -> Iterator[Sample]:
+    latest = select(func.max(DriftRow.id)).group_by(DriftRow.project)
+    for row in session.scalars(select(DriftRow).where(DriftRow.id.in_(latest))):
+        labels, drift = {"project": row.project}, drifts.figures(row)
+        yield "drift_timestamp_seconds", labels, row.at.timestamp()
+        for outcome in get_args(DriftOutcome):
+            yield "drift", {**labels, "outcome": outcome}, outcome == drift.outcome
+        for shift in drift.shifts:
+            if shift.outcome != "too_little_data":
+                column = {**labels, "kind": shift.kind, "column": shift.name}
+                yield "drift_distance", column, shift.distance.value
+
+
+def _last_success(session: Session) -> Iterator[Sample]:
+    """A pipeline that retrains only on drift is doing its job when it finds none."""
+    successes = union_all(
+        select(DeploymentRow.project, DeploymentRow.at).where(~DeploymentRow.rollback),
+        select(DriftRow.project, DriftRow.at).where(
+            DriftRow.cycle_id.is_(None), DriftRow.figures["outcome"].as_string() == "stable"
+        ),
+    ).subquery()
+    query = select(successes.c.project, func.max(successes.c.at)).group_by(successes.c.project)
+    for project, at in session.execute(query):
+        yield "last_success_timestamp_seconds", {"project": project}, at.timestamp()
