@@ -102,14 +102,24 @@ class Cycle:
         return cls(whole, *(call for of_function in calls for call in of_function))
 
 
-def audit_seconds(cycle: Cycle) -> dict[str, float]:
-    """Work that a cycle needs anyway is repeated, and taken off. Warming up counts as auditing."""
+def canary_seconds(cycle: Cycle) -> float:
+    """Steps with and without canaries take turns, so that a change of load slows both alike."""
     trainer, rows, owners = cycle.loop.arguments
-    exported, encoding, held_out = cycle.held_out.arguments
+    batches, plain = trainer.batches(owners), list[float]()
 
-    def train_without_canaries() -> None:
-        for chosen in trainer.batches(owners):
-            trainer.step.update(trainer.gradient(rows[chosen]))
+    def step_without_canaries() -> None:
+        trainer.step.update(trainer.gradient(rows[next(batches)]))
+
+    def take_turn(done: int, steps: int) -> None:
+        plain.append(timed(step_without_canaries).seconds)
+
+    both = timed(trainer.train, rows, owners, average=False, progress=take_turn).seconds
+    return both - 2 * sum(plain)
+
+
+def audit_seconds(cycle: Cycle) -> dict[str, float]:
+    """The scoring that quality needs anyway is repeated, and taken off."""
+    exported, encoding, held_out = cycle.held_out.arguments
 
     def score_for_quality() -> None:
         chosen = held_out.one_for_each_person()
@@ -117,7 +127,7 @@ def audit_seconds(cycle: Cycle) -> dict[str, float]:
 
     scoring = cycle.members.seconds + cycle.held_out.seconds
     return {
-        "Canaries in the loop": cycle.loop.seconds - timed(train_without_canaries).seconds,
+        "Canaries in the loop": canary_seconds(cycle),
         "The trainer's audit": cycle.checks.seconds,
         "Scoring for the attacks": scoring - timed(score_for_quality).seconds,
         "The attacks": cycle.attacks.seconds,
