@@ -6,6 +6,8 @@ from urllib.parse import quote, urlencode
 from airflow.sdk import BaseOperator, BaseOperatorLink
 from airflow.sdk.configuration import conf
 
+PAGES = "dpops"
+
 
 def ui_url(*parts: str) -> str:
     base = conf.get("api", "base_url", fallback=None) or ""
@@ -24,3 +26,14 @@ class DeploymentsLink(BaseOperatorLink):
 
     def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
         return f"{ui_url('assets')}?{urlencode({'name_pattern': operator.outlets[0].name})}"
+
+
+class PagesLink(BaseOperatorLink):
+    name = "Privacy budget and model"
+
+    def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
+        cycle = {
+            "key": f"{ti_key.dag_id}/{ti_key.run_id}",
+            "file": getattr(operator, "project", ""),
+        }
+        return f"{ui_url(PAGES, 'cycle')}?{urlencode(cycle)}"

@@ -21,8 +21,22 @@ def get_provider_info() -> dict[str, Any]:
                 },
             }
         ],
+        "config": {
+            "dpops": {
+                "description": "The pages that the API server shows.",
+                "options": {
+                    "projects": _option("Project files, with commas between them."),
+                    "conn_id": _option("A dpops connection that says where their ledger is."),
+                },
+            }
+        },
         "extra-links": [
             "dpops.airflow.links.ApprovalLink",
             "dpops.airflow.links.DeploymentsLink",
         ],
     }
+
+
+def _option(description: str) -> dict[str, Any]:
+    unset = {"version_added": None, "example": None, "default": ""}
+    return {"description": description, "type": "string", **unset}

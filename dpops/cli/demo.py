@@ -15,6 +15,9 @@ from dpops.cycle.stages import run_stages
 from dpops.errors import InputError
 from dpops.monitoring.history import payments
 from dpops.project import lock
+from dpops.project.project import Project
+
+_REPORT_FOLDER = "dpops-demo-report"
 
 
 def demo(
@@ -49,7 +52,23 @@ def demo(
         say()
         with lock.open_ledger(project).read() as session:
             views.show_payments(payments(session, lock.budget_of(session, project)), project.name)
+        report = _leave_report(project, keep or Path.cwd())
     say("\nEvery figure is noised and paid for; ± gives 95% intervals.")
     say("An attack AUC of 0.5 means that members cannot be told from other patients.")
     if keep:
         say(f"Look around: dpops status -p {project.file}")
+    say(f"The report for an impact assessment: {report}")
+
+
+def _leave_report(project: Project, parent: Path) -> Path:
+    """In a folder that any repository ignores, and that the next demo writes over."""
+    from dpops.monitoring.report.files import write_report
+
+    folder = parent / _REPORT_FOLDER
+    try:
+        folder.mkdir(exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+    except OSError:
+        folder = Path(tempfile.mkdtemp(prefix=f"{_REPORT_FOLDER}-"))
+    write_report(project, folder / "report.html")
+    return folder / "report.html"

@@ -9,7 +9,20 @@ from sqlalchemy.orm import Session
 from dpops.ledger import cycles, models
 from dpops.ledger.budgets import Spend
 from dpops.ledger.evidence import Measurement
-from dpops.ledger.tables import BudgetRow, ChargeRow, ModelRow
+from dpops.ledger.tables import ApprovalRow, BudgetRow, ChargeRow, ModelRow
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A person's yes or no. A name that nobody authenticated was only asserted."""
+
+    at: datetime
+    digest: str
+    approved: bool
+    name: str
+    reason: str
+    authenticated: bool
+    authenticated_by: str | None
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,24 @@ class Payment:
     model_epsilon: float | None
     measurement: Measurement | None
     versions: tuple[int, ...]
+    approvals: tuple[Approval, ...]
+
+
+def approvals(session: Session, **wanted: str) -> tuple[Approval, ...]:
+    """The decisions with this `project`, `digest` or both, oldest first."""
+    rows = session.scalars(select(ApprovalRow).filter_by(**wanted).order_by(ApprovalRow.id))
+    return tuple(
+        Approval(
+            r.at,
+            r.digest,
+            r.approved,
+            r.name,
+            r.reason,
+            bool(r.authenticated_by),
+            r.authenticated_by,
+        )
+        for r in rows
+    )
 
 
 def payments(session: Session, budget: BudgetRow) -> list[Payment]:
@@ -71,4 +102,5 @@ def _payment(session: Session, budget: BudgetRow, paid: list[ChargeRow], spend: 
         model_epsilon=model.epsilon if model else None,
         measurement=models.latest_measurement(model) if model else None,
         versions=versions,
+        approvals=approvals(session, digest=model.digest) if model else (),
     )

@@ -8,3 +8,13 @@ FIGURES = {"auc": "AUC", "accuracy": "accuracy", "mae": "mean absolute error"}
 def epsilon(value: float) -> str:
     """Rounded up, since a figure rounded down would claim more privacy than there is."""
     return f"{math.ceil(value * 1000 - 1e-9) / 1000:.3f}"
+
+
+def lower_bound(value: float) -> str:
+    """Rounded down, since no more than that was proved."""
+    return f"{math.floor(value * 1000) / 1000:.3f}"
+
+
+def setting(value: float) -> str:
+    """A limit as its owner wrote it: 1e-06, and never 0.000."""
+    return f"{value:.15g}"

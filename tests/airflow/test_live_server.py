@@ -6,6 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 from sqlalchemy import select
@@ -28,7 +29,7 @@ def dag(name):
 def project(name):
     return "{folder}/" + name + "/dpops.toml"
 
-for name in ("approved", "rejected", "marked", "killed"):
+for name in ("approved", "rejected", "marked", "killed", "shown"):
     with dag(name):
         RetrainingCycle(project(name), python="{python}")
 with dag("rehearsed"):
@@ -62,6 +63,7 @@ def rest(folder, worker_python):
         str(worker_python),
         AIRFLOW_CONN_LEDGER=connection("elsewhere.db"),
         AIRFLOW_CONN_SENSED=connection("sensed/.dpops/ledger.db"),
+        AIRFLOW__DPOPS__PROJECTS=f"{folder}/shown/dpops.toml, {folder}/absent/dpops.toml",
         AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME="0.3",
     )
     (airflow.dags / "cases.py").write_text(DAGS.format(folder=folder, python=sys.executable))
@@ -233,3 +235,31 @@ def test_the_provider_and_its_connection_form_are_registered(rest):
     forms = rest("GET", f"{rest.airflow.url}/ui/connections/hook_meta")
     (form,) = [form for form in forms if form["connection_type"] == "dpops"]
     assert list(form["extra_fields"]) == ["ledger"]
+
+
+def test_a_task_links_to_its_model_on_pages_behind_airflows_login(rest, folder, waiting):
+    Clinic(folder / "shown", copy_of=waiting)
+    run = rest.trigger("shown")
+    run.answer("officer", "Approve", "<b>Fine</b>")
+    assert run.end() == "success"
+    links = rest("GET", f"{run.path}/taskInstances/cycle.train/links")["extra_links"]
+    link = links["Privacy budget and model"]
+    (plugin,) = (one for one in rest("GET", "/plugins")["plugins"] if one["name"] == "dpops")
+    index = plugin["external_views"][0]["href"]
+
+    # A browser holds the login as a cookie.
+    token = rest.client("officer").headers["Authorization"].removeprefix("Bearer ")
+    with httpx.Client(cookies={"_token": token}, follow_redirects=True, timeout=60) as browser:
+        model = browser.get(link)
+        for shown in ('id="attack-curve"', "authenticated by Airflow", "&lt;b&gt;Fine"):
+            assert shown in model.text
+        assert 'href="projects/clinic/"' in browser.get(index).text
+        assert "absent/dpops.toml" in browser.get(index).text
+        assert 'id="burn-down"' in browser.get(f"{index}projects/clinic/").text
+        gate = str(model.url).replace("/models/", "/api/gate/")
+        assert browser.get(gate).json()["verdict"] == "pass"
+
+    for url in (index, link, f"{index}projects/clinic/", str(model.url), gate):
+        anonymous = httpx.get(url, timeout=60)
+        assert anonymous.status_code == 401
+        assert "clinic" not in anonymous.text

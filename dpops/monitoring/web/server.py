@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 
 from dpops.errors import DpopsError
 from dpops.monitoring.collector import exposition
-from dpops.monitoring.web import access
+from dpops.monitoring.web import access, api, views
 from dpops.project import lock
 from dpops.project.project import Project
 
@@ -22,10 +22,10 @@ def application(file: Path, token: str | None) -> FastAPI:
             access.require_token(request, token)
 
     app = FastAPI(openapi_url=None, dependencies=[Depends(admit)])
-
-    @app.exception_handler(DpopsError)
-    def unavailable(_request: Request, error: DpopsError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 503)
+    app.state.project_of = lambda _request: Project.load(file)
+    views.explain_refusals(app)
+    app.include_router(views.router)
+    app.include_router(api.router)
 
     @app.get("/health")
     def health() -> JSONResponse:

@@ -1,0 +1,53 @@
+"""The pages in Airflow's UI, through the `airflow.plugins` entry point."""
+
+# Airflow declares these attributes as lists.
+# ruff: noqa: RUF012
+
+from typing import Any
+
+from airflow.plugins_manager import AirflowPlugin
+
+from dpops.airflow.approval import ApprovalOperator
+from dpops.airflow.links import PAGES, PagesLink, ui_url
+from dpops.airflow.operators import (
+    ChargeOperator,
+    CheckOperator,
+    DeployOperator,
+    GateOperator,
+    MeasureOperator,
+    TrainOperator,
+)
+
+
+async def _pages(scope: Any, receive: Any, send: Any) -> None:
+    """Every Airflow process loads plugins, and only the API server should pay for the pages."""
+    from dpops.airflow.pages import app
+
+    await app(scope, receive, send)
+
+
+class _TaskLink(PagesLink):
+    operators = [
+        CheckOperator,
+        ChargeOperator,
+        TrainOperator,
+        MeasureOperator,
+        GateOperator,
+        ApprovalOperator,
+        DeployOperator,
+    ]
+
+
+class DpopsPlugin(AirflowPlugin):
+    name = "dpops"
+    fastapi_apps = [{"name": "dpops", "app": _pages, "url_prefix": f"/{PAGES}"}]
+    external_views = [
+        {
+            "name": "Privacy budgets",
+            "href": ui_url(PAGES, ""),
+            "destination": "nav",
+            "category": "browse",
+            "url_route": "dpops",
+        }
+    ]
+    operator_extra_links = [_TaskLink()]

@@ -1,0 +1,28 @@
+"""The report command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dpops.cli.console import DEFAULT_PROJECT, AsJson, ProjectFile, announce, print_json, say
+from dpops.project.project import Project
+
+
+def report(
+    file: ProjectFile = DEFAULT_PROJECT,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The JSON goes beside it.")
+    ] = Path("dpops-report.html"),
+    as_json: AsJson = False,
+) -> None:
+    """Write the evidence for a data protection impact assessment, as HTML and JSON."""
+    from dpops.monitoring.report.files import write_report
+
+    written = write_report(Project.load(file), output)
+    if as_json:
+        print_json(written)
+        return
+    for flag in written.flags:
+        announce("Flagged", flag.text, "yellow")
+    say(f"Wrote {output} and {output.with_suffix('.json')}.")

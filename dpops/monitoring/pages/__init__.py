@@ -1,0 +1,1 @@
+"""HTML from templates: escaped, with inline charts, and with nothing to fetch."""

@@ -1,0 +1,33 @@
+"""Filling a template."""
+
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dpops.monitoring import wording
+from dpops.monitoring.pages import charts
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    made = Environment(
+        loader=PackageLoader("dpops.monitoring.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    made.globals.update(charts=charts, FIGURES=wording.FIGURES)
+    made.filters.update(
+        epsilon=wording.epsilon,
+        lower_bound=wording.lower_bound,
+        setting=wording.setting,
+        day="{:%Y-%m-%d}".format,
+        moment="{:%Y-%m-%d %H:%M} UTC".format,
+        percent=lambda share: f"{100 * share:.1f}".removesuffix(".0") + "%",
+    )
+    return made

@@ -1,0 +1,1 @@
+"""The annex to a data protection impact assessment."""

@@ -1,0 +1,91 @@
+"""One history's ε under four theorems. Each needs a schedule that was fixed in advance, so none
+is the guarantee."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dpops.accounting.curve import Curve
+from dpops.accounting.mechanisms import Mechanism
+from dpops.ledger.budgets import ALL_BLOCKS
+from dpops.monitoring.report import pld
+
+_METHODS = {
+    "basic": (
+        "Basic",
+        "Each of a block's k mechanisms gets δ/k, and its ε at that δ from its own Rényi curve. "
+        "The ε's are added.",
+    ),
+    "advanced": (
+        "Advanced",
+        "Half of δ is slack, and each of a block's k mechanisms gets δ/2k (Dwork, Rothblum and "
+        "Vadhan, 2010). It beats basic composition only over many small releases.",
+    ),
+    "renyi": (
+        "Rényi",
+        "The mechanisms' curves are added, and converted at the order that is best in hindsight. "
+        "This is “ε spent”.",
+    ),
+    "pld": (
+        "Privacy loss distribution (PLD)",
+        "dp-accounting convolves the mechanisms' distributions, on a grid of 0.0001 and erring "
+        "towards more loss.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Paid:
+    block: str
+    mechanism: Mechanism
+    curve: Curve
+
+
+@dataclass(frozen=True)
+class Composition:
+    """`epsilon` is None exactly when `left_out` says why."""
+
+    method: str
+    title: str
+    assumes: str
+    epsilon: float | None
+    block: str | None
+    left_out: str | None = None
+
+
+def compositions(history: Sequence[Paid], delta: float) -> list[Composition]:
+    names = sorted({paid.block for paid in history} - {ALL_BLOCKS}) or [ALL_BLOCKS]
+    blocks = {name: [p for p in history if p.block in (name, ALL_BLOCKS)] for name in names}
+    curves = {name: [paid.curve for paid in block] for name, block in blocks.items()}
+    renyi = {name: sum(block, Curve()).epsilon(delta) for name, block in curves.items()}
+    mechanisms = {name: [paid.mechanism for paid in block] for name, block in blocks.items()}
+    try:
+        by_pld = _worst("pld", pld.epsilons(mechanisms, delta, max(renyi.values())))
+    except pld.LeftOut as why:
+        by_pld = Composition("pld", *_METHODS["pld"], None, None, str(why))
+    return [
+        _worst("basic", {name: _basic(block, delta) for name, block in curves.items()}),
+        _worst("advanced", {name: _advanced(block, delta) for name, block in curves.items()}),
+        _worst("renyi", renyi),
+        by_pld,
+    ]
+
+
+def _worst(method: str, by_block: Mapping[str, float]) -> Composition:
+    block = max(by_block, key=lambda name: by_block[name])
+    if not all(0 <= epsilon < 1e9 for epsilon in by_block.values()):
+        return Composition(method, *_METHODS[method], None, None, "It gives no bound below 1e9.")
+    return Composition(method, *_METHODS[method], by_block[block], block)
+
+
+def _basic(curves: Sequence[Curve], delta: float) -> float:
+    return math.fsum(curve.epsilon(delta / len(curves)) for curve in curves)
+
+
+def _advanced(curves: Sequence[Curve], delta: float) -> float:
+    """Dwork and Roth (2014), Theorem 3.20, in its form for unequal ε's."""
+    each = [curve.epsilon(delta / (2 * len(curves))) for curve in curves]
+    if max(each, default=0) > 100:
+        return math.inf
+    spread = math.sqrt(2 * math.log(2 / delta) * math.fsum(epsilon**2 for epsilon in each))
+    return spread + math.fsum(epsilon * math.expm1(epsilon) for epsilon in each)

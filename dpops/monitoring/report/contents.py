@@ -1,0 +1,153 @@
+"""All that a report holds. Its JSON is this value, and its HTML shows it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from dpops.ledger import budgets, cycles
+from dpops.ledger.budgets import BudgetStatus
+from dpops.ledger.tables import (
+    BudgetRow,
+    ChargeRow,
+    EntryRow,
+    IdentityRow,
+    ModelRow,
+    ProjectRow,
+    VerdictRow,
+    now,
+)
+from dpops.monitoring import history, summaries, trend
+from dpops.monitoring.report import statements
+from dpops.monitoring.report.composition import Composition, Paid, compositions
+from dpops.project import lock
+from dpops.project.policy import Policy
+from dpops.project.project import Project
+from dpops.project.settings import Settings
+from dpops.release import policies
+
+
+@dataclass(frozen=True)
+class Columns:
+    """`earlier` are those that a stored model read and the project file no longer names."""
+
+    person: str | None
+    label: str
+    features: list[str]
+    earlier: list[str]
+
+
+@dataclass(frozen=True)
+class Deployment:
+    version: int
+    at: datetime
+    digest: str
+    rollback: bool
+
+
+@dataclass(frozen=True)
+class Refusal:
+    at: datetime
+    reasons: list[str]
+
+
+@dataclass
+class Report:
+    project: str
+    written_at: datetime
+    ledger: str
+    disclaimer: str
+    flags: list[statements.Flag]
+    purpose: str
+    columns: Columns
+    budget: BudgetStatus
+    limit_fixed_at: datetime
+    renyi_order: int
+    rationale: str
+    people: float | None
+    shared_with: list[str]
+    releases: list[history.Payment]
+    deployments: list[Deployment]
+    refusals: list[Refusal]
+    compositions: list[Composition]
+    models: list[summaries.ModelSummary]
+    trend: trend.Trend
+    drift: list[summaries.DriftCheck]
+    policy: Policy
+    approvals: tuple[history.Approval, ...]
+    not_protected: tuple[str, ...]
+    notice: list[str]
+
+
+def gather(project: Project) -> Report:
+    with lock.open_ledger(project).read() as session:
+        budget = lock.budget_of(session, project)
+        report = _read(session, project, budget)
+        entries = select(EntryRow).join(ChargeRow).where(ChargeRow.budget_id == budget.id)
+        paid = [Paid(e.block, e.mechanism, e.curve) for e in session.scalars(entries)]
+    # Composing is slow, and a reader holds up the ledger's writers.
+    report.compositions = compositions(paid, budget.delta)
+    return report
+
+
+def _read(session: Session, project: Project, budget: BudgetRow) -> Report:
+    name, settings = project.name, project.settings
+    status, own = (
+        budgets.status(budget, project.cycle_share),
+        summaries.own_models(session, project),
+    )
+    people = _people(session, budget)
+    sharing = session.scalars(select(ProjectRow.name).filter_by(budget_id=budget.id))
+    refused = select(VerdictRow).filter_by(project=name, model_id=None).order_by(VerdictRow.id)
+    return Report(
+        project=name,
+        written_at=now(),
+        ledger=session.scalars(select(IdentityRow.identity)).one(),
+        disclaimer=statements.DISCLAIMER,
+        flags=list(statements.flags(status, settings, budget.rationale, people)),
+        purpose=settings.purpose,
+        columns=_columns(settings, own),
+        budget=status,
+        limit_fixed_at=budget.at,
+        renyi_order=budget.renyi_order,
+        rationale=budget.rationale,
+        people=people,
+        shared_with=sorted(set(sharing) - {name}),
+        releases=history.payments(session, budget),
+        deployments=[
+            Deployment(row.version, row.at, row.model.digest, row.rollback)
+            for row in cycles.deployments(session, name)
+        ],
+        refusals=[
+            Refusal(row.at, [reason["text"] for reason in row.reasons])
+            for row in session.scalars(refused)
+        ],
+        compositions=[],
+        models=[summaries.of_model(session, project, model) for model in own],
+        trend=trend.of_project(session, name),
+        drift=summaries.drift_checks(session, name),
+        policy=policies.in_force(session, name, settings.gate),
+        approvals=history.approvals(session, project=name),
+        not_protected=statements.NOT_PROTECTED,
+        notice=statements.notice(status, settings),
+    )
+
+
+def _columns(settings: Settings, stored: Sequence[ModelRow]) -> Columns:
+    encodings = [model.card["encoding"] for model in stored if model.card.get("encoding")]
+    read = {name for e in encodings for name in (*e["features"], e["label"]["column"])}
+    earlier = sorted(read - {settings.label.column, *settings.features})
+    return Columns(settings.data.person, settings.label.column, list(settings.features), earlier)
+
+
+def _people(session: Session, budget: BudgetRow) -> float | None:
+    """The most that any of the budget's models counted. A cycle counts only those it trains on."""
+    query = select(ModelRow).join(ChargeRow).where(ChargeRow.budget_id == budget.id)
+    counts = [
+        model.card["people"]["value"] / (1 - budget.holdout_share if model.charge.cycle_id else 1)
+        for model in session.scalars(query)
+        if model.card.get("people")
+    ]
+    return max(*counts, 1.0) if counts else None

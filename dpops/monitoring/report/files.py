@@ -1,0 +1,25 @@
+"""Writing a report."""
+
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from dpops.errors import InputError
+from dpops.monitoring.pages.rendering import render
+from dpops.monitoring.report.contents import Report, gather
+from dpops.project.project import Project
+
+
+def write_report(project: Project, file: Path) -> Report:
+    """Write the HTML to `file`, and the JSON beside it."""
+    if file.suffix.lower() != ".html":
+        raise InputError(f"A report's name must end in .html, and {file} does not.")
+    report = gather(project)
+    html, data = render("report.html", report=report), to_json(report, indent=2)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(html, encoding="utf-8")
+        file.with_suffix(".json").write_bytes(data + b"\n")
+    except OSError as error:
+        raise InputError(f"Cannot write {error.filename or file}: {error.strerror}.") from None
+    return report

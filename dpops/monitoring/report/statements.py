@@ -1,0 +1,93 @@
+"""What the report says in words: its flags, its limits, and the notice."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dpops.ledger.budgets import BudgetStatus
+from dpops.monitoring.wording import setting
+from dpops.project.settings import Settings
+
+WEAK_EPSILON = 10
+
+DISCLAIMER = (
+    "This annex supplies evidence from the ledger of a training pipeline. It does not state that "
+    "the processing complies with any law, or that any model is anonymous. Those judgements, and "
+    "that of necessity and proportionality, are the controller's."
+)
+NOT_PROTECTED = (
+    "The raw files, from anyone who can read them, and anything done with them outside dpops.",
+    "Predictions about a person, including the output of dpops predict. They are personal data.",
+    "What a model teaches about people in general, which may also be true of a given person.",
+    "Error messages about the input, running times and crashes.",
+    "Settings that someone chose by looking at the raw data.",
+    "A person with several ids, or with several rows where each row is taken for a person. "
+    "Their protection is weaker than the limit says.",
+    "The same people under another budget, or under a copy of this ledger. Each spends by itself.",
+    "The ledger, from anyone who can write to it.",
+    "The noise, against attacks on its floating-point form.",
+)
+
+
+@dataclass(frozen=True)
+class Flag:
+    code: str
+    text: str
+
+
+def flags(
+    budget: BudgetStatus, settings: Settings, rationale: str, people: float | None
+) -> Iterator[Flag]:
+    if budget.overdrawn:
+        yield Flag("overdrawn", "The budget is overdrawn: its limit is no longer a guarantee.")
+    if budget.epsilon_limit > WEAK_EPSILON:
+        yield Flag(
+            "weak_epsilon",
+            f"The limit ε = {setting(budget.epsilon_limit)} is above {WEAK_EPSILON}. By itself, "
+            "so weak a guarantee rules out almost no attack.",
+        )
+    if people is None:
+        yield Flag(
+            "delta_unchecked",
+            "No model records a number of people, so δ could not be compared with one over it.",
+        )
+    elif budget.delta * people > 1:
+        yield Flag(
+            "large_delta",
+            f"δ = {setting(budget.delta)} is above one over the number of people, about "
+            f"{people:,.0f}. Such a δ would also allow publishing someone's record outright.",
+        )
+    if _by_row(budget, settings):
+        yield Flag(
+            "per_row",
+            "The unit of privacy is a row: no column tells people apart. Someone with several "
+            "rows has a weaker guarantee than the limit says.",
+        )
+    if not rationale.strip():
+        yield Flag("no_rationale", "No rationale was recorded for the limit.")
+
+
+def notice(budget: BudgetStatus, settings: Settings) -> list[str]:
+    yours = "any one of your records is" if _by_row(budget, settings) else "your records are"
+    if budget.overdrawn:
+        effect = "That limit has been passed, so we cannot promise the protection that it gave."
+    elif budget.epsilon_limit > WEAK_EPSILON:
+        effect = "The limit that we chose is loose, and by itself gives you little protection."
+    else:
+        effect = (
+            f"Whether or not {yours} used changes the chance of any result by a factor of at most "
+            f"{math.ceil(100 * math.exp(budget.epsilon_limit)) / 100:,.2f}, give or take a chance "
+            f"of 1 in {math.floor(1 / budget.delta + 1e-6):,}."
+        )
+    return [
+        f"We use records about you to train a computer model. Its purpose: {settings.purpose}",
+        "We add random noise while the model learns, and to the figures that we take of it, to "
+        "limit what they can reveal about you. The method is called differential privacy. We set "
+        f"one limit for all versions of the model together, and stop training there. {effect}",
+        "This does not hide your records from those who may read them, and the model can still be "
+        "used to make predictions about you. Your rights over your records are unchanged.",
+    ]
+
+
+def _by_row(budget: BudgetStatus, settings: Settings) -> bool:
+    return budget.unit == "row" or settings.data.person is None

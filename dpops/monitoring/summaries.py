@@ -1,0 +1,99 @@
+"""Budgets, models and drift as plain values, which the pages, the API and the report all show."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy.orm import Session
+
+from dpops.ledger import budgets, cycles, drifts, models
+from dpops.ledger.budgets import BudgetStatus
+from dpops.ledger.evidence import Drift, Measurement, TrainingAudit
+from dpops.ledger.tables import ModelRow
+from dpops.monitoring.history import Approval, approvals
+from dpops.project import lock
+from dpops.project.project import Project
+from dpops.release import gate
+from dpops.release.verdict import Finding, Outcome
+
+
+@dataclass(frozen=True)
+class GateAnswer:
+    verdict: Outcome
+    digest: str
+    reasons: tuple[str, ...]
+    evidence: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class DriftCheck:
+    """`cycle` is None for a check between cycles."""
+
+    at: datetime
+    cycle: str | None
+    figures: Drift
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    """`drift` is that of the data that the model was trained on, against its predecessor's."""
+
+    digest: str
+    at: datetime
+    cycle: str | None
+    started_by: str | None
+    epsilon: float
+    delta: float
+    versions: tuple[int, ...]
+    serving: bool
+    gate: GateAnswer
+    measurement: Measurement | None
+    training_audit: TrainingAudit | None
+    drift: Drift | None
+    approvals: tuple[Approval, ...]
+
+
+def statuses(session: Session, project: Project) -> list[BudgetStatus]:
+    """Every budget in the ledger, the project's first."""
+    own = lock.budget_of(session, project)
+    others = (budgets.status(other) for other in budgets.every(session) if other is not own)
+    return [budgets.status(own, project.cycle_share), *others]
+
+
+def gate_answer(session: Session, project: Project, digest: str) -> GateAnswer:
+    lock.budget_of(session, project)
+    verdict = gate.evaluate(session, project.name, project.settings.gate, digest)
+    return GateAnswer(verdict.outcome, digest, verdict.reasons, verdict.evidence)
+
+
+def drift_checks(session: Session, project: str) -> list[DriftCheck]:
+    keys: dict[int | None, str] = {c.id: c.key for c in cycles.of_project(session, project)}
+    rows = drifts.of_project(session, project)
+    return [DriftCheck(row.at, keys.get(row.cycle_id), drifts.figures(row)) for row in rows]
+
+
+def own_models(session: Session, project: Project) -> list[ModelRow]:
+    """The project's models and those that callers trained on its budget, oldest first."""
+    budget = lock.budget_of(session, project)
+    fitted = [model for model in models.outside_cycles(session) if model.charge.budget is budget]
+    return sorted([*models.of_project(session, project.name), *fitted], key=lambda row: row.id)
+
+
+def of_model(session: Session, project: Project, model: ModelRow) -> ModelSummary:
+    cycle, serving = model.charge.cycle, cycles.current_deployment(session, project.name)
+    checks = drifts.of_project(session, project.name)
+    drift = next((row for row in checks if cycle and row.cycle_id == cycle.id), None)
+    return ModelSummary(
+        digest=model.digest,
+        at=model.at,
+        cycle=cycle.key if cycle else None,
+        started_by=gate.starter_of(model),
+        epsilon=model.epsilon,
+        delta=model.charge.budget.delta,
+        versions=tuple(sorted(d.version for d in model.deployments if d.project == project.name)),
+        serving=serving is not None and serving.model_id == model.id,
+        gate=gate_answer(session, project, model.digest),
+        measurement=models.latest_measurement(model),
+        training_audit=models.training_audit(model),
+        drift=drifts.figures(drift) if drift else None,
+        approvals=approvals(session, project=project.name, digest=model.digest),
+    )

@@ -1,0 +1,32 @@
+"""What the pages and the API share: a request's project, and finding things in its ledger."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fastapi import HTTPException, Request
+from sqlalchemy.orm import Session
+
+from dpops.ledger import budgets, models
+from dpops.ledger.tables import BudgetRow, ModelRow
+from dpops.project import lock
+from dpops.project.project import Project
+
+
+@contextmanager
+def reading(request: Request) -> Iterator[tuple[Session, Project]]:
+    """The application says which project a request is about, in `state.project_of`."""
+    project: Project = request.app.state.project_of(request)
+    with lock.open_ledger(project).read() as session:
+        yield session, project
+
+
+def budget_named(session: Session, name: str) -> BudgetRow:
+    if budget := budgets.find(session, name):
+        return budget
+    raise HTTPException(404, "The ledger has no budget of this name.")
+
+
+def model_with(session: Session, digest: str) -> ModelRow:
+    if model := models.with_digest(session, digest):
+        return model
+    raise HTTPException(404, "The ledger has no model with this digest.")
