@@ -8,6 +8,7 @@ from typing import Any
 from airflow.plugins_manager import AirflowPlugin
 
 from dpops.airflow.approval import ApprovalOperator
+from dpops.airflow.drift import DriftOperator
 from dpops.airflow.links import PAGES, PagesLink, ui_url
 from dpops.airflow.operators import (
     ChargeOperator,
@@ -35,6 +36,7 @@ class _TaskLink(PagesLink):
         GateOperator,
         ApprovalOperator,
         DeployOperator,
+        DriftOperator,
     ]
 
 
