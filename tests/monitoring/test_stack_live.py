@@ -111,6 +111,10 @@ class Stack:
         answer = httpx.get(url, params={"query": expression}, trust_env=False)
         return answer.raise_for_status().json()["data"]["result"]
 
+    def data(self, expression):
+        """On a busy machine a scrape may time out, which leaves no data until the next."""
+        return eventually(lambda: self.query(expression))
+
     def received(self, name):
         return [alert for alert in self.alerts if alert["labels"]["alertname"] == name]
 
@@ -140,22 +144,22 @@ def test_exhausting_a_budget_reaches_the_webhook_with_its_name_as_text(stack):
 def test_every_query_of_the_dashboard_returns_data(stack, panel):
     (variable,) = dashboard()["templating"]["list"]
     for target in panel["targets"]:
-        assert stack.query(target["expr"].replace("$budget", variable["allValue"])), target["expr"]
+        assert stack.data(target["expr"].replace("$budget", variable["allValue"]))
 
 
 def test_the_dashboard_offers_the_budget(stack):
     (variable,) = dashboard()["templating"]["list"]
     metric, label = variable["query"].removeprefix("label_values(").rstrip(")").split(", ")
-    assert [series["metric"][label] for series in stack.query(metric)] == [BUDGET]
+    assert [series["metric"][label] for series in stack.data(metric)] == [BUDGET]
 
 
 def test_a_lost_ledger_starts_the_alert_and_shows_no_spend(stack):
     alert, file = 'ALERTS{alertname="DpopsExporterDown"}', stack.clinic.ledger_file
-    assert not stack.query(alert)
+    eventually(lambda: not stack.query(alert))
     aside = file.rename(file.with_suffix(".aside"))
     try:
-        eventually(lambda: stack.query(f"{alert} and on () dpops_ledger_up == 0"))
+        stack.data(f"{alert} and on () dpops_ledger_up == 0")
         assert not stack.query("dpops_budget_used_ratio")
     finally:
         aside.rename(file)
-        eventually(lambda: stack.query("dpops_ledger_up == 1"))
+        stack.data("dpops_ledger_up == 1")
