@@ -2,10 +2,12 @@ import math
 from urllib.parse import urljoin
 
 import httpx
+import numpy as np
 import pytest
 
 import dpops
 from dpops.monitoring.pages import charts
+from dpops.training.backend import keras
 from tests.monitoring.shown import NAME, PROSE, Document, awkward_clinic, serving
 from tests.support import Clinic
 
@@ -62,6 +64,22 @@ def test_every_link_leads_to_a_page_where_text_stays_text(url, overview):
         page = Document(httpx.get(urljoin(url, link)).raise_for_status().text)
         assert PROSE in page.texts
         page.assert_inert_and_self_contained()
+
+
+def test_a_model_trained_from_python_and_never_measured_has_a_page(tmp_path):
+    clinic = Clinic(tmp_path / "new", people=1).ready()
+    run = dpops.DpSgd(sampling_rate=0.1, noise_multiplier=4, steps=2)
+    charge = dpops.Ledger.open(clinic.project.ledger_url).charge("patients", run, purpose=PROSE)
+    model = keras.Sequential([keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    rows = np.ones((50, 2), np.float32), np.ones(50, np.float32)
+    dpops.fit(model, *rows, charge=charge, people=50)
+    with serving(clinic) as url:
+        (listed,) = httpx.get(f"{url}/api/models").json()["models"]
+        assert listed["digest"] in httpx.get(url).text
+        assert "has not been attacked" in httpx.get(f"{url}/models/{listed['digest']}").text
+    assert clinic("report", "-o", clinic.folder / "annex.html").status == 0
+    assert "Trained outside a cycle" in (clinic.folder / "annex.html").read_text(encoding="utf-8")
 
 
 def test_a_project_with_no_cycle_has_pages_and_a_lost_ledger_is_no_empty_one(tmp_path):
