@@ -7,7 +7,7 @@ TFX ?= .venv-tfx
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo demo-tfx airflow test test-airflow test-tfx lint constraints
+.PHONY: demo demo-tfx airflow test test-airflow test-tfx speed lint constraints
 
 demo: .venv/.train
 	$(BIN)/dpops demo
@@ -27,6 +27,9 @@ test-airflow: .venv/.dev .venv-worker/.ready
 # One test runs the pipeline from the Airflow in .venv.
 test-tfx: .venv/.dev $(TFX)/.ready
 	$(TFX)/bin/python -m pytest tests/tfx $(ARGS)
+
+speed: .venv/.train $(TFX)/.ready .venv-opacus/.ready
+	$(BIN)/python -m benchmarks.speed $(TFX)/bin/python .venv-opacus/bin/python
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -68,4 +71,9 @@ $(TFX)/bin/python: | $(UV)
 
 $(TFX)/.ready: pyproject.toml constraints/tfx.txt | $(TFX)/bin/python $(UV)
 	$(INSTALL) --python $(TFX)/bin/python -c constraints/tfx.txt -e '.[tfx,tf-privacy]' pytest
+	touch $@
+
+.venv-opacus/.ready:
+	$(PYTHON) -m venv --clear .venv-opacus
+	.venv-opacus/bin/pip install --quiet torch==2.13.0 'opacus==1.6.*'
 	touch $@

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from dpops.cycle.fit import fit
     from dpops.cycle.run import run_cycle
     from dpops.ledger.ledger import Charge, Ledger
+    from dpops.training.rules import register_rule
 
 __all__ = [
     "Blocked",
@@ -28,6 +29,7 @@ __all__ = [
     "Ledger",
     "LedgerError",
     "fit",
+    "register_rule",
     "run_audit",
     "run_cycle",
 ]
@@ -36,6 +38,7 @@ _HOMES = {
     "Charge": "dpops.ledger.ledger",
     "Ledger": "dpops.ledger.ledger",
     "fit": "dpops.cycle.fit",
+    "register_rule": "dpops.training.rules",
     "run_audit": "dpops.cycle.auditing",
     "run_cycle": "dpops.cycle.run",
 }
@@ -44,6 +47,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'dpops' has no attribute {name!r}")
-    if name in ("fit", "run_audit"):
+    if name in ("fit", "register_rule", "run_audit"):
         extras.require("train")
     return getattr(import_module(_HOMES[name]), name)

@@ -125,7 +125,8 @@ def _demo_project(folder: Path, gate: str = "") -> str:
     from dpops.project.project import Project
 
     project = hospital.write_project(folder)
-    project.file.write_text(project.file.read_text(encoding="utf-8") + gate, encoding="utf-8")
+    text = project.file.read_text(encoding="utf-8").replace('"readmission"', f'"{folder.name}"')
+    project.file.write_text(text + gate, encoding="utf-8")
     initialise(Project.load(project.file, project.ledger_url))
     hospital.write_quarter(folder, 1)
     return str(project.file)
@@ -140,14 +141,19 @@ def main() -> None:
     ):
         folder = Path(scratch)
         projects = {
-            "DPOPS_PROJECT": _demo_project(folder / "plain"),
+            "DPOPS_PROJECT": _demo_project(folder / "readmission"),
             "DPOPS_APPROVAL_PROJECT": _demo_project(
-                folder / "approved", 'approvals = 1\napprovers = ["officer", "auditor"]\n'
+                folder / "signed-off",
+                'approvals = 1\napprovers = ["officer", "auditor"]\n',
             ),
         }
-        unpaused = {"AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "false"}
-        airflow = LocalAirflow(folder / "airflow", sys.executable, 8080, **projects, **unpaused)
-        shipped = (dag for dag in (HERE.parent / "dags").glob("*.py") if "tfx" not in dag.name)
+        settings = {
+            "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "false",
+            "AIRFLOW__DPOPS__PROJECTS": ",".join(projects.values()),
+        }
+        airflow = LocalAirflow(folder / "airflow", sys.executable, 8080, **projects, **settings)
+        names = ("retraining", "retraining_with_approval", "retraining_on_new_data")
+        shipped = (HERE.parent / "dags" / f"{name}.py" for name in names)
         for dag in (*shipped, HERE / "next_quarter.py"):
             (airflow.dags / dag.name).write_bytes(dag.read_bytes())
         print("Starting Airflow...", flush=True)

@@ -1,5 +1,6 @@
 """A project's whole pipeline."""
 
+import glob
 import os
 from pathlib import Path
 
@@ -38,8 +39,16 @@ def create_pipeline(
             "CsvExampleGen reads only UTF-8 files that end in .csv, by a pattern without **.\n"
             "  Change [data], or join dpops's components to another ExampleGen."
         )
+    matches = glob.glob(os.path.expanduser(data.path), root_dir=file.parent)
+    if not data.person and matches and len(matches) > len(loaded.data_files()):
+        raise InputError(
+            "[data] path matches one file under two names, and CsvExampleGen would read its "
+            "people twice.\n  Remove the link, or narrow the pattern."
+        )
     folder = Path(root).absolute() if root else loaded.place(".dpops/tfx")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")
 
     pattern = tfx.proto.Input.Split(name="all", pattern=os.path.expanduser(data.path))
     example_gen = tfx.components.CsvExampleGen(

@@ -10,6 +10,7 @@ from dpops.accounting.curve import Curve
 from dpops.accounting.mechanisms import DpSgd
 from dpops.audit import levels, one_run
 from dpops.ledger.evidence import CanaryTest, Check
+from dpops.monitoring.wording import epsilon
 from dpops.noise.histogram import Floats
 from dpops.noise.sampler import Indices
 
@@ -37,8 +38,8 @@ def one_run_test(scores: Floats, included: Indices, charged: Curve) -> tuple[Can
         most_refutable=bound(_GUESSES),
     )
     detail = (
-        f"ε ≥ {test.epsilon_lower_bound:.2f} against {test.epsilon_charged:.2f} charged, both at "
-        f"δ = {_DELTA:g}; it could have refuted up to {test.most_refutable:.2f}"
+        f"ε ≥ {test.epsilon_lower_bound:.2f} against {epsilon(test.epsilon_charged)} charged, "
+        f"both at δ = {_DELTA:g}; it could have refuted up to {test.most_refutable:.2f}"
     )
     passed = test.epsilon_lower_bound <= test.epsilon_charged
     return test, Check(name="one-run test", passed=passed, detail=detail)

@@ -21,8 +21,10 @@ def sampler_check(trainer: Trainer) -> Check:
     busy = np.arange(people) % 2 == 1
     owners = np.repeat(np.arange(people), np.where(busy, _ROWS_OF_THE_BUSY, 1))
     runs = map(trainer.batches, repeat(owners, _STEPS))
-    batches = [owners[rows] for rows in islice(chain.from_iterable(runs), _STEPS)]
-    faults = list(_faults(batches, busy, rate))
+    lines = [owners[rows] for rows in islice(chain.from_iterable(runs), _STEPS)]
+    faults = list(_faults([batch[:, 0] for batch in lines], busy, rate))
+    if any((batch != batch[:, :1]).any() for batch in lines):
+        faults.append("rows of several people are clipped as one")
     detail = "; ".join(faults) or f"batches are Poisson samples of people at rate {rate:g}"
     return Check(name="sampler", passed=not faults, detail=detail)
 

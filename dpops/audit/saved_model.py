@@ -46,9 +46,10 @@ class AnyModel:
         self._specs = self._serve.structured_input_signature[1]
         self._columns, self._dialect = columns, dialect
         self._names = {name: name for name in self._specs}
+        self._blank = 0.0
         notes = folder / "assets.extra" / "dpops.json"
         if notes.is_file() and (own := json.loads(notes.read_bytes()).get("encoding")):
-            encoding = Encoding.model_validate(own)
+            encoding, self._blank = Encoding.model_validate(own), np.nan
             self.label, self._names = encoding.label, input_names(encoding.features)
             self._dialect = dialect.model_copy(
                 update={"missing": dialect.missing + encoding.missing}
@@ -67,13 +68,15 @@ class AnyModel:
 
     def group(self, file: Path) -> Group:
         inputs, labels = self._read(file)
+        if np.isnan(self._outputs(inputs, len(labels))).any():
+            raise InputError(f"The model answers NaN for rows of {file}. Fill in their gaps.")
 
         def predict(given: Mapping[str, Column]) -> Predictions:
             return Predictions.of(
                 self.label.task, self._outputs(given, len(labels)), labels, self.label.range
             )
 
-        return Group.of(predict, inputs)
+        return Group.of(predict, inputs, self._blank)
 
     def _read(self, file: Path) -> tuple[dict[str, Column], NDArray[np.float32]]:
         (first, spec), *others = self._specs.items()

@@ -23,12 +23,15 @@ class Group:
 
     @classmethod
     def of(
-        cls, predict: Callable[[Mapping[str, Column]], Predictions], inputs: Mapping[str, Column]
+        cls,
+        predict: Callable[[Mapping[str, Column]], Predictions],
+        inputs: Mapping[str, Column],
+        blank: float = np.nan,
     ) -> "Group":
         """The reference is the model itself, shown the row with a third of it hidden, for each
         third in turn. What makes a row easy for any model survives that, and what was learnt by
         heart does not. It is a function of the model and the one row, so it costs no budget."""
-        fits = [predict(_hiding(inputs, part)).fit for part in range(_PARTS)]
+        fits = [predict(_hiding(inputs, part, blank)).fit for part in range(_PARTS)]
         return cls(predict(inputs), np.mean(fits, axis=0))
 
     def score(self, attack: str) -> Floats:
@@ -44,15 +47,17 @@ class Group:
         return -log_odds(entropy / np.log(probabilities.shape[1]))
 
 
-def _hiding(inputs: Mapping[str, Column], part: int) -> dict[str, Column]:
-    return {name: _hidden(inputs[name], (part - i) % _PARTS) for i, name in enumerate(inputs)}
+def _hiding(inputs: Mapping[str, Column], part: int, blank: float) -> dict[str, Column]:
+    return {
+        name: _hidden(inputs[name], (part - i) % _PARTS, blank) for i, name in enumerate(inputs)
+    }
 
 
-def _hidden(column: Column, part: int) -> Column:
-    """A table's column is hidden by being missing, and a part of a larger input by being zero."""
+def _hidden(column: Column, part: int, blank: float) -> Column:
+    """A table's column is hidden by being blank, and a part of a larger input by being zero."""
     if isinstance(column, Text):
         return column if part else Text(np.array([""], object), np.zeros_like(column.codes))
     if column.ndim == 1:
-        return column if part else np.full_like(column, np.nan)
+        return column if part else np.full_like(column, blank)
     places: NDArray[Any] = np.arange(np.prod(column.shape[1:])).reshape(column.shape[1:])
     return np.where(places % _PARTS == part, 0, column).astype(column.dtype)

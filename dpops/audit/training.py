@@ -11,7 +11,7 @@ from dpops.training.trainer import Trainer
 
 def audit_training(trainer: Trainer, canaries: Canaries) -> TrainingAudit:
     mechanism, included = trainer.mechanism, canaries.included.astype(int)
-    scores = canaries.scores * trainer.divisor / trainer.step.clip_norm
+    scores = canaries.scores * trainer.divisor
     test, of_test = one_run_test(scores, included, price(mechanism))
     steps = Check(
         name="steps",

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dpops.cli import approval, audit, budget, cycle, demo, drift, release, report, serve
+from dpops.cli import approval, audit, budget, cycle, demo, drift, release, report, serve, tradeoff
 from dpops.cli.console import BAD_INPUT, BLOCKED, complain
 from dpops.errors import Blocked, DpopsError
 
@@ -19,7 +19,7 @@ app = typer.Typer(
 for command in (
     *(demo.demo, budget.plan, budget.init, cycle.run, cycle.stage),
     *(budget.status, budget.history, budget.metrics, cycle.predict, audit.audit),
-    drift.drift,
+    *(drift.drift, tradeoff.tradeoff),
     *(release.gate, approval.approve, approval.reject, release.deploy, release.rollback),
     *(serve.serve, report.report),
 ):

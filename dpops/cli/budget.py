@@ -20,6 +20,7 @@ from dpops.cli.console import (
 )
 from dpops.cycle.plan import uses_blocks
 from dpops.cycle.setup import initialise
+from dpops.errors import LedgerError
 from dpops.ledger import budgets, cycles
 from dpops.monitoring.history import payments
 from dpops.monitoring.wording import epsilon
@@ -193,6 +194,7 @@ def metrics(file: ProjectFile = DEFAULT_PROJECT) -> None:
     from dpops.monitoring.collector import exposition
 
     project = Project.load(file)
-    print(exposition(project), end="")
-    # The text above said that the ledger is down, if it is; this says why, and sets the status.
-    lock.open_ledger(project)
+    print(text := exposition(project), end="")
+    if "\ndpops_ledger_up 0" in text:
+        place = lock.open_ledger(project).place  # This says why, if the fault is in opening it.
+        raise LedgerError(f"The ledger at {place} is damaged. Restore it from a backup.")

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sqlalchemy.orm import Session
@@ -10,7 +10,9 @@ from sqlalchemy.orm import Session
 from dpops.cycle.heritage import card_of
 from dpops.ledger import cycles, drifts
 from dpops.ledger.evidence import Profile
+from dpops.ledger.tables import ModelRow
 from dpops.project.card import Encoding
+from dpops.project.project import Project
 from dpops.release.bundle import Bundle
 
 
@@ -37,3 +39,10 @@ def deployed_baseline(session: Session, project: str) -> Baseline | None:
 def mark_of(file: Path) -> str:
     """Of the name and time alone: a size or a digest would be an exact figure of the data."""
     return hashlib.sha256(repr((file.name, file.stat().st_mtime_ns)).encode()).hexdigest()
+
+
+def as_trained(project: Project, model: ModelRow) -> Project:
+    """The project without files that arrived after training, if the others are unchanged."""
+    marks = set(card_of(model).files)
+    same = tuple(file for file in project.data_files() if mark_of(file) in marks) if marks else ()
+    return replace(project, files=same) if set(map(mark_of, same)) == marks else project

@@ -13,6 +13,7 @@ from dpops.audit.attacks import histograms_for
 from dpops.audit.membership import Allowances, private_attacks
 from dpops.cycle import measure
 from dpops.cycle.heritage import card_of
+from dpops.cycle.plan import uses_blocks
 from dpops.data.checks import check_contents
 from dpops.data.population import Rows
 from dpops.data.table import Table
@@ -41,7 +42,8 @@ def charged_audit(
     with database.read() as session:
         model = _paid_model(session, project, folder)
         bundle, encoding = Bundle(model.digest, model.archive), card_of(model).encoding
-        limit = model.charge.budget.limit
+        budget = model.charge.budget
+        limit, by_block = budget.limit, uses_blocks(project, budget)
     if share is None:
         raise InputError(
             "Say what part of the budget the audit may spend, such as --share 0.02.\n"
@@ -53,6 +55,10 @@ def charged_audit(
     for table in tables:
         check_contents(table, encoding.label)
     members, non_members = _disjoint(*tables)
+    if by_block:
+        # Nobody can know who was held out, and counting them as members would hide a leak.
+        query = "SELECT held_out(?, lower(id), ?::DOUBLE) AS held FROM cells"
+        members = members[~tables[0].array(query, budget.salt, budget.holdout_share)["held"]]
 
     shape = Gaussian(noise_multiplier=1, count=histograms_for(encoding.label.task))
     entries = [charges.Entry(n, calibrate(shape, limit, share * w)) for n, w in _PARTS.items()]

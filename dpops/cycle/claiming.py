@@ -49,7 +49,7 @@ def train_and_store(
                 ancestor
                 for earlier in models.outside_cycles(session)
                 if earlier.charge.budget is paid.budget
-                and started_from & set(earlier.card["weights"])
+                and started_from & set(earlier.card.get("weights", ()))
                 for ancestor in earlier.lineage
             }
             stored = models.store(

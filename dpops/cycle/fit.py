@@ -1,5 +1,8 @@
 """Training a caller's own Keras model under a charge."""
 
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,15 +11,16 @@ from dpops.accounting.mechanisms import DpSgd
 from dpops.audit.training import audit_training
 from dpops.cycle import arrays
 from dpops.cycle.claiming import check_export, train_and_store
-from dpops.cycle.trained import Trained, unclaimed
+from dpops.cycle.trained import Trained, refuse_people_on_rows, unclaimed
 from dpops.errors import InputError
 from dpops.ledger.evidence import TrainingAudit
 from dpops.ledger.ledger import Charge
-from dpops.training.backend import keras
-from dpops.training.checks import checked_step
+from dpops.project.settings import MOST_ROWS_PER_PERSON
+from dpops.training.backend import keras, tf
+from dpops.training.checks import checked_step, on_the_general_path
 from dpops.training.export import export_keras
 from dpops.training.losses import RowLoss
-from dpops.training.step import Learner
+from dpops.training.step import LEAST_CLIP_NORM, MOST_CLIP_NORM, Batch, Learner
 from dpops.training.trainer import Trainer
 
 
@@ -28,42 +32,56 @@ def fit(
     charge: Charge,
     people: int,
     clip_norm: float = 1.0,
+    clip_quantile: float | None = None,
     person: Any = None,
+    rows_per_person: int = 1,
+    class_weight: Mapping[int, float] | None = None,
     average: bool = False,
 ) -> Trained:
     """Train a compiled model in place, with the sampling, noise and steps that were charged.
 
     `people` is a public estimate of how many people there are, and scales the gradient. `person`
-    gives each row's id, and without it each row counts as a person. With `average`, the model
-    ends as the mean of its weights over the second half of the steps.
+    gives each row's id, and without it each row counts as a person. With `clip_quantile`, the
+    clip norm only starts at `clip_norm`, and follows that quantile of people's gradients.
 
     The guarantee is void if `people` is an exact count, if one person has several rows and
-    `person` is left out, or if the starting weights, the scaling of `x` or any setting was
-    computed from these people's data outside dpops.
+    `person` is left out, or if the starting weights, the scaling of `x`, the class weights or any
+    other setting was computed from these people's data outside dpops.
 
     A refusal leaves the charge usable. Once training starts, the charge is claimed, and a fit
     that is interrupted puts the model back as it was.
     """
     people = arguments.whole_number("people", people, 1, 10**12)
-    clip_norm = arguments.number("clip_norm", clip_norm, 1e-6, 1e6)
+    clip_norm = arguments.number("clip_norm", clip_norm, LEAST_CLIP_NORM, MOST_CLIP_NORM)
+    each = arguments.whole_number("rows_per_person", rows_per_person, 1, MOST_ROWS_PER_PERSON)
+    if clip_quantile is not None:
+        clip_quantile = arguments.number("clip_quantile", clip_quantile, 0.01, 0.99)
     mechanism = unclaimed(charge, DpSgd)
+    refuse_people_on_rows(charge, person)
     if not isinstance(model, keras.Model) or not getattr(model, "compiled", False):
         raise InputError("fit needs a compiled Keras 3 model: call model.compile first.")
     if model.loss is None or model.optimizer is None:
         raise InputError("Compile the model with a loss and an optimizer.")
     rows, owners = arrays.as_rows(x, y, person)
     made_up, loss = arrays.made_up_like(rows), RowLoss.of(model.loss)
-    arrays.check_labels(rows, loss, _output_width(model, made_up.inputs[0]))
-    step = checked_step(Learner(model, loss, model.optimizer), made_up, clip_norm)
-    shape = rows.inputs[0].shape[1:]
-    export = partial(export_keras, model, shape)
+    width = _output_width(model, made_up)
+    arrays.check_labels(rows, loss, width)
+    if class_weight is not None:
+        loss = replace(loss, class_weights=_class_weights(class_weight, loss, width))
+    learner = Learner(model, loss, model.optimizer, None, each, clip_quantile)
+    step = checked_step(learner, made_up, clip_norm)
+    _check_lookups(model, loss, rows)
+    export = partial(export_keras, model, made_up)
     check_export(export)
+    if note := on_the_general_path(model):
+        warnings.warn(note, stacklevel=2)
 
     def train() -> TrainingAudit | None:
         trainer = Trainer(step, mechanism, public_people=people)
         return audit_training(trainer, trainer.train(rows, owners.owners, average=average))
 
     card = {
+        "by_person": person is not None,
         "task": loss.task,
         "from_logits": loss.from_logits,
         "people": {"value": people, "low": people, "high": people},
@@ -74,11 +92,37 @@ def fit(
     )
 
 
-def _output_width(model: keras.Model, made_up: Any) -> int:
+def _output_width(model: keras.Model, made_up: Batch) -> int:
     try:
-        outputs = model(made_up)
-    except (ValueError, TypeError) as error:
+        outputs = model(made_up.packed(*made_up.inputs))
+    except (ValueError, TypeError, tf.errors.OpError) as error:
         raise InputError(f"The model does not take rows of x's shape: {error}") from None
     if isinstance(outputs, list | tuple | dict):
         raise InputError("The model has several outputs. Give it one.")
     return int(outputs.shape[-1])
+
+
+def _check_lookups(model: keras.Model, loss: RowLoss, rows: Batch) -> None:
+    """Call it only once `checked_step` has shown that the model keeps nothing of what it sees."""
+    ends = arrays.extremes(rows)
+    try:
+        loss(tf.constant(ends.labels), model(ends.packed(*ends.inputs), training=False))
+    except tf.errors.OpError:
+        # TensorFlow's own message would quote the value.
+        raise InputError(
+            "x or y holds a number that is too large for the model to look up. Check each "
+            "Embedding's input_dim, and that classes are numbered from 0."
+        ) from None
+    finally:
+        model._clear_losses()
+
+
+def _class_weights(given: Mapping[int, float], loss: RowLoss, width: int) -> tuple[float, ...]:
+    classes = range(max(2, width))
+    if (
+        loss.task == "regression"
+        or not isinstance(given, Mapping)
+        or not set(given) <= set(classes)
+    ):
+        raise InputError("class_weight needs a cross-entropy loss, and class numbers for its keys.")
+    return tuple(arguments.number("A class's weight", given.get(c, 1), 0, 1e6) for c in classes)

@@ -78,7 +78,7 @@ def fewest_people(project: Project, plan: CyclePlan) -> int:
     """About how many people the audit needs to be conclusive, with some room for bad luck."""
     sizes = (int(float(f"{100 * 1.1**k:.2g}")) for k in range(300))
     return next(
-        n for n in sizes if 2 * _precision(project, plan, n).attack_auc < 0.7 * WIDEST_INTERVAL
+        n for n in sizes if 2 * _precision(project, plan, n).attack_auc < 0.55 * WIDEST_INTERVAL
     )
 
 

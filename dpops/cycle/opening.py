@@ -30,7 +30,8 @@ def check(project: Project, key: str | None = None, *, again: bool = False) -> C
 
         with database.read() as session:
             encoding = heritage(session, project).encoding
-        preflight(project, encoding)
+        if note := preflight(project, encoding):
+            return replace(result, notes=(note,))
     return result
 
 
@@ -41,7 +42,8 @@ def charge(
     checked = check(project, key, again=again)
     if checked.outcome != "checked":
         return checked
-    return _open(lock.open_ledger(project), project, key, again, pay=True, started_by=started_by)
+    paid = _open(lock.open_ledger(project), project, key, again, pay=True, started_by=started_by)
+    return replace(paid, notes=checked.notes + paid.notes)
 
 
 def _open(

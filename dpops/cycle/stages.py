@@ -54,8 +54,10 @@ def measure(project: Project, key: str | None = None) -> CycleResult:
         claimed, model = cycle.charge_for("measure").claim is not None, summary(session, cycle)
     if not claimed:
         extras.require("train")
+        from dpops.cycle.baseline import as_trained
         from dpops.cycle.measure import measure_model
 
+        project = as_trained(project, trained)
         measure_model(database, project, cycle.key)
         if trained.fingerprint != project.fingerprint():
             note = "The files or settings changed after training, which can weaken the audit."

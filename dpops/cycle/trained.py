@@ -37,7 +37,7 @@ from dpops.release.bundle import Bundle
 from dpops.release.publish import Target, publish
 from dpops.release.verdict import Verdict
 from dpops.training.backend import tf
-from dpops.training.export import Exported
+from dpops.training.export import Exported, named_inputs
 
 M = TypeVar("M", DpSgd, Gaussian)
 
@@ -55,6 +55,12 @@ def unclaimed(charge: Charge, kind: type[M], session: Session | None = None) -> 
         if row.claim:
             raise InputError("This charge has given its one result. Make a new charge.")
         return mechanism
+
+
+def refuse_people_on_rows(charge: Charge, person: Any) -> None:
+    """Removing a row would swap in another of that person's, at twice the price."""
+    if person is not None and charge.ledger.status(charge.budget).unit == "row":
+        raise InputError(f'The budget "{charge.budget}" protects rows. Leave out person.')
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,8 @@ class Trained:
             inside, outside = (
                 _group(exported, stored.card, rows, label_range) for rows in (members, held_out)
             )
+            for group in (members, held_out):
+                refuse_people_on_rows(charge, group[2] if len(group) == 3 else None)
             task, width = inside.predictions.task, inside.predictions.outputs.shape[1]
             parts = {**holdout_parts(task), "member_scores": (0.15, histograms_for(task))}
             allowances = {name: Allowance(part) for name, part in divide(whole, parts).items()}
@@ -150,6 +158,11 @@ def _group(
 ) -> Group:
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
         raise InputError("members and held_out must each be (x, y) or (x, y, person).")
+    if card["by_person"] and (len(given) < 3 or given[2] is None):
+        raise InputError(
+            "The model was trained with person, so members and held_out must each be "
+            "(x, y, person): otherwise someone with many rows would count many times."
+        )
     rows, people = arrays.as_rows(*given)
     rows = rows[people.one_row_each(Generator())]
 
@@ -160,7 +173,7 @@ def _group(
             raise InputError("x must have the shape that the model was trained on.") from None
         return _predictions(outputs, rows.labels, card, label_range)
 
-    return Group.of(predict, {"inputs": rows.inputs[0]})
+    return Group.of(predict, named_inputs(rows))
 
 
 def _predictions(

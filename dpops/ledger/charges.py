@@ -48,15 +48,15 @@ def admit(budget: BudgetRow, entries: Sequence[Entry], what: str = "charge") -> 
     )
 
 
-def admit_cycle(budget: BudgetRow, entries: Sequence[Entry]) -> None:
+def admit_cycle(budget: BudgetRow, entries: Sequence[Entry], what: str = "cycle") -> None:
     """A cycle must also leave what is set aside for drift checks."""
-    after, kept = admit(budget, entries, "cycle").used(budget.limit), kept_for_drift(budget)
+    after, kept = admit(budget, entries, what).used(budget.limit), kept_for_drift(budget)
     if kept and after + kept > 1:
         used = spend_of(budget).used(budget.limit)
         raise BudgetExceeded(
-            f'budget "{budget.name}" cannot pay for this cycle.\n'
+            f'budget "{budget.name}" cannot pay for this {what}.\n'
             f"  {_percent(used)} is used and {_percent(kept)} is kept for drift checks; this "
-            f"cycle needs {_percent(cost_of(entries).used(budget.limit))}.\n"
+            f"{what} needs {_percent(cost_of(entries).used(budget.limit))}.\n"
             "  To give that to cycles, lower [drift] share and run `dpops init`."
         )
 
@@ -119,3 +119,9 @@ def _what_would_fit(budget: BudgetRow, entries: Sequence[Entry], left: float) ->
     return (
         f"A noise multiplier of {math.ceil(noise / last_digit) * last_digit:g} or more would fit."
     )
+
+
+def keyed(session: Session, budget: BudgetRow, prefix: str) -> list[ChargeRow]:
+    """The budget's charges whose keys start with this text."""
+    query = select(ChargeRow).filter_by(budget_id=budget.id).order_by(ChargeRow.id)
+    return list(session.scalars(query.where(ChargeRow.key.startswith(prefix, autoescape=True))))

@@ -45,7 +45,11 @@ def with_digest(session: Session, digest: str) -> ModelRow | None:
 
 
 def of_cycle(session: Session, cycle: CycleRow) -> ModelRow | None:
-    return session.scalar(select(ModelRow).filter_by(charge_id=cycle.charge_for("train").id))
+    return of_charge(session, cycle.charge_for("train"))
+
+
+def of_charge(session: Session, charge: ChargeRow) -> ModelRow | None:
+    return session.scalar(select(ModelRow).filter_by(charge_id=charge.id))
 
 
 def of_project(session: Session, project: str) -> list[ModelRow]:

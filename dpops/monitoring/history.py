@@ -86,6 +86,8 @@ def _payment(session: Session, budget: BudgetRow, paid: list[ChargeRow], spend: 
         state = "deployed"
     elif verdict:
         state = "passed" if verdict.outcome == "pass" else verdict.outcome
+    elif first.claim and not model:
+        state = "checked" if first.stage == "drift" else "used"
     else:
         state = "charged" if not model else "measured" if model.measurements else "trained"
     return Payment(

@@ -10,6 +10,9 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
+# Small enough that a block and its scratch arrays stay in the processor's cache.
+_BLOCK = 2**14
+
 
 class Generator:
     def __init__(self) -> None:
@@ -32,7 +35,13 @@ class Generator:
         The radius takes 63 bits, so the tails reach 9.3 standard deviations. With 32 bits they
         would stop at 6.7, and the missing mass would count against δ.
         """
-        pairs = (count + 1) // 2
+        values = np.empty(count + count % 2, np.float32)
+        for start in range(0, len(values), _BLOCK):
+            self._fill(values[start : start + _BLOCK].reshape(2, -1))
+        return values[:count]
+
+    def _fill(self, values: NDArray[np.float32]) -> None:
+        pairs = values.shape[1]
         radius = (self.words(pairs) >> np.uint64(1)).view(np.int64).astype(np.float32)
         radius += np.float32(0.5)
         radius *= np.float32(2.0**-63)
@@ -41,8 +50,6 @@ class Generator:
         np.sqrt(radius, out=radius)
         angle = self.words((pairs + 1) // 2).view(np.int32)[:pairs].astype(np.float32)
         angle *= np.float32(np.pi * 2.0**-31)
-        values = np.empty((2, pairs), np.float32)
         np.cos(angle, out=values[0])
         np.sin(angle, out=values[1])
         values *= radius
-        return values.reshape(-1)[:count]

@@ -28,3 +28,5 @@ class Card(BaseModel, frozen=True):
     architecture: str
     people: Estimate | None = None
     warm_start: str | None = None
+    # Marks of the files that it was trained on.
+    files: tuple[str, ...] = ()

@@ -34,6 +34,8 @@ class Project:
     settings: Settings
     ledger_url: str
     feed: Feed | None = None
+    # If given, these stand in for whatever `[data] path` matches by now.
+    files: tuple[Path, ...] = ()
 
     @classmethod
     def load(cls, file: str | os.PathLike[str], ledger: str | None = None) -> "Project":
@@ -64,6 +66,8 @@ class Project:
         return self.file.parent / os.path.expanduser(path)
 
     def data_files(self) -> list[Path]:
+        if self.files:
+            return list(self.files)
         pattern = os.path.expanduser(self.settings.data.path)
         if self.place(pattern).is_file():
             return [self.place(pattern)]

@@ -10,6 +10,7 @@ from dpops.project.policy import Policy
 from dpops.project.section import Cells, Count, Name, Number, Prose, Section, folded
 
 PROJECT_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
+MOST_ROWS_PER_PERSON = 64
 _Path = Annotated[Prose, Field(min_length=1)]
 
 
@@ -75,7 +76,9 @@ class Model(Section):
 class Training(Section):
     sampling_rate: Annotated[Number, Field(ge=1e-6, le=1)] = 0.04
     steps: Annotated[Count, Field(ge=1, le=1_000_000)] = 500
-    clip_norm: Annotated[Number, Field(ge=1e-6, le=1e6)] = 1.5
+    clip_norm: Annotated[Number, Field(ge=1e-6, le=1e6)] = 2.0
+    clip_quantile: Annotated[Number, Field(ge=0.01, le=0.99)] | None = None
+    rows_per_person: Annotated[Count, Field(ge=1, le=MOST_ROWS_PER_PERSON)] = 1
     learning_rate: Annotated[Number, Field(gt=0, le=100)] | None = None
     warm_start: StrictBool = True
 

@@ -7,52 +7,86 @@ from numpy.typing import NDArray
 
 from dpops.errors import InputError, listing
 from dpops.release.bundle import MOST_WEIGHTS
-from dpops.training import clipping
 from dpops.training.backend import keras, tf
+from dpops.training.rules import following_rules, layers_of, rule_for
 from dpops.training.step import Batch, Learner, Step
+from dpops.training.taps import Taps
 
 _layers = keras.layers
-# Layers with no weights of their own to train, which treat each row by itself.
-_ROW_WISE = {
-    *(_layers.InputLayer, _layers.Identity, _layers.Flatten, _layers.Reshape, _layers.Dropout),
-    *(_layers.Activation, _layers.ReLU, _layers.LeakyReLU, _layers.ELU, _layers.Softmax),
-    *(_layers.Add, _layers.Subtract, _layers.Multiply, _layers.Average, _layers.Concatenate),
-    *(_layers.Rescaling, _layers.UnitNormalization, _layers.GlobalAveragePooling1D),
-    _layers.Normalization,
-}
-_WHEN_FROZEN = {_layers.BatchNormalization, _layers.LayerNormalization}
 _PROBE_ROWS = 8
+_FAILURES = (ValueError, TypeError, NotImplementedError, LookupError, tf.errors.OpError)
+# Operations that TensorFlow counts as having effects, but which keep and show nothing.
+_HARMLESS = {
+    *("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "Assert"),
+    *("StatefulPartitionedCall", "While", "If", "Case", "CheckNumerics"),
+}
+_EFFECTS = {
+    "Assign": "changes a variable as it runs, which keeps exact statistics. Remove that",
+    "Scatter": "changes a variable as it runs, which keeps exact statistics. Remove that",
+    "Random": "draws from TensorFlow's own generator. Use keras.random with a SeedGenerator",
+    "": "lets values out as it runs. Remove that",
+}
 
 
 def checked_step(learner: Learner, made_up: Batch, clip_norm: float) -> Step:
     """The learner's step, once it has run on made-up rows. The weights are left as they were."""
     problems = list(_model_problems(learner.model))
     try:
-        if not problems and _mixes_rows(learner, made_up):
-            problems.append(
-                "One row's loss depends on the other rows of its batch. Remove whatever in the "
-                "model, an activation or the loss works along the first axis."
-            )
+        problems += _probe_problems(learner, made_up)
         if not problems:
-            step = Step(learner, made_up, clip_norm)
-            step.gradient(made_up, noise_multiplier=1.0, divisor=1.0)
-            return step
-    except InputError:
-        raise
-    except (ValueError, TypeError, tf.errors.OpError) as error:
+            try:
+                return _tried(Step(learner, made_up, clip_norm))
+            except _FAILURES:
+                # TensorFlow cannot vectorise every operation. A loop over people is as exact.
+                return _tried(Step(learner, made_up, clip_norm, vectorised=False))
+    except InputError as error:
+        problems.append(str(error))
+    except _FAILURES as error:
         problems.append(f"A step on made-up rows failed: {error}")
     raise listing("This model cannot be trained privately:", problems)
 
 
+def _tried(step: Step) -> Step:
+    learner, like = step.learner, step.like[0] if step.learner.rows_per_person > 1 else step.like
+
+    def answer() -> tf.Tensor:
+        inputs = (learner.widen or like.packed)(*map(tf.constant, like.inputs))
+        return learner.model(inputs, training=False)
+
+    answering = tf.function(answer, autograph=False).get_concrete_function().graph
+    learner.model._clear_losses()
+    if effects := sorted({*_effects(step.graph), *_effects(answering)}):
+        raise InputError(" ".join(effects))
+    step.gradient(step.like, noise_multiplier=1.0, divisor=1.0)
+    return step
+
+
+def on_the_general_path(model: keras.Model) -> str | None:
+    """A note that names the layers whose every row's gradient is written out, if there are any."""
+    slow = [
+        _named(layer) for layer in layers_of(model) if _own_weights(layer) and not rule_for(layer)
+    ]
+    note = f"No fast rule covers {', '.join(slow)}. Training is exact, but slower than it could be."
+    return note if slow else None
+
+
+def _own_weights(layer: keras.Layer) -> bool:
+    return bool(layer.trainable) and any(
+        variable.trainable for variable in layer._trainable_variables
+    )
+
+
+def _named(layer: keras.Layer) -> str:
+    return f'{type(layer).__name__} "{layer.name}"'
+
+
 def _model_problems(model: keras.Model) -> Iterator[str]:
-    for layer in clipping.layers_of(model):
-        named = f'{type(layer).__name__} "{layer.name}"'
-        if layer.compute_dtype != "float32" and not isinstance(layer, _layers.InputLayer):
-            yield f"{named} computes in {layer.compute_dtype}, which clips inexactly. Use float32."
-        if layer.activity_regularizer is not None:
-            yield f"{named} has an activity regularizer. Use a kernel regularizer."
+    for layer in layers_of(model):
         if problem := _layer_problem(layer):
-            yield f"{named} {problem}"
+            yield f"{_named(layer)} {problem}"
+    for method in ("train_step", "compute_loss"):
+        if not getattr(type(model), method).__module__.startswith("keras."):
+            yield f"Its own {method} would never run. Move that into the loss, or add_loss."
     if not model.trainable_variables:
         yield "It has no trainable weights."
     if model.count_params() > MOST_WEIGHTS:
@@ -60,39 +94,63 @@ def _model_problems(model: keras.Model) -> Iterator[str]:
 
 
 def _layer_problem(layer: keras.Layer) -> str | None:
-    kind = type(layer)
-    if kind is keras.Sequential or kind.__module__ == "keras.src.models.functional":
-        return None
-    if kind is _layers.Dense:
-        plain = not layer.lora_enabled and layer.quantization_mode is None
-        return None if plain else "uses LoRA or quantization. Use a plain Dense layer."
-    if kind is _layers.BatchNormalization and layer.trainable:
+    if layer.compute_dtype in ("float16", "bfloat16", "float64") or layer.quantization_mode:
         return (
-            "mixes rows and keeps exact statistics. Remove it, or freeze it with trainable=False."
+            f"computes in {layer.dtype_policy.name}, which dpops cannot clip exactly. Use float32."
         )
-    if kind is _layers.Normalization and layer.input_mean is None:
-        return "holds exact statistics from adapt(). Give it a public mean and variance."
-    if kind is _layers.Dropout and layer.noise_shape is not None:
-        return "has a noise_shape. Remove that argument."
-    if kind in _ROW_WISE or (kind in _WHEN_FROZEN and not layer.trainable):
-        return None
+    if isinstance(layer, _layers.BatchNormalization) and layer.trainable:
+        return (
+            "mixes rows and keeps exact statistics. Use GroupNormalization or LayerNormalization, "
+            "or freeze it with trainable=False."
+        )
+    if isinstance(layer, _layers.Normalization):
+        adapted = layer.input_mean is None
+        return (
+            "holds exact statistics from adapt(). Give it a public mean and variance."
+            if adapted
+            else None
+        )
     if hasattr(layer, "adapt"):
         return "may hold exact statistics from adapt(). Prepare the inputs from public values."
-    return (
-        "is not supported. Build a Sequential or functional model from Dense layers, "
-        "activations, Dropout and merges."
-    )
+    return None
 
 
-def _mixes_rows(learner: Learner, made_up: Batch) -> bool:
-    """Training would see each row alone, and so would not train the model that was meant."""
-
+def _probe_problems(learner: Learner, made_up: Batch) -> Iterator[str]:
     def losses(batch: Batch) -> NDArray[np.float32]:
-        outputs = learner.model(learner.widen(*map(tf.constant, batch.inputs)), training=False)
+        inputs = (learner.widen or batch.packed)(*map(tf.constant, batch.inputs))
+        outputs = learner.model(inputs, training=False)
         return np.asarray(learner.loss(tf.constant(batch.labels), outputs))
 
-    together = losses(made_up[:_PROBE_ROWS])
-    alone = np.concatenate([losses(made_up[i : i + 1]) for i in range(_PROBE_ROWS)])
-    if together.shape != alone.shape:
-        return True
-    return not np.allclose(together, alone, rtol=1e-3, atol=1e-5, equal_nan=True)
+    def differ(first: NDArray[np.float32], second: NDArray[np.float32]) -> bool:
+        same_shape = first.shape == second.shape
+        return not (same_shape and np.allclose(first, second, rtol=1e-3, atol=1e-5, equal_nan=True))
+
+    state = [(variable, variable.numpy()) for variable in learner.model.variables]
+    try:
+        together = losses(made_up[:_PROBE_ROWS])
+        alone = np.concatenate([losses(made_up[i : i + 1]) for i in range(len(together))])
+        taps = Taps(0, 1, tf.zeros(2, tf.int64))
+        with following_rules(learner.model, taps), taps.tape:
+            by_rules = losses(made_up[:_PROBE_ROWS])
+    finally:
+        for variable, value in state:
+            variable.assign(value)
+    # Training would see each row alone, and so would not train the model that was meant.
+    if differ(together, alone):
+        yield (
+            "One row's loss depends on the other rows of its batch, or on chance. Remove whatever "
+            "in a layer or the loss works along the first axis."
+        )
+    elif differ(together, by_rules):
+        yield "A registered rule gives other outputs than its layer. Correct the rule."
+
+
+def _effects(graph: tf.Graph) -> Iterator[str]:
+    """Whatever a step does besides giving its sum would escape both clipping and noise."""
+    definition = graph.as_graph_def()
+    nodes = [*definition.node, *(n for f in definition.library.function for n in f.node_def)]
+    for kind in sorted({node.op for node in nodes} - _HARMLESS):
+        registered = graph.op_def_for_type(kind) if hasattr(tf.raw_ops, kind) else None
+        if "PyFunc" in kind or (registered and registered.is_stateful):
+            effect = next(text for word, text in _EFFECTS.items() if word in kind)
+            yield f"A layer or the loss {effect} ({kind})."

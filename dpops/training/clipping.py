@@ -1,107 +1,112 @@
-"""The sum of rows' gradients, each clipped in global L2 norm, in one backward pass.
+"""The sum of people's gradients, each clipped in global L2 norm, in one backward pass.
 
-The model and its loss are traced on a single row, and TensorFlow vectorises that trace. So no
-layer, operation or loss ever sees two rows, and none can make one row's gradient depend on another.
+The model and its loss are traced on one person's rows, and TensorFlow vectorises that trace. So no
+layer, operation or loss ever sees two people, and none can make one's gradient depend on another.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from dpops.training.backend import keras, tf
-from dpops.training.gradients import Outer, RowGradients, Stacked
+from dpops.training.gradients import RowGradients, Stacked, only
 from dpops.training.losses import RowLoss
-
-_Call = tuple[keras.layers.Dense, tf.Tensor, tf.Tensor]
-
-
-def clip_factors(squared_norms: tf.Tensor, clip_norm: tf.Tensor) -> tf.Tensor:
-    """What to multiply each row's gradient by. A row whose norm is not finite counts as zero."""
-    factors = clip_norm / tf.maximum(tf.sqrt(squared_norms), clip_norm)
-    return tf.where(tf.math.is_finite(squared_norms), factors, 0.0)
+from dpops.training.rules import following_rules, layers_of
+from dpops.training.taps import Tap, Taps
 
 
-def layers_of(model: keras.Layer) -> list[keras.Layer]:
-    """The model and every layer in it, however deeply nested."""
-    return list(model._flatten_layers())
+@dataclass(frozen=True)
+class Traced:
+    """`gradients` has an entry for each of the model's trainable variables in turn."""
+
+    gradients: list[RowGradients]
+    floats_a_person: int
 
 
-@contextmanager
-def _watched(
-    model: keras.Model, row: tf.Tensor, rows: tf.Tensor, seed: tf.Tensor
-) -> Iterator[list[_Call]]:
-    """Record each dense layer's input and output, and give dropout secret masks.
-
-    Masks from Keras's own seeds follow a row's place in the batch, so one added person would
-    change everybody's gradient in a way that could be known.
-    """
-    calls: list[_Call] = []
-    masks = 0
-
-    def dense(layer: keras.layers.Dense, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
-        outputs = keras.ops.matmul(inputs, layer.kernel)
-        outputs = outputs if layer.bias is None else outputs + layer.bias
-        calls.append((layer, inputs, outputs))
-        return layer.activation(outputs)
-
-    def dropout(layer: keras.layers.Dropout, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
-        nonlocal masks
-        if not training:
-            return inputs
-        masks += 1
-        draws = tf.random.stateless_uniform([rows, *inputs.shape], seed + [masks, 0])  # noqa: RUF005
-        return inputs * tf.cast(tf.gather(draws, row) >= layer.rate, tf.float32) / (1 - layer.rate)
-
-    stand_ins = {keras.layers.Dense: dense, keras.layers.Dropout: dropout}
-    patched = {layer: layer.call for layer in layers_of(model) if type(layer) in stand_ins}
+def person_loss(model: keras.Model, loss: RowLoss, inputs: Any, labels: tf.Tensor) -> tf.Tensor:
+    """With what layers add through `add_loss`, but without penalties on weights alone."""
     try:
-        for layer in patched:
-            object.__setattr__(layer, "call", partial(stand_ins[type(layer)], layer))
-        yield calls
+        value = tf.reduce_mean(loss(labels, model(inputs, training=True)))
+        return sum(
+            (tf.reduce_sum(added) for layer in layers_of(model) for added in layer._losses), value
+        )
     finally:
-        for layer, call in patched.items():
-            object.__setattr__(layer, "call", call)
+        model._clear_losses()
 
 
-def row_gradients(
-    model: keras.Model, loss: RowLoss, inputs: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor
-) -> list[RowGradients]:
-    """Every row's gradient, for each of the model's trainable variables in turn."""
-    rows = tf.shape(labels)[0]
-    called: list[keras.layers.Dense] = []
+def people_gradients(
+    model: keras.Model,
+    loss: RowLoss,
+    inputs: Any,
+    labels: tf.Tensor,
+    *,
+    seed: tf.Tensor,
+    vectorised: bool,
+) -> Traced:
+    """From tensors whose first axis is people, and whose second is each person's rows."""
+    people, variables = tf.shape(labels)[0], model.trainable_variables
+    taken: list[Tap] = []
 
-    def of_one_row(given: tuple[tf.Tensor, ...]) -> list[tuple[tf.Tensor, tf.Tensor]]:
-        x, y, row = given
-        with _watched(model, row, rows, seed) as calls, tf.GradientTape() as tape:
-            total = tf.reduce_sum(loss(y[None], model(x[None], training=True)))
-        called[:] = [layer for layer, _, _ in calls]
-        backwards = tape.gradient(total, [out for *_, out in calls], unconnected_gradients="zero")
-        return [
-            (tf.reshape(x, [-1, x.shape[-1]]), tf.reshape(backward, [-1, backward.shape[-1]]))
-            for (_, x, _), backward in zip(calls, backwards, strict=True)
-        ]
-
-    taps = tf.vectorized_map(of_one_row, (inputs, labels, tf.range(rows)))
-    uses: dict[int, list[RowGradients]] = defaultdict(list)
-    for layer, (given, backward) in zip(called, taps, strict=True):
-        uses[id(layer.bias)].append(Stacked(tf.reduce_sum(backward, axis=1)))
-        uses[id(layer.kernel)].append(
-            Outer(given[:, 0], backward[:, 0])
-            if given.shape[1] == 1
-            else Stacked(tf.matmul(given, backward, transpose_a=True))
+    def of_one(given: tuple[Any, ...]) -> tuple[list[Any], dict[int, tf.Tensor]]:
+        x, y, index = given
+        taps = Taps(index, people, seed)
+        with following_rules(model, taps), taps.tape as tape:
+            value = person_loss(model, loss, x, y)
+        outputs = [tap.output for tap in taps.taken]
+        backwards, rest = tape.gradient(value, (outputs, [v.value for v in variables]))
+        reached = [(tap, g) for tap, g in zip(taps.taken, backwards, strict=True) if g is not None]
+        taken[:] = [tap for tap, _ in reached]
+        return (
+            [(tap.given, tf.reshape(g, [-1, tap.output.shape[-1]])) for tap, g in reached],
+            {i: tf.reshape(g, variables[i].shape) for i, g in enumerate(rest) if g is not None},
         )
 
-    def of(variable: keras.Variable) -> RowGradients:
-        if len(used := uses[id(variable)]) == 1:
-            return used[0]
-        # The uses of a shared variable add up before their norm is taken.
-        return Stacked(sum((use.written_out() for use in used), tf.zeros([rows, *variable.shape])))
+    everyone = inputs, labels, tf.range(people)
+    if vectorised:
+        kept, untapped = tf.vectorized_map(of_one, everyone, warn=False)
+    else:
+        first = of_one(tf.nest.map_structure(lambda part: part[0], everyone))
+        specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, first)
+        kept, untapped = tf.map_fn(of_one, everyone, fn_output_signature=specs)
+    uses: dict[int, list[RowGradients]] = defaultdict(list)
+    for tap, tensors in zip(taken, kept, strict=True):
+        uses[id(tap.variable)].append(tap.gradients(*tensors))
+    for i, rows in untapped.items():
+        uses[id(variables[i])].append(Stacked(rows))
+    gradients = [_together(uses[id(variable)], variable, people) for variable in variables]
+    held = [tensor for part in gradients for tensor in vars(part).values() if tf.is_tensor(tensor)]
+    held += tf.nest.flatten(kept)
+    return Traced(gradients, sum(tensor.shape[1:].num_elements() or 0 for tensor in held))
 
-    return [of(variable) for variable in model.trainable_variables]
+
+def _together(
+    uses: list[RowGradients], variable: keras.Variable, people: tf.Tensor
+) -> RowGradients:
+    """The uses of a shared variable add up before their norm is taken."""
+    if len(uses) == 1:
+        return uses[0]
+    shape = [people, *variable.shape]
+    return Stacked(sum((tf.reshape(use.written_out(), shape) for use in uses), tf.zeros(shape)))
+
+
+def squared_norms(gradients: Sequence[RowGradients]) -> tf.Tensor:
+    return tf.add_n([part.squared_norms() for part in gradients])
 
 
 def clipped_sum(gradients: Sequence[RowGradients], clip_norm: tf.Tensor) -> list[tf.Tensor]:
-    factors = clip_factors(tf.add_n([part.squared_norms() for part in gradients]), clip_norm)
-    return [part.weighted_sum(factors) for part in gradients]
+    """A person whose norm is not finite counts as zero."""
+    squares = squared_norms(gradients)
+    factors = clip_norm / tf.maximum(tf.sqrt(squares), clip_norm)
+    finite = tf.math.is_finite(squares)
+
+    def of_finite() -> list[tf.Tensor]:
+        return [
+            only(part, finite).weighted_sum(tf.boolean_mask(factors, finite)) for part in gradients
+        ]
+
+    def of_all() -> list[tf.Tensor]:
+        return [part.weighted_sum(factors) for part in gradients]
+
+    sums: list[tf.Tensor] = tf.cond(tf.reduce_all(finite), of_all, of_finite)
+    return sums

@@ -16,6 +16,7 @@ from dpops.project.columns import Label
 from dpops.release.bundle import Bundle
 from dpops.training.backend import keras, tf
 from dpops.training.encoder import Encoder
+from dpops.training.step import Batch
 
 _SCORED_ROWS = 8192
 
@@ -47,11 +48,25 @@ def export_tabular(model: keras.Model, encoder: Encoder, notes: str) -> Bundle:
     return _export(model, serve, specs, notes)
 
 
-def export_keras(model: keras.Model, shape: tuple[int, ...], notes: str) -> Bundle:
-    def serve(inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"outputs": model(inputs, training=False)}
+def named_inputs(rows: Batch) -> dict[str, Column]:
+    """A batch's arrays under their names in the signature of a caller's own model."""
+    if isinstance(rows.layout, dict):
+        names = input_names(rows.layout)
+        return {names[key]: rows.inputs[at] for key, at in rows.layout.items()}
+    several = isinstance(rows.layout, list)
+    return {f"inputs_{at}" if several else "inputs": part for at, part in enumerate(rows.inputs)}
 
-    return _export(model, serve, {"inputs": tf.TensorSpec((None, *shape), name="inputs")}, notes)
+
+def export_keras(model: keras.Model, like: Batch, notes: str) -> Bundle:
+    specs = {
+        name: tf.TensorSpec((None, *part.shape[1:]), name=name)
+        for name, part in zip(named_inputs(like), like.inputs, strict=True)
+    }
+
+    def serve(**given: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"outputs": model(like.packed(*(given[name] for name in specs)), training=False)}
+
+    return _export(model, serve, specs, notes)
 
 
 def _answers(logits: tf.Tensor, label: Label) -> dict[str, tf.Tensor]:

@@ -14,6 +14,8 @@ class RowLoss:
     function: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
     name: str
     from_logits: bool
+    ignored: int | None = None
+    class_weights: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, compiled: Any) -> "RowLoss":
@@ -23,7 +25,12 @@ class RowLoss:
         if not isinstance(loss, keras.losses.Loss):
             return cls(loss, getattr(loss, "__name__", "loss"), from_logits=False)
         name = getattr(getattr(loss, "fn", None), "__name__", type(loss).__name__)
-        return cls(loss.call, name, bool(getattr(loss, "from_logits", False)))
+        return cls(
+            loss.call,
+            name,
+            bool(getattr(loss, "from_logits", False)),
+            getattr(loss, "ignore_class", None),
+        )
 
     @property
     def task(self) -> Task:
@@ -36,6 +43,7 @@ class RowLoss:
         return self.name.startswith("sparse_")
 
     def __call__(self, labels: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+        kept = getattr(outputs, "_keras_mask", None)
         # Left as they are, labels of shape (n,) would broadcast against outputs of shape (n, 1).
         if labels.shape.rank == outputs.shape.rank - 1 and outputs.shape[-1] == 1:
             labels = labels[..., None]
@@ -47,4 +55,18 @@ class RowLoss:
                 f'The loss "{self.name}" gives one value for a whole batch. It must give one for '
                 "each row: reduce over the last axis only."
             )
-        return tf.reduce_mean(values, axis=list(range(1, values.shape.rank)))
+        axes = list(range(1, values.shape.rank))
+        masks = [mask for mask in (kept, getattr(values, "_keras_mask", None)) if mask is not None]
+        if self.class_weights:
+            values *= self._weights(labels, values)
+        if not (axes and masks):
+            return tf.reduce_mean(values, axis=axes)
+        counted = tf.reduce_all([tf.broadcast_to(mask, tf.shape(values)) for mask in masks], axis=0)
+        positions = tf.maximum(tf.reduce_sum(tf.cast(counted, tf.float32), axes), 1)
+        return tf.reduce_sum(tf.where(counted, values, 0.0), axes) / positions
+
+    def _weights(self, labels: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+        one_hot = labels.shape.rank > values.shape.rank and labels.shape[-1] > 1
+        classes = tf.argmax(labels, axis=-1) if one_hot else tf.round(labels)
+        classes = tf.clip_by_value(tf.cast(classes, tf.int32), 0, len(self.class_weights) - 1)
+        return tf.reshape(tf.gather(self.class_weights, classes), tf.shape(values))

@@ -1,11 +1,13 @@
 """The model that a project file describes, ready to train."""
 
+import math
 import runpy
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dpops.accounting.mechanisms import DpSgd
 from dpops.data.population import Rows
 from dpops.errors import InputError
 from dpops.project.card import Encoding
@@ -22,7 +24,7 @@ MOST_INPUTS = 50_000
 _MADE_UP_ROWS = 16
 
 
-def project_step(project: Project, encoder: Encoder, *, warm: bool) -> Step:
+def project_step(project: Project, encoder: Encoder, rate: float = 0.01) -> Step:
     """Build the project's model and check that it takes a sound step on made-up rows."""
     label, training = encoder.encoding.label, project.settings.training
     if (inputs := len(encoder.inputs)) > MOST_INPUTS:
@@ -36,11 +38,25 @@ def project_step(project: Project, encoder: Encoder, *, warm: bool) -> Step:
         "classes": keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         "regression": keras.losses.Huber(delta=0.5),
     }[label.task]
-    # Smaller steps keep what a warm start has learnt, and suit networks with hidden layers.
-    halvings = warm + (len(model.trainable_variables) > 2)
-    rate = training.learning_rate or 0.02 / 2**halvings
-    learner = Learner(model, RowLoss.of(loss), SharedAdam(rate), encoder.widen)
+    learner = Learner(
+        model,
+        RowLoss.of(loss),
+        SharedAdam(rate),
+        encoder.widen,
+        training.rows_per_person,
+        training.clip_quantile,
+    )
     return checked_step(learner, _made_up(encoder), training.clip_norm)
+
+
+def learning_rate(project: Project, mechanism: DpSgd, *, warm: bool) -> float:
+    """The noisier the run, the shorter its steps. The constants were chosen on three data sets."""
+    settings = project.settings
+    noise = mechanism.noise_multiplier / (mechanism.sampling_rate * math.sqrt(mechanism.steps))
+    rate = min(0.035, max(0.01, 0.15 / noise)) * math.sqrt(500 / mechanism.steps)
+    # Shorter ones still keep what a warm start has learnt, and suit networks with hidden layers.
+    rate *= (2 / 3 if warm else 1) * (1 / 2 if settings.model.hidden or settings.model.build else 1)
+    return settings.training.learning_rate or rate
 
 
 def batch_of(rows: Rows, encoder: Encoder) -> Batch:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from dpops.accounting.mechanisms import DpSgd
 from dpops.noise.generator import Generator
 from dpops.noise.sampler import Indices, People, poisson_sample
+from dpops.training.backend import tf
 from dpops.training.canaries import Canaries
 from dpops.training.step import Batch, Step
 
@@ -30,14 +31,26 @@ class Trainer:
         return self.mechanism.sampling_rate * self.public_people
 
     def batches(self, owners: Indices) -> Iterator[Indices]:
-        """For each charged step, one row of each person in a fresh Poisson sample."""
-        generator, people = Generator(), People.of(owners)
+        """For each charged step, a line of random rows of each person in a Poisson sample."""
+        generator, people, each = Generator(), People.of(owners), self.step.learner.rows_per_person
         for _ in range(self.mechanism.steps):
             chosen = poisson_sample(generator, len(people), self.mechanism.sampling_rate)
-            yield people.one_row_each(generator, chosen)
+            yield people.one_row_each(generator, chosen.repeat(each)).reshape(-1, each)
 
     def gradient(self, batch: Batch, canaries: Indices | None = None) -> NDArray[np.float32]:
         return self.step.gradient(batch, self.mechanism.noise_multiplier, self.divisor, canaries)
+
+    def take_step(self, rows: Batch, chosen: Indices, canaries: Canaries) -> None:
+        """Rows past the batch's last are the canaries'."""
+        step, real = self.step, chosen[:, 0] < len(rows)
+        batch = rows[chosen[real] if chosen.shape[1] > 1 else chosen[real, 0]]
+        try:
+            released = self.gradient(batch, canaries.owners[chosen[~real, 0] - len(rows)])
+        except tf.errors.OpError as error:
+            # TensorFlow's own message may quote a row's value.
+            raise RuntimeError(f"The model failed on a row: {type(error).__name__}.") from None
+        canaries.observe(released[step.size :] / np.float32(step.clip_norm))
+        step.update(released[: step.size])
 
     def train(
         self, rows: Batch, owners: Indices, *, average: bool, progress: Progress | None = None
@@ -53,10 +66,7 @@ class Trainer:
         snapshots = range(steps, steps // 2, -stride) if average else range(0)
         means = [np.zeros(variable.shape, np.float32) for variable in step.variables]
         for done, chosen in enumerate(self.batches(everyone), 1):
-            real = chosen < len(rows)
-            released = self.gradient(rows[chosen[real]], canaries.owners[chosen[~real] - len(rows)])
-            step.update(released[: step.size])
-            canaries.observe(released[step.size :])
+            self.take_step(rows, chosen, canaries)
             if done in snapshots:
                 for mean, variable in zip(means, step.variables, strict=True):
                     mean += variable.numpy() / len(snapshots)

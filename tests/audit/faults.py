@@ -59,7 +59,7 @@ def shuffled(trainer, owners):
     size, steps = round(rate * len(people)), trainer.mechanism.steps
     epochs = [np.random.permutation(len(people)) for _ in range(int(steps * rate) + 2)]
     for chosen in np.concatenate(epochs)[: steps * size].reshape(steps, size):
-        yield people.one_row_each(Generator(), chosen)
+        yield people.one_row_each(Generator(), chosen)[:, None]
 
 
 def twice_the_steps(trainer, owners):

@@ -113,3 +113,8 @@ def test_a_paid_models_audit_is_charged_once_and_an_exact_one_never(tmp_path):
     assert (first["verdict"], first["private"]) == ("pass", True)
     assert clinic.used == pytest.approx(1 / 3 + 0.1)
     assert clinic("history", "--json").json["history"][0]["measurement"]["quality"]
+
+
+def test_swapped_files_do_not_pass(losses):
+    ran = losses(range(1000, 2000), range(1000), "--exact", "--json")
+    assert (ran.json["verdict"], ran.json["auc"]) == ("inconclusive", 0)

@@ -4,7 +4,7 @@ import pytest
 import dpops
 from dpops.accounting.prices import price
 from dpops.training import trainer
-from dpops.training.backend import keras
+from dpops.training.backend import keras, tf
 
 layers = keras.layers
 RUN = dpops.DpSgd(sampling_rate=0.1, noise_multiplier=2.0, steps=10)
@@ -66,9 +66,26 @@ def with_an_outside_variable():
     return layers.Activation(lambda x: x * slope)
 
 
-class Penalised(layers.Layer):
-    def call(self, x):
-        self.add_loss(keras.ops.sum(x))
+class InTraining(layers.Layer):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def call(self, x, training=False):
+        return self.function(x) if training else x
+
+
+class Remembering(layers.Layer):
+    def __init__(self, when):
+        super().__init__()
+        self.when = when
+
+    def build(self, shape):
+        self.total = self.add_weight(shape=(), initializer="zeros", trainable=False)
+
+    def call(self, x, training=False):
+        if training == self.when:
+            self.total.assign_add(keras.ops.sum(x))
         return x
 
 
@@ -78,9 +95,10 @@ REFUSED_LAYERS = {
     ),
     "Normalization.*public mean": adapted,
     "float16.*Use float32": lambda: layers.Dense(2, dtype="mixed_float16"),
-    "activity regularizer": lambda: layers.Dense(2, activity_regularizer="l2"),
-    "Masking.*not supported": layers.Masking,
-    "Penalised.*not supported": Penalised,
+    "changes a variable": lambda: Remembering(when=True),
+    "changes a variable as it runs": lambda: Remembering(when=False),
+    "TensorFlow's own generator": lambda: InTraining(lambda x: x + tf.random.normal(tf.shape(x))),
+    "lets values out": lambda: InTraining(lambda x: (tf.print(x), x)[1]),
     "depends on the other rows": centred_on_the_batch,
     "cannot be exported": with_an_outside_variable,
 }
@@ -90,10 +108,13 @@ def test_a_refused_fit_names_the_cause_and_leaves_the_charge_usable(pay):
     charge = pay()
     two_classes = keras.Sequential([layers.Dense(2, "softmax")])
     two_classes.compile("sgd", "sparse_categorical_crossentropy")
+    own_loss = keras.Sequential([layers.Dense(2, "softmax")])
+    own_loss.compile("sgd", lambda y, out: keras.losses.sparse_categorical_crossentropy(y, out))
     refusals = [
         *((cause, compiled(layer()), {}) for cause, layer in REFUSED_LAYERS.items()),
         ("compiled", keras.Sequential([layers.Dense(1)]), {}),
         ("whole batch", compiled(loss=lambda y, out: keras.ops.mean((y - out) ** 2)), {}),
+        ("numbered from 0", own_loss, {"y": Y + 1}),
         ("class numbers", two_classes, {"y": Y + 1}),
         ("one entry for each row", compiled(), {"y": Y[1:]}),
         ("x's shape", compiled(), {"x": X[:, :3]}),

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 from dpops.cycle import train
+from dpops.ledger import models
+from dpops.project import lock
 from tests.support import Clinic
 
 
@@ -150,3 +152,14 @@ def test_one_persons_values_appear_nowhere(clinic, tmp_path):
     for trace in (b"987654321", b"98765433", b"onlyid", b"onlyplan", b"onlyward", *numbers):
         assert trace not in everything
     assert card(clinic, 1)["encoding"]["found_ranges"]["dose"][1] < 1e5
+
+
+def test_a_file_that_arrives_after_training_is_not_taken_for_trained_on(trained):
+    trained("stage", "charge", "--again")
+    trained("stage", "train")
+    trained.add_visits()
+    assert trained("stage", "measure", "--json").json["notes"] == []
+    with lock.open_ledger(trained.project).read() as session:
+        newest = models.of_project(session, "clinic")[0]
+        assert newest.measurements[0].profile["files"] == newest.card["files"]
+    assert len(newest.card["files"]) == len(trained.project.data_files()) - 1

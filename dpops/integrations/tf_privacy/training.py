@@ -56,11 +56,13 @@ def fit(
         raise InputError("ledger must be a dpops.Ledger.")
     _check_unit(budget, ledger.status(budget).unit, person)
     rows, owners = arrays.as_rows(x, y, person)
-    loss, shape = checked_loss(model), rows.inputs[0].shape[1:]
+    if rows.layout != 0:
+        raise InputError("x must be one array of numbers, with a row for each example.")
+    loss, made_up = checked_loss(model), arrays.made_up_like(rows)
     arrays.check_labels(rows, loss, model.outputs[0].shape[-1])
     step = Step(model, settings, schedule.batch_size)
-    step.rehearse(arrays.made_up_like(rows), schedule.slots)
-    export = partial(export_keras, _Exportable(model), shape)
+    step.rehearse(made_up, schedule.slots)
+    export = partial(export_keras, _Exportable(model), made_up)
     check_export(export)
 
     def train() -> None:
@@ -69,6 +71,7 @@ def fit(
 
     card = {
         "trainer": "tensorflow_privacy",
+        "by_person": person is not None,
         "task": loss.task,
         "from_logits": loss.from_logits,
         "people": dict.fromkeys(("value", "low", "high"), int(people)),

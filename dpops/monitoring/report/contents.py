@@ -146,7 +146,8 @@ def _people(session: Session, budget: BudgetRow) -> float | None:
     """The most that any of the budget's models counted. A cycle counts only those it trains on."""
     query = select(ModelRow).join(ChargeRow).where(ChargeRow.budget_id == budget.id)
     counts = [
-        model.card["people"]["value"] / (1 - budget.holdout_share if model.charge.cycle_id else 1)
+        model.card["people"]["value"]
+        / (1 - budget.holdout_share if "encoding" in model.card else 1)
         for model in session.scalars(query)
         if model.card.get("people")
     ]

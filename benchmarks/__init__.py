@@ -1,0 +1,1 @@
+"""Measurements of speed, accuracy and false alarms. docs/benchmarks.md has the figures."""

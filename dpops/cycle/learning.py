@@ -1,0 +1,114 @@
+"""From a block's rows to an exported model, all in memory."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sqlalchemy.orm import Session
+
+from dpops.accounting.mechanisms import DpSgd, Gaussian, Mechanism
+from dpops.audit.training import audit_training
+from dpops.cycle.baseline import mark_of
+from dpops.cycle.plan import HISTOGRAMS_A_RANGE
+from dpops.data.population import Rows
+from dpops.data.table import Text
+from dpops.errors import InputError
+from dpops.ledger import models
+from dpops.ledger.evidence import TrainingAudit
+from dpops.ledger.tables import ChargeRow, ModelRow
+from dpops.measure import estimates
+from dpops.measure.ranges import find_range
+from dpops.noise.histogram import Allowance
+from dpops.noise.sampler import People
+from dpops.project.card import Card, Encoding
+from dpops.project.project import Project
+from dpops.release.bundle import Bundle
+from dpops.training import tabular
+from dpops.training.backend import tf
+from dpops.training.encoder import Encoder, marked_missing
+from dpops.training.export import Exported, export_tabular, input_names
+from dpops.training.trainer import Progress, Trainer
+
+
+@dataclass(frozen=True)
+class Learnt:
+    bundle: Bundle
+    card: Card
+    audit: TrainingAudit
+
+    def store(
+        self, session: Session, charge: ChargeRow, ancestors: Iterable[int], fingerprint: str | None
+    ) -> ModelRow:
+        return models.store(
+            session,
+            charge,
+            digest=self.bundle.digest,
+            archive=self.bundle.archive,
+            card=_as_json(self.card),
+            ancestors=ancestors,
+            fingerprint=fingerprint,
+            audit=self.audit,
+        )
+
+
+def learn(
+    project: Project,
+    rows: Rows,
+    encoding: Encoding,
+    mechanisms: Mapping[str, Mechanism],
+    parent: tuple[Bundle, Encoding] | None = None,
+    progress: Progress | None = None,
+) -> Learnt:
+    """Spends the mechanisms `people`, `training` and, if it is there, `ranges`."""
+    paid = {name: Allowance(m) for name, m in mechanisms.items() if isinstance(m, Gaussian)}
+    mechanism = mechanisms["training"]
+    assert isinstance(mechanism, DpSgd)
+    counted = estimates.count(
+        paid["people"].histogram(np.zeros(len(People.of(rows.owners)), int), 1)
+    )
+    encoder = Encoder(_with_ranges(encoding, rows, paid.get("ranges")))
+    rate = tabular.learning_rate(project, mechanism, warm=parent is not None)
+    step = tabular.project_step(project, encoder, rate)
+    if parent:
+        tabular.start_from(step.learner.model, encoder, Exported(parent[0]).weights, parent[1])
+    trainer = Trainer(step, mechanism, public_people=max(counted.value, 1))
+    batch = tabular.batch_of(rows, encoder)
+    audit = audit_training(
+        trainer, trainer.train(batch, rows.owners, average=True, progress=progress)
+    )
+
+    card = Card(
+        encoding=encoder.encoding,
+        architecture=project.architecture(),
+        people=counted,
+        warm_start=parent[0].digest if parent else None,
+        files=() if project.feed else tuple(map(mark_of, project.data_files())),
+    )
+    notes = {"project": project.name, "inputs": input_names(encoding.features), **_as_json(card)}
+    try:
+        bundle = export_tabular(step.learner.model, encoder, json.dumps(notes, indent=2))
+    except (OSError, tf.errors.ResourceExhaustedError):
+        raise InputError(
+            "Cannot write the model to the temporary folder. Make room there, or set TMPDIR.\n"
+            "  What was paid stays paid, and running again resumes it."
+        ) from None
+    return Learnt(bundle, card, audit)
+
+
+def _as_json(card: Card) -> dict[str, Any]:
+    return card.model_dump(mode="json", exclude_none=True)
+
+
+def _with_ranges(encoding: Encoding, rows: Rows, allowance: Allowance | None) -> Encoding:
+    """Find as many missing ranges as were paid for; the next cycle looks for the rest."""
+    if allowance is None:
+        return encoding
+    found, columns = dict(encoding.found_ranges), rows.one_for_each_person().columns
+    for name in encoding.without_range()[: allowance.left // HISTOGRAMS_A_RANGE]:
+        values = columns[name]
+        assert not isinstance(values, Text)
+        if bounds := find_range(values[~np.isin(values, marked_missing(encoding))], allowance):
+            found[name] = bounds
+    return encoding.model_copy(update={"found_ranges": found})

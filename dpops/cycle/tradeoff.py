@@ -1,0 +1,174 @@
+"""Quality against ε: free on a public file, and charged trial by trial on protected data."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sqlalchemy.orm import Session
+
+from dpops import arguments
+from dpops.accounting.filter import LEAST_EPSILON, MOST_EPSILON
+from dpops.accounting.mechanisms import LEAST_NOISE, Gaussian
+from dpops.cycle.drifting import predictions
+from dpops.cycle.heritage import first_heritage
+from dpops.cycle.learning import learn
+from dpops.cycle.paid import Paid
+from dpops.cycle.plan import limit_for, plan_cycle, uses_blocks
+from dpops.cycle.preflight import checked_table, preflight
+from dpops.data.population import Rows, split
+from dpops.errors import InputError
+from dpops.ledger import budgets, charges, models
+from dpops.ledger.charges import Entry
+from dpops.ledger.evidence import Estimate, Measurement
+from dpops.ledger.tables import BudgetRow, ChargeRow
+from dpops.measure.quality import quality
+from dpops.noise.histogram import Allowance
+from dpops.project import lock
+from dpops.project.card import Encoding
+from dpops.project.project import Project
+from dpops.project.settings import Drift
+from dpops.release.bundle import Bundle
+from dpops.training.baseline import train_without_privacy
+from dpops.training.export import Exported
+
+PUBLIC_EPSILONS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
+MOST_TRIALS = 20
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`epsilon` is None for the baseline, which has no privacy."""
+
+    epsilon: float | None
+    figure: str
+    quality: Estimate
+
+
+def on_public_file(project: Project, file: Path, epsilons: Sequence[float]) -> list[Trial]:
+    """Nothing is charged or stored, and quality is measured with next to no noise."""
+    if not file.is_file():
+        raise InputError(f"There is no file at {file}.")
+    if any(file.samefile(protected) for protected in _protected_files(project)):
+        raise InputError(f"{file} is among the project's protected files, so it is not public.")
+    plans = {e: _entries(project, e, uses_blocks(project, None)) for e in _valid(epsilons)}
+    data = project.settings.data.model_copy(update={"path": str(file.absolute())})
+    public = replace(project, settings=project.settings.model_copy(update={"data": data}))
+    encoding = first_heritage(public).encoding
+    people = split(checked_table(public, encoding), secrets.token_hex(), budgets.HOLDOUT_SHARE)
+    held_out, trials = people.holdout.one_for_each_person(), []
+
+    def trial(epsilon: float | None, bundle: Bundle, of: Encoding) -> Trial:
+        faint = Allowance(Gaussian(noise_multiplier=LEAST_NOISE, count=2))
+        return _trial(epsilon, _quality(bundle, of, held_out, faint, faint))
+
+    for epsilon, entries in plans.items():
+        learnt = learn(public, people.train, encoding, {e.name: e.mechanism for e in entries})
+        trials.append(trial(epsilon, learnt.bundle, learnt.card.encoding))
+    found = learnt.card.encoding
+    return [*trials, trial(None, train_without_privacy(public, people.train, found), found)]
+
+
+def on_protected_data(project: Project, epsilons: Sequence[float], *, spend: bool) -> list[Trial]:
+    """All trials are charged in one transaction. One that was paid for before costs nothing."""
+    database, fingerprint = lock.open_ledger(project), project.fingerprint()
+    with database.read() as session:
+        budget = lock.budget_of(session, project)
+        plans = {e: _entries(project, e, uses_blocks(project, budget)) for e in _valid(epsilons)}
+        _, cost = _survey(session, budget, plans, fingerprint)
+    if cost and not spend:
+        raise InputError(
+            f'These trials would spend {cost:.1%} of the budget "{budget.name}", for good; a cycle '
+            f"takes {project.cycle_share:.1%}.\n"
+            "  Give --spend to pay that, or --public FILE to try them for free on other data."
+        )
+    preflight(project, first_heritage(project).encoding)
+    with database.write() as session:
+        budget = lock.budget_of(session, project)
+        paid, _ = _survey(session, budget, plans, fingerprint)
+        for epsilon in sorted(plans.keys() - paid.keys()):
+            key, purpose = f"trial {epsilon!r} {secrets.token_hex(8)}", f"Trial at ε = {epsilon:g}"
+            paid[epsilon] = charges.record(
+                session, budget, plans[epsilon], purpose=purpose, key=key
+            )
+    return [_paid_trial(project, epsilon, paid[epsilon].id) for epsilon in plans]
+
+
+def _survey(
+    session: Session, budget: BudgetRow, plans: dict[float, list[Entry]], fingerprint: str
+) -> tuple[dict[float, ChargeRow], float]:
+    """The trials that are paid for, and the share that the others need, if they fit."""
+    paid = {}
+    for epsilon, entries in plans.items():
+        for charge in charges.keyed(session, budget, f"trial {epsilon!r} "):
+            model = models.of_charge(session, charge)
+            same = [Entry(e.name, e.mechanism, e.block) for e in charge.entries] == entries
+            if same and (model is None or model.fingerprint == fingerprint):
+                paid[epsilon] = charge
+    unpaid = [entry for e, entries in plans.items() if e not in paid for entry in entries]
+    if unpaid:
+        charges.admit_cycle(budget, unpaid, "set of trials")
+    return paid, charges.cost_of(unpaid).used(budget.limit)
+
+
+def _paid_trial(project: Project, epsilon: float, charge_id: int) -> Trial:
+    database, encoding = lock.open_ledger(project), first_heritage(project).encoding
+    with database.read() as session:
+        charge = session.get_one(ChargeRow, charge_id)
+        claimed, paid = charge.claim is not None, Paid.of(charge, project)
+    if not claimed:
+        people, allowances = paid.population(project, encoding), paid.allowances()
+        learnt = learn(project, people.train, encoding, paid.mechanisms)
+        held_out = people.holdout.one_for_each_person()
+        figures = _quality(
+            learnt.bundle,
+            learnt.card.encoding,
+            held_out,
+            allowances["bin_edges"],
+            allowances["quality"],
+        )
+    with database.write() as session:
+        charge = session.get_one(ChargeRow, charge_id)
+        if not claimed and charges.claim(charge):
+            # It is never attacked, so the gate never lets it ship.
+            stored = learnt.store(session, charge, (), project.fingerprint())
+            models.add_measurement(stored, charge, Measurement(finite=True, quality=figures))
+        model = models.of_charge(session, charge)
+        assert model
+        return _trial(epsilon, models.measurements(model)[0].quality)
+
+
+def _valid(epsilons: Sequence[float]) -> list[float]:
+    if not 0 < len(epsilons) <= MOST_TRIALS:
+        raise InputError(f"Give --epsilon from 1 to {MOST_TRIALS} times, once for each trial.")
+    return sorted({arguments.number("epsilon", e, LEAST_EPSILON, MOST_EPSILON) for e in epsilons})
+
+
+def _entries(project: Project, epsilon: float, blocks: bool) -> list[Entry]:
+    """What a single cycle would get from a whole budget of this ε, less its audit and drift."""
+    settings = project.settings
+    budget = settings.budget.model_copy(update={"epsilon": epsilon, "cycles": 1})
+    alone = settings.model_copy(update={"budget": budget, "drift": Drift()})
+    single = replace(project, settings=alone)
+    ranges = len(first_heritage(project).encoding.without_range())
+    plan = plan_cycle(single, limit_for(single), blocks=blocks, ranges=ranges)
+    return [*plan.train, *(e for e in plan.measure if e.name in ("bin_edges", "quality"))]
+
+
+def _protected_files(project: Project) -> list[Path]:
+    try:
+        return project.data_files()
+    except InputError:  # Trials are most useful before any protected data has arrived.
+        return []
+
+
+def _quality(
+    bundle: Bundle, encoding: Encoding, held_out: Rows, locating: Allowance, counting: Allowance
+) -> dict[str, Estimate]:
+    answers = predictions(Exported(bundle), encoding, held_out, held_out.columns)
+    return quality(answers, locating, counting)
+
+
+def _trial(epsilon: float | None, figures: dict[str, Estimate]) -> Trial:
+    ((figure, estimate),) = figures.items()
+    return Trial(epsilon, figure, estimate)
