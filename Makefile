@@ -7,7 +7,7 @@ TFX ?= .venv-tfx
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo demo-tfx airflow test test-airflow test-tfx speed lint constraints
+.PHONY: demo demo-tfx airflow test test-accounting test-airflow test-tfx speed lint constraints
 
 demo: .venv/.train
 	$(BIN)/dpops demo
@@ -18,15 +18,19 @@ demo-tfx: $(TFX)/.ready
 airflow: .venv/.dev
 	$(BIN)/python scripts/local_airflow.py
 
-test: .venv/.dev
+test: .venv/.dev .venv-base/.ready
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# The other environments hold dp-accounting at 0.4, for Airflow's and TensorFlow Privacy's sake.
+test-accounting: .venv-accounting/.ready
+	.venv-accounting/bin/pytest tests/accounting $(ARGS)
 
 test-airflow: .venv/.dev .venv-worker/.ready
 	$(BIN)/pytest tests/airflow $(ARGS)
 
 # One test runs the pipeline from the Airflow in .venv.
 test-tfx: .venv/.dev $(TFX)/.ready
-	$(TFX)/bin/python -m pytest tests/tfx $(ARGS)
+	$(TFX)/bin/python -m pytest tests/tfx tests/accounting $(ARGS)
 
 speed: .venv/.train $(TFX)/.ready .venv-opacus/.ready
 	$(BIN)/python -m benchmarks.speed $(TFX)/bin/python .venv-opacus/bin/python
@@ -57,6 +61,16 @@ $(BIN)/python: | $(UV)
 .venv/.dev: pyproject.toml constraints/main.txt | $(BIN)/python $(UV)
 	$(INSTALL) --python $(BIN)/python -c constraints/main.txt -e '.[train,web,airflow]' --group dev
 	touch $@ .venv/.train
+
+.venv-base/.ready: pyproject.toml constraints/main.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .venv-base
+	$(INSTALL) --python .venv-base/bin/python -c constraints/main.txt -e .
+	touch $@
+
+.venv-accounting/.ready: pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .venv-accounting
+	$(INSTALL) --python .venv-accounting/bin/python -e '.[accounting]' dp-accounting==0.6.0 pytest
+	touch $@
 
 # An Airflow that a team already runs, and then the provider alone, with no pins to hold it still.
 .venv-worker/.ready: pyproject.toml constraints/airflow.txt | $(UV)

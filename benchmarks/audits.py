@@ -108,7 +108,7 @@ def canary_seconds(cycle: Cycle) -> float:
     batches, plain = trainer.batches(owners), list[float]()
 
     def step_without_canaries() -> None:
-        trainer.step.update(trainer.gradient(rows[next(batches)]))
+        trainer.step.update(trainer.gradient(rows[next(batches)[:, 0]]))
 
     def take_turn(done: int, steps: int) -> None:
         plain.append(timed(step_without_canaries).seconds)
@@ -139,6 +139,7 @@ class NumPyStep:
 
     def __init__(self, real: Step) -> None:
         self.size, self.sizes, self.clip_norm = real.size, real.sizes, real.clip_norm
+        self.learner = real.learner
         directions = RANDOM.normal(size=(len(real.like), real.size))
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         self.like, self._generator = Batch((directions,), real.like.labels), Generator()
@@ -154,7 +155,7 @@ def simulated_training(real: Trainer) -> TrainingAudit:
     run, canaries = real.mechanism, Canaries()
     spikes = canaries.included * RANDOM.binomial(run.steps, run.sampling_rate, CANARIES)
     noise = run.noise_multiplier * run.steps**0.5 * Generator().normal(CANARIES)
-    canaries.scores, canaries.steps = (spikes + noise) * step.clip_norm / real.divisor, run.steps
+    canaries.scores, canaries.steps = (spikes + noise) / real.divisor, run.steps
     return audit_training(replace(real, step=step), canaries)
 
 
