@@ -33,7 +33,8 @@ def judge_attacks(
     if epsilon is not None and found.certain_epsilon > epsilon:
         text = f"an attack shows ε ≥ {found.certain_epsilon:.3g}, above the model's {epsilon:.3g}"
         return Finding("attacks", "fail", text)
-    if (loss := found.attacks[0].auc).high < 1 - max_attack_auc:
+    loss = next((attack.auc for attack in found.attacks if attack.name == "loss"), None)
+    if loss and loss.high < 1 - max_attack_auc:
         text = f"members have the higher losses, with an AUC of {loss}: are the groups swapped?"
         return Finding("attacks", "inconclusive", text)
     if found.auc.high - found.auc.low > WIDEST_INTERVAL:

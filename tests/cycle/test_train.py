@@ -8,9 +8,9 @@ import duckdb
 import numpy as np
 import pytest
 
-from dpops.cycle import train
 from dpops.ledger import models
 from dpops.project import lock
+from dpops.training.trainer import Trainer
 from tests.support import Clinic
 
 
@@ -114,12 +114,12 @@ def test_a_warm_start_goes_by_name_and_its_epsilon_covers_its_ancestors(trained)
 
 
 def test_a_model_of_nan_is_stored_blocked_and_never_a_parent(trained, monkeypatch):
-    def diverge(trainer, *given, real=train.Trainer.train, **named):
+    def diverge(trainer, *given, real=Trainer.train, **named):
         model = trainer.step.learner.model
         model.set_weights([weight * np.nan for weight in model.get_weights()])
         return real(trainer, *given, **named)
 
-    monkeypatch.setattr(train.Trainer, "train", diverge)
+    monkeypatch.setattr(Trainer, "train", diverge)
     ran, again = trained("run", "--again", "--json"), trained("run", "--json")
     assert (ran.status, again.status, trained.versions) == (3, 3, ["1"])
     assert "NaN" in ran.json["reasons"][0]
