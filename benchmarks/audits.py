@@ -24,7 +24,7 @@ import numpy as np
 from dpops.audit.membership import Allowances, private_attacks
 from dpops.audit.scores import Group
 from dpops.audit.training import audit_training
-from dpops.cycle import measure, train
+from dpops.cycle import learning, measure
 from dpops.cycle.result import CycleResult
 from dpops.cycle.run import run_cycle
 from dpops.cycle.setup import initialise
@@ -91,7 +91,7 @@ class Cycle:
         with ExitStack() as stack:
             calls = [
                 watched(stack, Trainer, "train"),
-                watched(stack, train, "audit_training"),
+                watched(stack, learning, "audit_training"),
                 watched(stack, measure, "group_of"),
                 watched(stack, measure, "private_attacks"),
             ]

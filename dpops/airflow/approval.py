@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow.providers.standard.operators.hitl import HITLOperator
-from airflow.sdk import Context, Param
+from airflow.sdk import Context, Param, get_current_context
 from airflow.sdk.exceptions import AirflowFailException
 
 from dpops.airflow.hook import load_project
@@ -99,9 +99,10 @@ class ApprovalOperator(_Question):
         from dpops.airflow.briefing import briefing
 
         verdict, self.body = briefing(project, run.key)
+        cleared = get_current_context()["dag_run"].clear_number
         self.subject = f"Deploy {project.name}, model {verdict.digest[:12]}?"
         # Someone who clears this task after a rejection is asked again, and may withdraw it.
-        if not verdict.up_to_people:
+        if verdict.outcome == "blocked" and not (verdict.up_to_people and cleared):
             raise AirflowFailException(f"Blocked: {' '.join(verdict.reasons)}")
         for reason in verdict.reasons:
             self.log.info("%s", reason)

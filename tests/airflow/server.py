@@ -71,6 +71,8 @@ class Run:
 
     def answer(self, user, option, reason="Looked at it", name="cycle.approve"):
         self.question(name)
+        # Airflow retries a task that is answered before its scheduler has seen it pause.
+        time.sleep(4)
         body = {"chosen_options": [option], "params_input": {"reason": reason}}
         self.rest("PATCH", f"{self.path}/taskInstances/{name}/-1/hitlDetails", user, json=body)
 

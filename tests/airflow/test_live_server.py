@@ -131,6 +131,10 @@ def test_a_rejected_run_fails_without_a_retry_and_deploys_nothing(rest, folder, 
     assert clinic("deploy").status == 3
     assert (clinic.used, clinic.versions) == (pytest.approx(1 / 3), [])
 
+    run.clear("cycle.approve", "cycle.deploy")
+    run.answer("officer", "Approve", "That was a slip")
+    assert (run.end(), clinic.versions) == ("success", ["1"])
+
 
 def test_marking_the_approval_successful_by_hand_deploys_nothing(rest, folder, waiting):
     clinic = Clinic(folder / "marked", copy_of=waiting)
