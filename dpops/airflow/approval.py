@@ -99,7 +99,8 @@ class ApprovalOperator(_Question):
         from dpops.airflow.briefing import briefing
 
         verdict, self.body = briefing(project, run.key)
-        cleared = get_current_context()["dag_run"].clear_number
+        # A clear grants a task more tries than it was given; a retry does not.
+        cleared = get_current_context()["ti"].max_tries > (self.retries or 0)
         self.subject = f"Deploy {project.name}, model {verdict.digest[:12]}?"
         # Someone who clears this task after a rejection is asked again, and may withdraw it.
         if verdict.outcome == "blocked" and not (verdict.up_to_people and cleared):

@@ -69,10 +69,15 @@ class Run:
 
         return eventually(unanswered)
 
+    def _scheduler_saw_it_pause(self, name):
+        """Airflow may retry a task that is answered in the few seconds before that."""
+        lines = (self.rest.airflow.home / "scheduler.log").read_text().splitlines()
+        own = "\n".join(line for line in lines if self.id in line and name in line)
+        return own.rfind("Received executor event") > own.rfind("AWAITING_INPUT") > -1
+
     def answer(self, user, option, reason="Looked at it", name="cycle.approve"):
         self.question(name)
-        # Airflow retries a task that is answered before its scheduler has seen it pause.
-        time.sleep(4)
+        eventually(lambda: self._scheduler_saw_it_pause(name))
         body = {"chosen_options": [option], "params_input": {"reason": reason}}
         self.rest("PATCH", f"{self.path}/taskInstances/{name}/-1/hitlDetails", user, json=body)
 
