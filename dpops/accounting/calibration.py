@@ -35,15 +35,17 @@ def calibrate(mechanism: M, limit: Filter, share: float) -> M:
     return replace(mechanism, noise_multiplier=high)
 
 
-def filter_for(epsilon: float, delta: float, run: DpSgd, share: float) -> Filter:
+def filter_for(
+    epsilon: float, delta: float, run: DpSgd, share: float, aside: float = 0.0
+) -> Filter:
     """The filter under which a run that takes this share needs the least noise.
 
     Noise and order are improved in turn. When no order fits the run better at its present
     noise, no order allows less noise, so the first repeated order is the best one.
     """
     tried: list[Filter] = []
-    limit = best_filter(epsilon, delta)
+    limit = best_filter(epsilon, delta, delta_aside=aside)
     while limit not in tried:
         tried.append(limit)
-        limit = best_filter(epsilon, delta, price(calibrate(run, limit, share)))
+        limit = best_filter(epsilon, delta, price(calibrate(run, limit, share)), aside)
     return limit

@@ -18,23 +18,36 @@ def conversion_term(order: int, delta: float) -> float:
 
 @dataclass(frozen=True)
 class Curve:
-    """A bound on the Rényi divergence at each of `ORDERS`. Composition is addition."""
+    """A bound on the Rényi divergence at each of `ORDERS`. Composition is addition.
+
+    The bound may fail with probability `delta`, which only approximate-DP releases have
+    (approximate Rényi DP: Papernot and Steinke, 2022, Appendix E).
+    """
 
     costs: tuple[float, ...] = (0.0,) * len(ORDERS)
+    delta: float = 0.0
 
     def __post_init__(self) -> None:
         if len(self.costs) != len(ORDERS) or not all(0 <= c < math.inf for c in self.costs):
             raise ValueError("A curve needs a finite, non-negative cost at every order.")
+        if not 0 <= self.delta < math.inf:
+            raise ValueError("A curve needs a finite, non-negative delta.")
 
     def __add__(self, other: "Curve") -> "Curve":
-        return Curve(tuple(a + b for a, b in zip(self.costs, other.costs, strict=True)))
+        costs = tuple(a + b for a, b in zip(self.costs, other.costs, strict=True))
+        return Curve(costs, self.delta + other.delta)
 
     def at(self, order: int) -> float:
         return self.costs[ORDERS.index(order)]
 
     def epsilon(self, delta: float) -> float:
-        """ε at the best order: a guarantee only for a schedule that was fixed in advance."""
+        """ε at the best order: a guarantee only for a schedule that was fixed in advance.
+
+        It is infinite if the curve's own δ leaves nothing of this one.
+        """
+        if (left := delta - self.delta) <= 0:
+            return math.inf
         if not any(self.costs):
             return 0.0
         pairs = zip(ORDERS, self.costs, strict=True)
-        return max(0.0, min(cost + conversion_term(order, delta) for order, cost in pairs))
+        return max(0.0, min(cost + conversion_term(order, left) for order, cost in pairs))

@@ -2,6 +2,8 @@
 
 Its order is chosen once, before any result is seen. That is what keeps the limit a guarantee
 when each run's settings depend on earlier results; the best order in hindsight would not be.
+The δ's of approximate-DP releases are added up apart, under a cap that is fixed at the same time
+(Whitehouse, Ramdas, Rogers and Wu, 2023).
 """
 
 from dataclasses import dataclass
@@ -12,6 +14,9 @@ from dpops.errors import InputError
 
 LEAST_EPSILON, MOST_EPSILON = 1e-3, 1e4
 LEAST_DELTA, MOST_DELTA = 1e-30, 0.1
+MOST_ASIDE = 0.9
+# Ten δ's of 1e-7 add up to a hair more than 1e-6. The hair comes out of the filter's own δ.
+_ROUNDING = 1 + 1e-12
 
 
 @dataclass(frozen=True)
@@ -19,25 +24,30 @@ class Filter:
     epsilon: float
     delta: float
     order: int
+    # The part of `delta` that is for approximate-DP releases.
+    delta_aside: float = 0.0
 
     @property
     def room(self) -> float:
         """The total cost, at the filter's order, that the limit allows each person."""
-        return self.epsilon - conversion_term(self.order, self.delta)
+        return self.epsilon - conversion_term(self.order, self.delta - self.delta_aside * _ROUNDING)
 
     def share(self, curve: Curve) -> float:
         """The part of the room that the curve takes."""
         return curve.at(self.order) / self.room
 
     def admits(self, total: Curve) -> bool:
-        return total.at(self.order) <= self.room
+        return total.at(self.order) <= self.room and total.delta <= self.delta_aside * _ROUNDING
 
 
-def best_filter(epsilon: float, delta: float, typical: Curve | None = None) -> Filter:
+def best_filter(
+    epsilon: float, delta: float, typical: Curve | None = None, delta_aside: float = 0.0
+) -> Filter:
     """The filter under this limit that fits the most typical runs, or else the most Gaussians."""
     epsilon = arguments.number("epsilon", epsilon, LEAST_EPSILON, MOST_EPSILON)
     delta = arguments.number("delta", delta, LEAST_DELTA, MOST_DELTA)
-    usable = [f for order in ORDERS if (f := Filter(epsilon, delta, order)).room > 0]
+    aside = arguments.number("delta_aside", delta_aside, 0, MOST_ASIDE * delta * _ROUNDING)
+    usable = [f for order in ORDERS if (f := Filter(epsilon, delta, order, aside)).room > 0]
     if not usable:
         raise InputError(
             f"A limit of ε = {epsilon:g} at δ = {delta:g} leaves no room for any release. "
