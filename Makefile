@@ -43,7 +43,7 @@ lint: .venv/.dev
 
 # Pins hold no download addresses. Existing pins stay unless ARGS=--upgrade.
 constraints: $(UV)
-	$(COMPILE) pyproject.toml --extra train --extra web --extra airflow --group dev -o constraints/main.txt $(ARGS)
+	$(COMPILE) pyproject.toml --extra train --extra web --extra airflow --extra postgres --group dev -o constraints/main.txt $(ARGS)
 	printf 'apache-airflow\nnumpy>=2\n' | $(COMPILE) - -o constraints/airflow.txt $(ARGS)
 	echo pytest | $(COMPILE) pyproject.toml - --extra tfx --extra tf-privacy \
 		--python-platform x86_64-manylinux_2_39 -o constraints/tfx.txt $(ARGS)
@@ -59,7 +59,7 @@ $(BIN)/python: | $(UV)
 	touch $@
 
 .venv/.dev: pyproject.toml constraints/main.txt | $(BIN)/python $(UV)
-	$(INSTALL) --python $(BIN)/python -c constraints/main.txt -e '.[train,web,airflow]' --group dev
+	$(INSTALL) --python $(BIN)/python -c constraints/main.txt -e '.[train,web,airflow,postgres]' --group dev
 	touch $@ .venv/.train
 
 .venv-base/.ready: pyproject.toml constraints/main.txt | $(UV)

@@ -7,7 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dpops import extras
-from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace
+from dpops.accounting.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
+from dpops.accounting.learners import FederatedRounds, Pate, ShuffledSgd
+from dpops.accounting.local import RandomizedResponse, Rappor
+from dpops.accounting.mechanisms import Composed, DpSgd, Gaussian, Laplace
 from dpops.errors import Blocked, BudgetExceeded, DpopsError, InputError, LedgerError
 
 if TYPE_CHECKING:
@@ -18,16 +21,26 @@ if TYPE_CHECKING:
     from dpops.training.rules import register_rule
 
 __all__ = [
+    "ApproxDp",
     "Blocked",
     "BudgetExceeded",
     "Charge",
+    "Composed",
     "DpSgd",
     "DpopsError",
+    "FederatedRounds",
     "Gaussian",
+    "GaussianDp",
     "InputError",
     "Laplace",
     "Ledger",
     "LedgerError",
+    "Pate",
+    "PureDp",
+    "RandomizedResponse",
+    "Rappor",
+    "ShuffledSgd",
+    "Zcdp",
     "fit",
     "register_rule",
     "run_audit",

@@ -4,8 +4,9 @@ import math
 from dataclasses import replace
 from typing import TypeVar
 
+from dpops.accounting.fields import LEAST_NOISE, MOST_NOISE
 from dpops.accounting.filter import Filter, best_filter
-from dpops.accounting.mechanisms import LEAST_NOISE, MOST_NOISE, DpSgd, Gaussian, Laplace
+from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace
 from dpops.accounting.prices import price, price_at
 from dpops.errors import InputError
 

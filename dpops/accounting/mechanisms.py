@@ -5,22 +5,14 @@ their rows, can move the released value.
 """
 
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
-from dpops import arguments
-
-LEAST_NOISE, MOST_NOISE = 1e-3, 1e9
-MOST_REPEATS = 10_000_000
-
-
-def _settle(mechanism: "Mechanism", repeats: str) -> None:
-    """Check the fields that all mechanisms share, and store them as plain Python numbers."""
-    noise = arguments.number(
-        "noise_multiplier", mechanism.noise_multiplier, LEAST_NOISE, MOST_NOISE
-    )
-    count = arguments.whole_number(repeats, getattr(mechanism, repeats), 1, MOST_REPEATS)
-    object.__setattr__(mechanism, "noise_multiplier", noise)
-    object.__setattr__(mechanism, repeats, count)
+from dpops.accounting import fields
+from dpops.accounting.fields import LEAST_NOISE as LEAST_NOISE
+from dpops.accounting.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
+from dpops.accounting.learners import FederatedRounds, Pate, ShuffledSgd
+from dpops.accounting.local import RandomizedResponse, Rappor
+from dpops.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +28,9 @@ class DpSgd:
     steps: int
 
     def __post_init__(self) -> None:
-        rate = arguments.number("sampling_rate", self.sampling_rate, 1e-9, 1)
-        object.__setattr__(self, "sampling_rate", rate)
-        _settle(self, "steps")
+        fields.number(self, "sampling_rate", 1e-9, 1)
+        fields.noise(self)
+        fields.whole(self, "steps")
 
     def __str__(self) -> str:
         return (
@@ -53,9 +45,12 @@ class _AddedNoise:
     noise_multiplier: float
     count: int = 1
 
+    def __post_init__(self) -> None:
+        fields.noise(self)
+        fields.whole(self, "count")
+
     def __str__(self) -> str:
-        times = f", {self.count:,} releases" if self.count > 1 else ""
-        return f"{self.kind.title()}, noise {self.noise_multiplier:.4g}{times}"
+        return f"{self.kind.title()}, noise {self.noise_multiplier:.4g}{fields.times(self.count)}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,9 +59,6 @@ class Gaussian(_AddedNoise):
 
     kind: ClassVar[str] = "gaussian"
 
-    def __post_init__(self) -> None:
-        _settle(self, "count")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Laplace(_AddedNoise):
@@ -74,18 +66,55 @@ class Laplace(_AddedNoise):
 
     kind: ClassVar[str] = "laplace"
 
+
+@dataclass(frozen=True, kw_only=True)
+class Composed:
+    """One release made of several mechanisms, all on the same people."""
+
+    kind: ClassVar[str] = "composed"
+    parts: tuple["Mechanism", ...]
+
     def __post_init__(self) -> None:
-        _settle(self, "count")
+        given = self.parts if isinstance(self.parts, tuple | list) else ()
+        if not given or not all(isinstance(part, Mechanism) for part in given):
+            raise InputError("parts must be a list of one or more of dpops's mechanisms.")
+        object.__setattr__(self, "parts", tuple(p for part in given for p in parts_of(part)))
+
+    def __str__(self) -> str:
+        more = f"; and {len(self.parts) - 3:,} more" if len(self.parts) > 3 else ""
+        return "; ".join(map(str, self.parts[:3])) + more
 
 
-Mechanism = DpSgd | Gaussian | Laplace
-_KINDS: dict[str, type[Mechanism]] = {"dp_sgd": DpSgd, "gaussian": Gaussian, "laplace": Laplace}
+Mechanism = (
+    DpSgd
+    | Gaussian
+    | Laplace
+    | PureDp
+    | ApproxDp
+    | Zcdp
+    | GaussianDp
+    | RandomizedResponse
+    | Rappor
+    | ShuffledSgd
+    | Pate
+    | FederatedRounds
+    | Composed
+)
+_KINDS: dict[str, type[Mechanism]] = {kind.kind: kind for kind in get_args(Mechanism)}
+
+
+def parts_of(mechanism: Mechanism) -> tuple[Mechanism, ...]:
+    return mechanism.parts if isinstance(mechanism, Composed) else (mechanism,)
 
 
 def to_json(mechanism: Mechanism) -> dict[str, Any]:
+    if isinstance(mechanism, Composed):
+        return {"kind": mechanism.kind, "parts": [to_json(part) for part in mechanism.parts]}
     return {"kind": mechanism.kind, **asdict(mechanism)}
 
 
 def from_json(stored: dict[str, Any]) -> Mechanism:
-    fields = dict(stored)
-    return _KINDS[fields.pop("kind")](**fields)
+    given = dict(stored)
+    if "parts" in given:
+        given["parts"] = [from_json(part) for part in given["parts"]]
+    return _KINDS[given.pop("kind")](**given)

@@ -1,4 +1,4 @@
-"""Mechanisms' Rényi costs, from dp-accounting.
+"""Mechanisms' Rényi costs: from dp-accounting for added noise, and in closed form for the rest.
 
 That library answers 0 for a NaN and can hang on negative noise, so it only ever sees mechanisms
 that checked themselves, and what it returns is checked too.
@@ -10,7 +10,10 @@ from functools import lru_cache
 
 from dpops import extras
 from dpops.accounting.curve import ORDERS, Curve
+from dpops.accounting.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
+from dpops.accounting.local import RandomizedResponse
 from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace, Mechanism
+from dpops.accounting.reduction import Basic, reduced
 from dpops.errors import InputError
 
 # A subsampled step's cost is the logarithm of a sum near 1, so rounding can leave it this far
@@ -20,14 +23,47 @@ _ROUNDING = 1e-14
 
 @lru_cache(maxsize=256)
 def price(mechanism: Mechanism) -> Curve:
-    return Curve(_costs(mechanism, ORDERS))
+    total = Curve()
+    for part in reduced(mechanism):
+        delta = part.count * part.delta if isinstance(part, ApproxDp) else 0.0
+        total += Curve(_costs(part, ORDERS), delta)
+    return total
 
 
 def price_at(mechanism: Mechanism, order: int) -> float:
-    return _costs(mechanism, [order])[0]
+    return sum(_costs(part, [order])[0] for part in reduced(mechanism))
 
 
-def _costs(mechanism: Mechanism, orders: Sequence[int]) -> tuple[float, ...]:
+def _costs(mechanism: Basic, orders: Sequence[int]) -> tuple[float, ...]:
+    match mechanism:
+        case PureDp(epsilon=epsilon) | ApproxDp(epsilon=epsilon):
+            # No ε-DP release diverges more than a yes or no randomised at that ε, and an (ε, δ)
+            # one is ε-DP but for a chance of δ (Kairouz, Oh and Viswanath, 2015).
+            each = [_response(epsilon, 2, order) for order in orders]
+        case RandomizedResponse(noise_probability=noise, choices=choices):
+            epsilon = math.log1p(choices * (1 - noise) / noise)
+            each = [_response(epsilon, choices, order) for order in orders]
+        case Zcdp(rho=rho):
+            each = [rho * order for order in orders]
+        case GaussianDp(mu=mu):
+            each = [mu**2 / 2 * order for order in orders]
+        case _:
+            return _added_noise(mechanism, orders)
+    return tuple(mechanism.count * cost for cost in each)
+
+
+def _response(epsilon: float, choices: int, order: int) -> float:
+    """The divergence of an answer that is e^ε times as likely to be the true one as any other."""
+    shift = (order - 1) * epsilon
+    true = 1 / (1 + (choices - 1) * math.exp(-epsilon))
+    # The moment is 1 + true·(e^shift − 1)(1 − e^(−order·ε)), which loses no digits at a small ε.
+    weight = true * -math.expm1(-order * epsilon)
+    if shift > 700:
+        return epsilon + math.log(weight) / (order - 1) + _ROUNDING
+    return math.log1p(weight * math.expm1(shift)) / (order - 1) + _ROUNDING
+
+
+def _added_noise(mechanism: DpSgd | Gaussian | Laplace, orders: Sequence[int]) -> tuple[float, ...]:
     extras.require("accounting")
     import dp_accounting
 

@@ -26,7 +26,10 @@ class LeftOut(Exception):
 def epsilons(
     blocks: Mapping[str, Sequence[Mechanism]], delta: float, renyi_epsilon: float
 ) -> dict[str, float]:
-    noises = [mechanism.noise_multiplier for block in blocks.values() for mechanism in block]
+    every = [mechanism for block in blocks.values() for mechanism in block]
+    noises = [m.noise_multiplier for m in every if isinstance(m, DpSgd | Gaussian | Laplace)]
+    if len(noises) < len(every):
+        raise LeftOut("It covers only DP-SGD and Gaussian and Laplace noise.")
     if not noises:
         return dict.fromkeys(blocks, 0.0)
     if find_spec("dp_accounting") is None:

@@ -1,0 +1,36 @@
+"""Every mechanism as a composition of the few whose privacy loss is known directly."""
+
+import math
+
+from dpops.accounting.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
+from dpops.accounting.learners import FederatedRounds, Pate, ShuffledSgd
+from dpops.accounting.local import RandomizedResponse, Rappor
+from dpops.accounting.mechanisms import Composed, DpSgd, Gaussian, Laplace, Mechanism
+
+Basic = DpSgd | Gaussian | Laplace | PureDp | ApproxDp | Zcdp | GaussianDp | RandomizedResponse
+
+
+def reduced(mechanism: Mechanism) -> list[Basic]:
+    match mechanism:
+        case Composed(parts=parts):
+            return [basic for part in parts for basic in reduced(part)]
+        case Rappor(f=f, hashes=hashes, count=count):
+            # Another value clears `hashes` bits and sets as many.
+            return 2 * [RandomizedResponse(noise_probability=f, count=hashes * count, roster=True)]
+        case ShuffledSgd(noise_multiplier=noise, epochs=epochs):
+            # An added row displaces another from its batch, which moves that sum by two clips.
+            return [GaussianDp(mu=2 / noise, count=epochs)]
+        case Pate(queries=queries, noise_sd=noise, threshold_noise_sd=check, answers=answers):
+            # A changed vote moves two counts by one each, and the top count by at most one.
+            votes = GaussianDp(mu=math.sqrt(2) / noise, count=answers or queries)
+            return [votes] if check is None else [votes, GaussianDp(mu=1 / check, count=queries)]
+        case FederatedRounds(rounds=rounds, noise_multiplier=noise, sampling_rate=rate):
+            if mechanism.client == "group":
+                # The client stays when a person leaves, and its update may turn right round.
+                # The sampled Gaussian's bound is for a client that leaves, so it does not apply.
+                return [GaussianDp(mu=2 / noise, count=rounds)]
+            if rate == 1:
+                return [GaussianDp(mu=1 / noise, count=rounds)]
+            return [DpSgd(sampling_rate=rate, noise_multiplier=noise, steps=rounds)]
+        case _:
+            return [mechanism]
