@@ -32,6 +32,10 @@ class BudgetExceeded(Blocked):
     """A charge does not fit in what is left of its budget. Nothing was charged."""
 
 
+class RolledBack(Blocked):
+    """The ledger lacks charges that its witness has seen."""
+
+
 def listing(heading: str, problems: list[str]) -> InputError:
     """One error that names every problem, so that a user mends them in one go."""
     return InputError("\n".join([heading, *(f"  - {problem}" for problem in problems)]))

@@ -8,6 +8,7 @@ _TRAIN = ("dp_accounting", "cryptography", "duckdb", "keras", "tensorflow")
 _MODULES = {
     "accounting": ("dp_accounting",),
     "train": _TRAIN,
+    "postgres": ("psycopg",),
     "web": ("fastapi", "uvicorn"),
     "airflow": ("airflow",),
     "tfx": (*_TRAIN, "tfx"),

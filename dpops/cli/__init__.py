@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from dpops.cli import approval, audit, budget, cycle, demo, drift, release, report, serve, tradeoff
+from dpops.cli import (
+    approval,
+    audit,
+    budget,
+    cycle,
+    demo,
+    drift,
+    ledger,
+    release,
+    report,
+    serve,
+    terms,
+    tradeoff,
+)
 from dpops.cli.console import BAD_INPUT, BLOCKED, complain
 from dpops.errors import Blocked, DpopsError
 
@@ -22,6 +35,7 @@ for command in (
     *(drift.drift, tradeoff.tradeoff),
     *(release.gate, approval.approve, approval.reject, release.deploy, release.rollback),
     *(serve.serve, report.report),
+    *(terms.amend, terms.opt_out, ledger.verify, ledger.recover, ledger.copy),
 ):
     app.command()(command)
 

@@ -18,7 +18,7 @@ from dpops.cli.console import (
     print_table,
     say,
 )
-from dpops.cycle.plan import uses_blocks
+from dpops.cycle.plan import cycle_part, uses_blocks
 from dpops.cycle.setup import initialise
 from dpops.errors import LedgerError
 from dpops.ledger import budgets, cycles
@@ -80,7 +80,7 @@ def plan(
     )
     start = f"warm, from model {ahead.warm_start[:12]}" if ahead.warm_start else "cold"
     say(
-        f"A cycle takes {100 * project.cycle_share * (1 - ahead.drift_share):.3g}% of it. "
+        f"A cycle takes {100 * cycle_part(project, ahead.drift_share):.3g}% of it. "
         f"Cycles that fit: {ahead.cycles_left}."
     )
     if ahead.drift_share:
@@ -114,16 +114,23 @@ def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
     setup = initialise(project)
     budget, left = setup.budget, budgets.status(setup.budget, project.cycle_share)
     if as_json:
-        print_json({"ledger": setup.ledger, "created": setup.new_budget, "budgets": [left]})
+        print_json({"ledger": setup.ledger.place, "created": setup.new_budget, "budgets": [left]})
         return
-    announce("Created" if setup.new_ledger else "Using", f"the ledger at {setup.ledger}", "green")
+    announce(
+        "Created" if setup.new_ledger else "Using", f"the ledger at {setup.ledger.place}", "green"
+    )
     announce("Created" if setup.new_budget else "Using", f'the budget "{budget.name}"', "green")
-    say("\nThese can never be changed:")
+    say("\nThese are fixed. ε can be raised on record, and the rest can never be changed:")
     say(f"  limit     ε = {budget.epsilon:g}, δ = {budget.delta:g} for each {budget.unit}")
+    if budget.delta_aside:
+        say(f"  aside     δ = {budget.delta_aside:g} of that, for approximate-DP releases")
+    if budget.renews:
+        say("  renews    each new person has a budget of their own")
     say(f"  ids       {budget.ids or 'none'}")
     say(f"  held out  {budget.holdout_share:.0%} of people, for measuring")
     say(f"  filter    Rényi order {budget.renyi_order}")
-    say(f"\nCycles that fit: {left.cycles_left}. There are no refunds and no resets.")
+    each = " for each person" if budget.renews else ""
+    say(f"\nCycles that fit{each}: {left.cycles_left}. There are no refunds and no resets.")
     if share := project.settings.drift.share:
         checks = budgets.checks_left(budget, share / project.settings.drift.checks)
         say(f"Drift checks that fit in the {100 * share:.3g}% set aside: {checks}.")
@@ -138,6 +145,8 @@ def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
             f"Approvals needed: {gate.approvals}, from {who}. Only they can loosen or correct that."
         )
     say(f"Commit {lock.lock_file(project).name}, and back the ledger up.")
+    if budget.renews:
+        say(f"Back up the key at {setup.ledger.key_file} too: cycles cannot run without it.")
     say("Next: `dpops run --rehearse` is free, and `dpops run` spends.")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.data.population import owners_of
+from dpops.data.ids import owners_of
 from dpops.errors import InputError
 from dpops.noise.sampler import People
 from dpops.training.losses import RowLoss

@@ -14,6 +14,7 @@ from dpops.audit.membership import Allowances, private_attacks
 from dpops.cycle import measure
 from dpops.cycle.heritage import card_of
 from dpops.cycle.plan import uses_blocks
+from dpops.cycle.selection import Selection
 from dpops.data.checks import check_contents
 from dpops.data.population import Rows
 from dpops.data.table import Table
@@ -44,6 +45,7 @@ def charged_audit(
         bundle, encoding = Bundle(model.digest, model.archive), card_of(model).encoding
         budget = model.charge.budget
         limit, by_block = budget.limit, uses_blocks(project, budget)
+        selection = Selection.of(session, project, budget)
     if share is None:
         raise InputError(
             "Say what part of the budget the audit may spend, such as --share 0.02.\n"
@@ -54,6 +56,7 @@ def charged_audit(
     tables = [Table([file], data, encoding.features, encoding.label, data.person) for file in files]
     for table in tables:
         check_contents(table, encoding.label)
+        selection.narrow(table)
     members, non_members = _disjoint(*tables)
     if by_block:
         # Nobody can know who was held out, and counting them as members would hide a leak.
@@ -67,7 +70,12 @@ def charged_audit(
     with database.write() as session:
         budget = lock.budget_of(session, project)
         charge = charges.with_key(session, budget, key) or charges.record(
-            session, budget, entries, purpose=f"Audit of model {model.digest[:12]}", key=key
+            session,
+            budget,
+            entries,
+            key=key,
+            note=f"Audit of model {model.digest[:12]}",
+            **project.charge_details,
         )
         claimed = charge.claim is not None
     if not claimed:

@@ -9,11 +9,10 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from dpops import extras
-from dpops.accounting.mechanisms import Gaussian
 from dpops.cycle.baseline import Baseline, deployed_baseline, mark_of
 from dpops.cycle.plan import plan_check
 from dpops.errors import BudgetExceeded, InputError
-from dpops.ledger import budgets, charges, drifts
+from dpops.ledger import budgets, charges, drifts, people
 from dpops.ledger.evidence import Drift
 from dpops.ledger.tables import BudgetRow
 from dpops.project import lock
@@ -58,19 +57,25 @@ def check_drift(project: Project, files: Sequence[Path] = ()) -> DriftCheck | No
         if stored := _stored(session, budget, key, share):
             return stored
         entry = plan_check(budget.limit, share, len(baseline.profile.counts))
-        _admit(budget, entry, share)
+        _admit(project, budget, entry, share)
+        extras.require("train")
+        from dpops.cycle.drift_reading import Reading
+
+        reading = Reading.of(session, project, budget, entry, share)
 
     # Nothing is shown before the charge and its result are stored together.
-    drift = _measured(project, baseline, files, entry)
+    drift, newcomers = reading.measure(project, baseline, files)
     with database.write() as session:
         budget = lock.budget_of(session, project)
         if stored := _stored(session, budget, key, share):
             return stored
-        _admit(budget, entry, share)
-        purpose = f"Drift check: {project.settings.purpose}"
-        charge = charges.record(session, budget, [entry], purpose=purpose, key=key, stage="drift")
+        _admit(project, budget, entry, share)
+        groups = reading.intake.enrol(budget, newcomers) if reading.intake else None
+        details = {"key": key, "stage": "drift", "note": "Drift check", **project.charge_details}
+        charge = charges.record(session, budget, [entry], groups=groups, **details)
         charges.claim(charge)
-        budget.drift_used += share
+        for payer in [g for g in budget.groups if g.name in groups] if groups else [budget]:
+            payer.drift_used += share
         drifts.add(session, project.name, charge, drift, marks)
         return DriftCheck(drift, True, budgets.checks_left(budget, share))
 
@@ -118,7 +123,8 @@ def _stored(session: Session, budget: BudgetRow, key: str, share: float) -> Drif
     return None
 
 
-def _admit(budget: BudgetRow, entry: charges.Entry, share: float) -> None:
+def _admit(project: Project, budget: BudgetRow, entry: charges.Entry, share: float) -> None:
+    budgets.check_purpose(budget, project.settings.purpose)
     if not budgets.checks_left(budget, share):
         raise BudgetExceeded(
             f'budget "{budget.name}" cannot pay for this drift check.\n'
@@ -126,28 +132,4 @@ def _admit(budget: BudgetRow, entry: charges.Entry, share: float) -> None:
             f"{100 * budget.drift_used:.4g}% is used; this check needs {100 * share:.4g}%.\n"
             "  Each cycle still measures drift. Raising [drift] share takes from the cycles."
         )
-    charges.admit(budget, [entry], "drift check")
-
-
-def _measured(
-    project: Project, baseline: Baseline, files: Sequence[Path], entry: charges.Entry
-) -> Drift:
-    extras.require("train")
-    from dpops.data.population import split
-    from dpops.data.table import Table
-    from dpops.noise.histogram import Allowance
-
-    data, encoding = project.settings.data, baseline.encoding
-    # A cycle's checks of the contents do not apply: a column that left its range is drift.
-    table = Table(files, data, encoding.features, encoding.label, data.person)
-    if not table.ask("SELECT EXISTS (FROM cells)"):
-        raise InputError(f'No row has a value in the label column "{encoding.label.column}".')
-    everyone = split(table, salt="", holdout_share=0).train
-
-    from dpops.cycle.drifting import against
-
-    assert isinstance(entry.mechanism, Gaussian)
-    threshold = project.settings.drift.threshold
-    drift = against(baseline, everyone, encoding, Allowance(entry.mechanism), threshold)
-    assert drift
-    return drift
+    charges.admit(budget, [entry], "drift check", [people.NEWCOMERS] if budget.renews else None)

@@ -7,7 +7,7 @@ import numpy as np
 from dpops.cycle.baseline import Baseline, mark_of
 from dpops.cycle.paid import Paid
 from dpops.cycle.plan import BESIDES_FEATURES
-from dpops.data.population import Rows, split
+from dpops.data.population import Rows
 from dpops.data.table import Column, Table
 from dpops.ledger.evidence import Drift, Profile
 from dpops.measure import cells
@@ -48,7 +48,7 @@ def in_cycle(
     if 0 < len(unseen := baseline.unseen(files)) < len(files):
         data = project.settings.data
         table = Table(unseen, data, encoding.features, encoding.label, data.person)
-        rows = split(table, paid.salt, paid.holdout_share).train
+        rows = paid.people_in(table).train
     return profile, against(baseline, rows, encoding, allowance, project.settings.drift.threshold)
 
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from dpops.accounting.filter import Filter
+from dpops.accounting.mechanisms import Gaussian
 from dpops.audit.attacks import ATTACKS
 from dpops.cycle.heritage import first_heritage, heritage
 from dpops.cycle.plan import CyclePlan, limit_for, plan_cycle, set_aside, uses_blocks
@@ -46,7 +47,7 @@ def forecast(project: Project, people: int | None = None) -> Forecast:
     budget, inherited = None, first_heritage(project)
     database = Database(project.ledger_url)
     if lock.lock_file(project).exists():
-        lock.open_ledger(project)
+        database = lock.open_ledger(project)
     elif database.exists():
         database.open()
     if database.exists():
@@ -54,17 +55,18 @@ def forecast(project: Project, people: int | None = None) -> Forecast:
             budget = budgets.find(session, project.settings.budget.name)
             if lock.registered(session, project.name):
                 budget, inherited = lock.budget_of(session, project), heritage(session, project)
-    used = budgets.status(budget).used if budget else 0.0
+    used = budgets.used_by_next(budget) if budget else 0.0
     drift_share, drift_used = set_aside(project, budget), budget.drift_used if budget else 0.0
     limit, blocks = budget.limit if budget else limit_for(project), uses_blocks(project, budget)
     ranges = len(inherited.encoding.without_range())
     plan = plan_cycle(project, limit, blocks=blocks, ranges=ranges, drift_share=drift_share)
+    room = budgets.for_cycles(drift_share, bool(project.settings.budget.renew))
     return Forecast(
         limit=limit,
         plan=plan,
         blocks=blocks,
         used=used,
-        cycles_left=budgets.cycles_left(used, project.cycle_share, drift_share, drift_used),
+        cycles_left=budgets.cycles_left(used, project.cycle_share, room, drift_used),
         drift_share=drift_share,
         warm_start=inherited.parent.digest if inherited.parent else None,
         precision=tuple(
@@ -83,7 +85,11 @@ def fewest_people(project: Project, plan: CyclePlan) -> int:
 
 
 def _precision(project: Project, plan: CyclePlan, people: int) -> Precision:
-    noise = {entry.name: entry.mechanism.noise_multiplier for entry in plan.measure}
+    noise = {
+        e.name: e.mechanism.noise_multiplier
+        for e in plan.measure
+        if isinstance(e.mechanism, Gaussian)
+    }
     held_out = people * budgets.HOLDOUT_SHARE
 
     def auc_variance(name: str, cells: int, *groups: float) -> float:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dpops.ledger.database import sqlite_url
+from dpops.ledger.address import sqlite_url
 from dpops.project.project import Project
 
 _PATIENTS, _VISITS_A_QUARTER = 90_000, 30_000

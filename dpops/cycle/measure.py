@@ -26,7 +26,10 @@ from dpops.training.export import Exported
 def measure_model(database: Database, project: Project, key: str | None) -> None:
     with database.read() as session:
         cycle = paid_cycle(session, project, key)
-        paid, model = Paid.of(cycle.charge_for("measure"), project), trained_model(session, cycle)
+        paid, model = (
+            Paid.of(session, cycle.charge_for("measure"), project),
+            trained_model(session, cycle),
+        )
         bundle, encoding = Bundle(model.digest, model.archive), card_of(model).encoding
         delta, baseline = model.charge.budget.delta, deployed_baseline(session, project.name)
     exported, measurement = Exported(bundle), Measurement(finite=False)

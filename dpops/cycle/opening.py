@@ -1,83 +1,111 @@
 """The check and charge stages: resume a cycle, find nothing changed, or pay for a new one."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
+from typing import TYPE_CHECKING
 
 from sqlalchemy.orm import Session
 
 from dpops import arguments, extras
 from dpops.cycle.heritage import heritage
-from dpops.cycle.plan import CyclePlan, plan_cycle, uses_blocks
+from dpops.cycle.plan import CyclePlan, plan_count, plan_cycle, uses_blocks
 from dpops.cycle.result import CycleResult
 from dpops.cycle.state import is_unfinished, summary
-from dpops.errors import BudgetExceeded
-from dpops.ledger import charges, cycles, models
-from dpops.ledger.database import Database
-from dpops.ledger.tables import CycleRow
+from dpops.errors import Blocked, BudgetExceeded
+from dpops.ledger import budgets, charges, cycles, models, people
+from dpops.ledger.tables import BudgetRow, CycleRow
 from dpops.project import lock
 from dpops.project.project import Project
 from dpops.release import gate, policies
 from dpops.release.verdict import Reason
 
+if TYPE_CHECKING:
+    from dpops.data.pseudonyms import Pseudonyms
+
 
 def check(project: Project, key: str | None = None, *, again: bool = False) -> CycleResult:
     """Could the next cycle run? Free. The budget is asked first, before any file is read."""
-    database = lock.open_ledger(project)
-    result = _open(database, project, key, again, pay=False)
-    if result.outcome == "checked":
-        extras.require("train")
-        from dpops.cycle.preflight import preflight
-
-        with database.read() as session:
-            encoding = heritage(session, project).encoding
-        if note := preflight(project, encoding):
-            return replace(result, notes=(note,))
-    return result
+    return _checked(project, key, again)[0]
 
 
 def charge(
     project: Project, key: str | None = None, *, again: bool = False, started_by: str | None = None
 ) -> CycleResult:
     """Run the checks, then charge all of a cycle's mechanisms in one transaction."""
-    checked = check(project, key, again=again)
+    checked, present = _checked(project, key, again)
     if checked.outcome != "checked":
         return checked
-    paid = _open(lock.open_ledger(project), project, key, again, pay=True, started_by=started_by)
+    with lock.open_ledger(project).write() as session:
+        found = _next_cycle(session, project, key, again)
+        paid = found if isinstance(found, CycleResult) else _pay(found, started_by, present)
     return replace(paid, notes=checked.notes + paid.notes)
 
 
-def _open(
-    database: Database,
-    project: Project,
-    key: str | None,
-    again: bool,
-    *,
-    pay: bool,
-    started_by: str | None = None,
-) -> CycleResult:
-    key = None if key is None else arguments.text("The cycle's key", key, 1000)
+@dataclass(frozen=True)
+class _Affordable:
+    """A cycle that is not paid for yet, in the transaction that found room for it."""
+
+    session: Session
+    project: Project
+    budget: BudgetRow
+    key: str
+    plan: CyclePlan
+
+
+def _checked(
+    project: Project, key: str | None, again: bool
+) -> tuple[CycleResult, "Pseudonyms | None"]:
+    """With the result, who is in the files, if the budget renews."""
+    database = lock.open_ledger(project)
     with database.write() as session:
-        budget = lock.budget_of(session, project)
-        policies.adopt(session, project.name, project.settings.gate)
-        if found := _existing(session, project, key, again):
-            return found
-        key = key or _next_key(session, project)
-        ranges = len(heritage(session, project).encoding.without_range())
-        plan = plan_cycle(
-            project,
-            budget.limit,
-            blocks=uses_blocks(project, budget),
-            ranges=ranges,
-            drift_share=budget.drift_share,
-        )
-        try:
+        if isinstance(found := _next_cycle(session, project, key, again), CycleResult):
+            return found, None
+    extras.require("train")
+    from dpops.cycle.preflight import preflight
+    from dpops.cycle.selection import Selection, unmatched_opt_outs
+
+    with database.read() as session:
+        budget, encoding = lock.budget_of(session, project), heritage(session, project).encoding
+        selection = Selection.of(session, project, budget, () if budget.renews else None)
+        unmatched = unmatched_opt_outs(project, budget)
+    table, note = preflight(project, encoding)
+    result = CycleResult("checked", found.key, notes=tuple(filter(None, [unmatched, note])))
+    return result, selection.hashed(table) if budget.renews else None
+
+
+def _next_cycle(
+    session: Session, project: Project, key: str | None, again: bool
+) -> CycleResult | _Affordable:
+    key = None if key is None else arguments.text("The cycle's key", key, 500)
+    budget = lock.budget_of(session, project)
+    policies.adopt(session, project.name, project.settings.gate)
+    if found := _existing(session, project, key, again):
+        return found
+    key = key or _next_key(session, project)
+    ranges, blocks = (
+        heritage(session, project).encoding.without_range(),
+        uses_blocks(project, budget),
+    )
+    plan = plan_cycle(
+        project, budget.limit, blocks=blocks, ranges=len(ranges), drift_share=budget.drift_share
+    )
+    try:
+        budgets.check_purpose(budget, project.settings.purpose)
+        if budget.renews:
+            entries = [plan_count(project, budget.limit), *plan.entries]
+            charges.admit_cycle(budget, entries, groups=[people.NEWCOMERS])
+        else:
             charges.admit_cycle(budget, plan.entries)
-        except BudgetExceeded as refusal:
-            return _refused(session, project, key, str(refusal))
-        if not pay:
-            return CycleResult("checked", key)
-        _pay(session, project, plan, CycleRow(project=project.name, key=key, started_by=started_by))
-        return CycleResult("charged", key)
+    except Blocked as refusal:
+        code = "exhausted" if isinstance(refusal, BudgetExceeded) else "purpose"
+        return _refused(session, project, key, Reason(code, str(refusal)))
+    if budget.renews and not again:
+        extras.require("train")
+        from dpops.cycle.renewal import standing_shortage
+
+        if text := standing_shortage(session, project, budget, plan):
+            return _refused(session, project, key, Reason("too_few_people", text))
+    return _Affordable(session, project, budget, key, plan)
 
 
 def _existing(
@@ -124,20 +152,24 @@ def _next_key(session: Session, project: Project) -> str:
     return next(key for key in keys if cycles.with_key(session, project.name, key)[0] is None)
 
 
-def _refused(session: Session, project: Project, key: str, text: str) -> CycleResult:
-    gate.record(
-        session, project.name, None, "blocked", [Reason("exhausted", text)], project.settings.gate
-    )
-    if serving := cycles.current_deployment(session, project.name):
-        text += f" Version {serving.version} stays deployed."
-    return CycleResult("blocked", key, (text,))
+def _refused(session: Session, project: Project, key: str, reason: Reason) -> CycleResult:
+    gate.record(session, project.name, None, "blocked", [reason], project.settings.gate)
+    serving = cycles.current_deployment(session, project.name)
+    stays = f" Version {serving.version} stays deployed." if serving else ""
+    return CycleResult("blocked", key, (reason.text + stays,))
 
 
-def _pay(session: Session, project: Project, plan: CyclePlan, cycle: CycleRow) -> None:
-    budget = lock.budget_of(session, project)
+def _pay(next_: _Affordable, started_by: str | None, present: "Pseudonyms | None") -> CycleResult:
+    session, project, budget, groups = next_.session, next_.project, next_.budget, None
     budget.cycle_share = project.cycle_share
-    session.add(cycle)
-    for stage, entries in (("train", plan.train), ("measure", plan.measure)):
-        charges.record(
-            session, budget, entries, purpose=project.settings.purpose, cycle=cycle, stage=stage
-        )
+    if present is not None:
+        from dpops.cycle.renewal import count_people, shortage
+
+        count, groups = count_people(session, project, budget, next_.plan, present)
+        if text := shortage(budget, count, count.needed):
+            return _refused(session, project, next_.key, Reason("too_few_people", text))
+    session.add(cycle := CycleRow(project=project.name, key=next_.key, started_by=started_by))
+    details = {"cycle": cycle, "groups": groups, **project.charge_details}
+    for stage, entries in (("train", next_.plan.train), ("measure", next_.plan.measure)):
+        charges.record(session, budget, entries, stage=stage, **details)
+    return CycleResult("charged", next_.key)

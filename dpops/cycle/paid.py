@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
+from sqlalchemy.orm import Session
+
 from dpops.accounting.mechanisms import Gaussian, Mechanism
 from dpops.cycle.plan import uses_blocks
 from dpops.cycle.preflight import checked_table
+from dpops.cycle.selection import Selection
 from dpops.data.population import Population, split
+from dpops.data.table import Table
 from dpops.errors import InputError
-from dpops.ledger.budgets import ALL_BLOCKS
+from dpops.ledger.spend import ALL_BLOCKS
 from dpops.ledger.tables import ChargeRow
 from dpops.noise.histogram import Allowance
 from dpops.project.card import Encoding
@@ -22,9 +26,10 @@ class Paid:
     mechanisms: dict[str, Mechanism]
     salt: str
     holdout_share: float
+    selection: Selection
 
     @classmethod
-    def of(cls, charge: ChargeRow, project: Project) -> "Paid":
+    def of(cls, session: Session, charge: ChargeRow, project: Project) -> "Paid":
         by_block = any(entry.block != ALL_BLOCKS for entry in charge.entries)
         if by_block and not uses_blocks(project, charge.budget):
             raise InputError(
@@ -33,10 +38,15 @@ class Paid:
                 "  Change [data] person and [budget] ids back until the cycle has finished."
             )
         mechanisms = {entry.name: entry.mechanism for entry in charge.entries}
-        return cls(charge.id, mechanisms, charge.budget.salt, charge.budget.holdout_share)
+        budget = charge.budget
+        selection = Selection.of(session, project, budget, charge.groups)
+        return cls(charge.id, mechanisms, budget.salt, budget.holdout_share, selection)
 
     def population(self, project: Project, encoding: Encoding) -> Population:
-        return split(checked_table(project, encoding), self.salt, self.holdout_share)
+        return self.people_in(checked_table(project, encoding))
+
+    def people_in(self, table: Table) -> Population:
+        return split(self.selection.narrow(table), self.salt, self.holdout_share)
 
     def allowances(self) -> dict[str, Allowance]:
         return {n: Allowance(m) for n, m in self.mechanisms.items() if isinstance(m, Gaussian)}

@@ -6,8 +6,9 @@ from dpops.accounting.calibration import calibrate, filter_for
 from dpops.accounting.filter import Filter
 from dpops.accounting.mechanisms import DpSgd, Gaussian
 from dpops.audit.attacks import histograms_for
-from dpops.ledger.budgets import ALL_BLOCKS, HOLDOUT, TRAIN
+from dpops.ledger.budgets import FOR_COUNTS, for_cycles
 from dpops.ledger.charges import Entry
+from dpops.ledger.spend import ALL_BLOCKS, HOLDOUT, TRAIN
 from dpops.ledger.tables import BudgetRow
 from dpops.project.columns import Task
 from dpops.project.project import Project
@@ -22,6 +23,8 @@ _HOLDOUT_WITHOUT_BLOCKS = 0.25
 HISTOGRAMS_A_RANGE = 2
 # Drift is counted for each feature, for the label and for the score.
 BESIDES_FEATURES = 2
+# Counts that may block a cycle before they cost anyone their last one.
+SPARE_COUNTS = 24
 
 
 @dataclass(frozen=True)
@@ -55,18 +58,25 @@ def set_aside(project: Project, budget: BudgetRow | None = None) -> float:
     return wanted if wanted is not None else budget.drift_share if budget else 0.0
 
 
+def cycle_part(project: Project, drift_share: float) -> float:
+    """The share of the room that one cycle takes."""
+    return project.cycle_share * for_cycles(drift_share, bool(project.settings.budget.renew))
+
+
 def limit_for(project: Project) -> Filter:
     """The filter for a new budget: the one under which this project's training is least noisy."""
-    budget, cycle = project.settings.budget, project.cycle_share * (1 - set_aside(project))
+    budget, cycle = project.settings.budget, cycle_part(project, set_aside(project))
     share = cycle * (1 - _PEOPLE - _MEMBER_SCORES - _DRIFT)
-    return filter_for(budget.epsilon, budget.delta, _training(project), share)
+    return filter_for(
+        budget.epsilon, budget.delta, _training(project), share, budget.delta_aside or 0
+    )
 
 
 def plan_cycle(
     project: Project, limit: Filter, *, blocks: bool, ranges: int, drift_share: float = 0.0
 ) -> CyclePlan:
     """The mechanisms of a cycle that has to find `ranges` features' ranges."""
-    share = project.cycle_share * (1 - drift_share)
+    share = cycle_part(project, drift_share)
     weights = {TRAIN: 1.0, HOLDOUT: 1.0}
     if not blocks:
         weights = {TRAIN: 1 - _HOLDOUT_WITHOUT_BLOCKS, HOLDOUT: _HOLDOUT_WITHOUT_BLOCKS}
@@ -96,6 +106,12 @@ def plan_cycle(
 def plan_check(limit: Filter, share: float, columns: int) -> Entry:
     """A drift check between cycles. It counts everyone in its files, whatever their block."""
     return Entry("drift", calibrate(Gaussian(noise_multiplier=1, count=columns), limit, share))
+
+
+def plan_count(project: Project, limit: Filter) -> Entry:
+    """The count that decides whether a budget that renews has enough people for a cycle."""
+    share = FOR_COUNTS / (project.settings.budget.cycles + SPARE_COUNTS)
+    return Entry("with_room", calibrate(Gaussian(noise_multiplier=1), limit, share))
 
 
 def _training(project: Project) -> DpSgd:

@@ -15,14 +15,14 @@ def checked_table(project: Project, encoding: Encoding) -> Table:
     return table
 
 
-def preflight(project: Project, encoding: Encoding) -> str | None:
-    """Raises at a mistake, and may give a note on the model."""
+def preflight(project: Project, encoding: Encoding) -> tuple[Table, str | None]:
+    """Raises at a mistake. Gives the rows, and perhaps a note on the model."""
     check_writable(project.serving)
-    checked_table(project, encoding)
+    table = checked_table(project, encoding)
 
     # Imported last, so that a mistake in a file is reported without waiting for TensorFlow.
     from dpops.training.checks import on_the_general_path
     from dpops.training.encoder import Encoder
     from dpops.training.tabular import project_step
 
-    return on_the_general_path(project_step(project, Encoder(encoding)).learner.model)
+    return table, on_the_general_path(project_step(project, Encoder(encoding)).learner.model)

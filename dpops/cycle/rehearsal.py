@@ -8,7 +8,7 @@ from dpops import extras
 from dpops.cycle.result import CycleResult
 from dpops.cycle.setup import initialise
 from dpops.cycle.stages import Progress, run_stages, silent
-from dpops.ledger.database import sqlite_url
+from dpops.ledger.address import sqlite_url
 from dpops.project.policy import Policy
 from dpops.project.project import Project
 from dpops.project.settings import Data, Deploy, Model
@@ -40,6 +40,7 @@ def _stand_in(project: Project, folder: Path) -> Project:
     data = settings.data.model_dump(include={"person", "one_row_per_person", "missing"})
     changes = {
         "data": Data(path="made-up.csv", **data),
+        "budget": settings.budget.model_copy(update={"min_people": 1}),
         "deploy": Deploy(),
         "gate": Policy(max_attack_auc=settings.gate.max_attack_auc, allow_inconclusive=True),
         "model": Model(build=f"{builder[0]}:{builder[1]}") if builder else settings.model,

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from dpops.cycle.plan import limit_for, plan_check, plan_cycle, set_aside
-from dpops.ledger import budgets
+from dpops.errors import InputError
+from dpops.ledger import budgets, people
 from dpops.ledger.database import Database
 from dpops.ledger.tables import BudgetRow, ProjectRow
 from dpops.project import lock
@@ -13,7 +14,7 @@ from dpops.release import policies
 
 @dataclass(frozen=True)
 class Setup:
-    ledger: str
+    ledger: Database
     new_ledger: bool
     new_budget: bool
     budget: BudgetRow
@@ -29,6 +30,10 @@ def initialise(project: Project) -> Setup:
     plan_cycle(project, limit, blocks=True, ranges=0, drift_share=set_aside(project))
     if settings.drift.share:
         plan_check(limit, settings.drift.share / settings.drift.checks, len(settings.features))
+    if wanted.purposes and budgets.plain(settings.purpose) not in map(
+        budgets.plain, wanted.purposes
+    ):
+        raise InputError("The project's purpose must be among [budget] purposes, word for word.")
     new_ledger = False
     if lock.lock_file(project).exists():
         database = lock.open_ledger(project)
@@ -52,13 +57,18 @@ def initialise(project: Project) -> Setup:
                 ids=settings.ids,
                 rationale=wanted.rationale,
                 cycle_share=project.cycle_share,
+                purposes=wanted.purposes,
+                renews=bool(wanted.renew),
             )
             session.add(ProjectRow(name=project.name, budget=budget))
         budget = lock.budget_of(session, project)
+        budgets.check_purpose(budget, settings.purpose)
+        if budget.renews:
+            people.key(session, create=True)
         budget.drift_share = set_aside(project, budget)
         policies.adopt(session, project.name, settings.gate)
         others = [other for other in budgets.every(session) if other is not budget]
         if not lock.lock_file(project).exists():
             lock.write_lock(project, identity)
     namesakes = tuple(other.name for other in others if other.ids and other.ids == settings.ids)
-    return Setup(database.place, new_ledger, new_budget, budget, namesakes)
+    return Setup(database, new_ledger, new_budget, budget, namesakes)

@@ -13,6 +13,7 @@ from dpops.cycle.opening import charge, check
 from dpops.cycle.result import CycleResult
 from dpops.cycle.shipping import deploy, gate
 from dpops.cycle.state import paid_cycle, summary, trained_model
+from dpops.errors import RolledBack
 from dpops.ledger import cycles
 from dpops.project import lock
 from dpops.project.project import Project
@@ -75,6 +76,20 @@ def run_stage(
     progress: Progress = silent,
 ) -> CycleResult:
     progress(stage, 0, 0)
+    try:
+        return _stage(stage, project, key, again, started_by, progress)
+    except RolledBack as refusal:
+        return CycleResult("blocked", key, refusal.reasons)
+
+
+def _stage(
+    stage: Stage,
+    project: Project,
+    key: str | None,
+    again: bool,
+    started_by: str | None,
+    progress: Progress,
+) -> CycleResult:
     if stage == "check":
         return check(project, key, again=again)
     if stage == "charge":

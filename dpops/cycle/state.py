@@ -49,6 +49,10 @@ def model_summary(session: Session, project: str, model: ModelRow) -> ModelSumma
 def is_unfinished(session: Session, project: Project, cycle: CycleRow) -> bool:
     """Whether what the cycle paid for could still end in a deployment."""
     model = models.of_cycle(session, cycle)
+    results = [model, model and models.latest_measurement(model)]
+    for stage, result in zip(("train", "measure"), results, strict=True):
+        if cycle.charge_for(stage).claim and not result:
+            return False  # The result was lost when the ledger was restored from a backup.
     if model is None:
         return True
     if cycles.deployment_of(session, project.name, model) or superseded(

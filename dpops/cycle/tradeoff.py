@@ -16,6 +16,7 @@ from dpops.cycle.learning import learn
 from dpops.cycle.paid import Paid
 from dpops.cycle.plan import limit_for, plan_cycle, uses_blocks
 from dpops.cycle.preflight import checked_table, preflight
+from dpops.cycle.selection import Selection
 from dpops.data.population import Rows, split
 from dpops.errors import InputError
 from dpops.ledger import budgets, charges, models
@@ -75,6 +76,7 @@ def on_protected_data(project: Project, epsilons: Sequence[float], *, spend: boo
     with database.read() as session:
         budget = lock.budget_of(session, project)
         plans = {e: _entries(project, e, uses_blocks(project, budget)) for e in _valid(epsilons)}
+        Selection.of(session, project, budget)  # Refuses now what would fail once paid for.
         _, cost = _survey(session, budget, plans, fingerprint)
     if cost and not spend:
         raise InputError(
@@ -87,9 +89,9 @@ def on_protected_data(project: Project, epsilons: Sequence[float], *, spend: boo
         budget = lock.budget_of(session, project)
         paid, _ = _survey(session, budget, plans, fingerprint)
         for epsilon in sorted(plans.keys() - paid.keys()):
-            key, purpose = f"trial {epsilon!r} {secrets.token_hex(8)}", f"Trial at ε = {epsilon:g}"
+            key, note = f"trial {epsilon!r} {secrets.token_hex(8)}", f"Trial at ε = {epsilon:g}"
             paid[epsilon] = charges.record(
-                session, budget, plans[epsilon], purpose=purpose, key=key
+                session, budget, plans[epsilon], key=key, note=note, **project.charge_details
             )
     return [_paid_trial(project, epsilon, paid[epsilon].id) for epsilon in plans]
 
@@ -115,7 +117,7 @@ def _paid_trial(project: Project, epsilon: float, charge_id: int) -> Trial:
     database, encoding = lock.open_ledger(project), first_heritage(project).encoding
     with database.read() as session:
         charge = session.get_one(ChargeRow, charge_id)
-        claimed, paid = charge.claim is not None, Paid.of(charge, project)
+        claimed, paid = charge.claim is not None, Paid.of(session, charge, project)
     if not claimed:
         people, allowances = paid.population(project, encoding), paid.allowances()
         learnt = learn(project, people.train, encoding, paid.mechanisms)
@@ -147,7 +149,7 @@ def _valid(epsilons: Sequence[float]) -> list[float]:
 def _entries(project: Project, epsilon: float, blocks: bool) -> list[Entry]:
     """What a single cycle would get from a whole budget of this ε, less its audit and drift."""
     settings = project.settings
-    budget = settings.budget.model_copy(update={"epsilon": epsilon, "cycles": 1})
+    budget = settings.budget.model_copy(update={"epsilon": epsilon, "cycles": 1, "renew": None})
     alone = settings.model_copy(update={"budget": budget, "drift": Drift()})
     single = replace(project, settings=alone)
     ranges = len(first_heritage(project).encoding.without_range())

@@ -7,7 +7,7 @@ from dpops.cycle.heritage import card_of, heritage
 from dpops.cycle.learning import learn
 from dpops.cycle.paid import Paid
 from dpops.cycle.state import paid_cycle
-from dpops.ledger import charges
+from dpops.ledger import charges, people
 from dpops.ledger.database import Database
 from dpops.ledger.tables import ChargeRow
 from dpops.project.project import Project
@@ -19,7 +19,8 @@ def train_model(
     database: Database, project: Project, key: str | None, progress: Progress | None
 ) -> None:
     with database.read() as session:
-        paid = Paid.of(paid_cycle(session, project, key).charge_for("train"), project)
+        charge = paid_cycle(session, project, key).charge_for("train")
+        paid, counts = Paid.of(session, charge, project), people.counts_behind(session, charge)
         inherited, parent = heritage(session, project), None
         if model := inherited.parent:
             parent = Bundle(model.digest, model.archive), card_of(model).encoding
@@ -36,4 +37,4 @@ def train_model(
     with database.write() as session:
         charge = session.get_one(ChargeRow, paid.id)
         if charges.claim(charge):
-            learnt.store(session, charge, inherited.ancestors, fingerprint)
+            learnt.store(session, charge, [*inherited.ancestors, *counts], fingerprint)

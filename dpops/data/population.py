@@ -1,15 +1,13 @@
 """People's rows, block by block."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.data import cells
 from dpops.data.table import Column, Table
-from dpops.errors import InputError
 from dpops.noise.generator import Generator
 from dpops.noise.sampler import People
 
@@ -53,19 +51,3 @@ def split(table: Table, salt: str, holdout_share: float) -> Population:
     columns = {name: table.column(name) for name in table.features}
     rows = Rows(columns, found["label"], found["owner"])
     return Population(train=rows[~found["held"]], holdout=rows[found["held"]])
-
-
-def owners_of(ids: Sequence[object] | NDArray[Any]) -> NDArray[np.int64]:
-    """A number for each id, equal where the ids name one person by the rules used for files."""
-    distinct, codes = np.unique([str(one) for one in ids], return_inverse=True)
-    query = "SELECT person_id(c) AS id, lost_id(lower(id)) AS lost FROM unnest(?::VARCHAR[]) t(c)"
-    found = cells.connect().execute(query, [distinct.tolist()]).fetchnumpy()
-    if found["lost"].any():
-        raise InputError("person holds an id that is missing, or was rounded to a form like 1e+16.")
-    if len({one.lower() for one in found["id"]}) < len(set(found["id"])):
-        raise InputError(
-            "person holds ids that differ only in letter case. If they are one person, put the ids "
-            "in lower case; if they are two, number the people."
-        )
-    owners: NDArray[np.int64] = np.unique(found["id"], return_inverse=True)[1][codes]
-    return owners

@@ -1,6 +1,6 @@
 """The declared columns of some files, converted and held in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -83,6 +83,23 @@ class Table:
 
     def array(self, query: str, *parameters: object) -> dict[str, Any]:
         return self._db.execute(query, parameters).fetchnumpy()
+
+    def people(self) -> Iterator[str]:
+        """Each id once, in lower case."""
+        self._db.execute(
+            "CREATE OR REPLACE TABLE people AS SELECT DISTINCT lower(id) who FROM cells"
+        )
+        found = self._db.execute("SELECT who FROM people ORDER BY rowid")
+        while some := found.fetchmany(100_000):
+            yield from (who for (who,) in some)
+
+    def keep_people(self, kept: NDArray[np.bool_]) -> None:
+        """Take out the rows of all but these of `people`."""
+        self._db.register("unwanted", {"place": np.flatnonzero(~kept)})
+        self._db.execute(
+            """DELETE FROM cells WHERE lower(id) IN
+                (SELECT who FROM people WHERE rowid IN (SELECT place FROM unwanted))"""
+        )
 
     def column(self, feature: str) -> Column:
         name = self.column_of(feature)

@@ -1,47 +1,25 @@
-"""Budgets, their blocks, and how much of them is gone."""
+"""Budgets, their terms, and how much of them is gone."""
 
 import math
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from dpops import arguments
 from dpops.accounting.curve import Curve
-from dpops.accounting.filter import Filter
-from dpops.errors import InputError
-from dpops.ledger.tables import BudgetRow
+from dpops.accounting.filter import MOST_EPSILON, Filter
+from dpops.errors import Blocked, InputError
+from dpops.ledger.spend import Spend
+from dpops.ledger.tables import AmendmentRow, BudgetRow, TotalRow
 
-TRAIN, HOLDOUT, ALL_BLOCKS = "train", "holdout", "all"
 HOLDOUT_SHARE = 0.2
-
-
-@dataclass(frozen=True)
-class Spend:
-    """Curves by block. What is charged to all blocks counts in each, future ones included."""
-
-    by_block: Mapping[str, Curve]
-
-    def plus(self, costs: Iterable[tuple[str, Curve]]) -> "Spend":
-        totals = dict(self.by_block)
-        for block, curve in costs:
-            totals[block] = totals.get(block, Curve()) + curve
-        return Spend(totals)
-
-    def of(self, block: str) -> Curve:
-        """All that was spent on a person in this block."""
-        shared = self.by_block.get(ALL_BLOCKS, Curve())
-        return shared if block == ALL_BLOCKS else shared + self.by_block.get(block, Curve())
-
-    def used(self, limit: Filter) -> float:
-        return max((limit.share(self.of(block)) for block in self.by_block), default=0.0)
-
-    def within(self, limit: Filter) -> bool:
-        return all(limit.admits(self.of(block)) for block in self.by_block)
-
-    def epsilon(self, delta: float) -> float:
-        return max((self.of(block).epsilon(delta) for block in self.by_block), default=0.0)
+# The party of a budget's own total.
+OWN = ""
+# In a budget that renews, the share of each person's room that is for counting who has room.
+FOR_COUNTS = 0.04
 
 
 @dataclass(frozen=True)
@@ -49,7 +27,8 @@ class BudgetStatus:
     """`epsilon_limit` is the guarantee, and `used` alone decides whether a charge fits.
 
     `epsilon_spent` is what an accountant would print had the schedule been fixed in advance.
-    `cycles_left` is None for a budget that was given no typical run.
+    `cycles_left` is None for a budget that was given no typical run. If the budget `renews`, it
+    counts the cycles that a newcomer can be in, while the other figures are the worst block's.
     """
 
     name: str
@@ -60,10 +39,33 @@ class BudgetStatus:
     used: float
     cycles_left: int | None
     overdrawn: bool
+    delta_aside: float
+    delta_aside_spent: float
+    renews: bool
 
 
-def spend_of(budget: BudgetRow) -> Spend:
-    return Spend({total.block: total.curve for total in budget.totals})
+def spend_of(budget: BudgetRow, party: str = OWN) -> Spend:
+    return Spend({total.block: total.curve for total in budget.totals if total.party == party})
+
+
+def add_to_total(budget: BudgetRow, costs: Iterable[tuple[str, Curve]], party: str = OWN) -> None:
+    totals = {total.block: total for total in budget.totals if total.party == party}
+    for block, curve in spend_of(budget, party).plus(costs).by_block.items():
+        if block in totals:
+            totals[block].curve = curve
+        else:
+            budget.totals.append(TotalRow(party=party, block=block, curve=curve))
+
+
+def used_by_next(budget: BudgetRow) -> float:
+    """The share that is gone for the people whom the next cycle depends on."""
+    spend = spend_of(budget)
+    return (spend.of_group(None) if budget.renews else spend).used(budget.limit)
+
+
+def for_cycles(drift_share: float, renews: bool) -> float:
+    """The share of the room that is set aside for nothing else."""
+    return 1 - drift_share - FOR_COUNTS * renews
 
 
 def kept_for_drift(budget: BudgetRow) -> float:
@@ -71,15 +73,13 @@ def kept_for_drift(budget: BudgetRow) -> float:
     return max(0.0, budget.drift_share - budget.drift_used)
 
 
-def cycles_left(used: float, cycle_share: float, drift_share: float, drift_used: float) -> int:
-    """`cycle_share` is a cycle's part of what is not set aside for drift checks."""
-    free = 1 - used - max(0.0, drift_share - drift_used)
-    return _times(cycle_share * (1 - drift_share), free)
+def cycles_left(used: float, cycle_share: float, for_cycles: float, drift_used: float) -> int:
+    """`cycle_share` is a cycle's part of `for_cycles`."""
+    return _times(cycle_share * for_cycles, min(1.0, for_cycles + drift_used) - used)
 
 
 def checks_left(budget: BudgetRow, check_share: float) -> int:
-    free = 1 - spend_of(budget).used(budget.limit)
-    return _times(check_share, min(free, kept_for_drift(budget)))
+    return _times(check_share, min(1 - used_by_next(budget), kept_for_drift(budget)))
 
 
 def _times(share: float, free: float) -> int:
@@ -87,19 +87,23 @@ def _times(share: float, free: float) -> int:
 
 
 def status(budget: BudgetRow, cycle_share: float | None = None) -> BudgetStatus:
-    spend, share = spend_of(budget), cycle_share or budget.cycle_share
-    used = spend.used(budget.limit)
+    spend, share, left = spend_of(budget), cycle_share or budget.cycle_share, None
+    overdrawn = not spend.within(budget.limit)
+    if share:
+        room = for_cycles(budget.drift_share, budget.renews)
+        left = 0 if overdrawn else cycles_left(used_by_next(budget), share, room, budget.drift_used)
     return BudgetStatus(
         name=budget.name,
         unit=budget.unit,
         epsilon_limit=budget.epsilon,
         delta=budget.delta,
         epsilon_spent=spend.epsilon(budget.delta),
-        used=used,
-        cycles_left=cycles_left(used, share, budget.drift_share, budget.drift_used)
-        if share
-        else None,
-        overdrawn=not spend.within(budget.limit),
+        used=spend.used(budget.limit),
+        cycles_left=left,
+        overdrawn=overdrawn,
+        delta_aside=budget.delta_aside,
+        delta_aside_spent=spend.delta,
+        renews=budget.renews,
     )
 
 
@@ -112,7 +116,7 @@ def find(session: Session, name: str) -> BudgetRow | None:
 
 
 def get(session: Session, name: str) -> BudgetRow:
-    if budget := find(session, name):
+    if budget := find(session, name := arguments.text("A budget's name", name)):
         return budget
     names = ", ".join(f'"{other.name}"' for other in every(session)) or "none"
     raise InputError(f'The ledger has no budget "{name}". Its budgets: {names}.')
@@ -127,13 +131,16 @@ def create(
     ids: str | None,
     rationale: str,
     cycle_share: float | None,
+    purposes: Sequence[str] | None = None,
+    renews: bool = False,
 ) -> BudgetRow:
     if find(session, name):
-        raise InputError(f'The budget "{name}" exists already, and its limit cannot be changed.')
+        raise InputError(f'The budget "{name}" exists already, and its limit cannot be changed so.')
     budget = BudgetRow(
         name=name,
-        epsilon=limit.epsilon,
+        first_epsilon=limit.epsilon,
         delta=limit.delta,
+        delta_aside=limit.delta_aside,
         renyi_order=limit.order,
         unit=unit,
         ids=ids,
@@ -141,7 +148,55 @@ def create(
         holdout_share=HOLDOUT_SHARE,
         rationale=rationale,
         cycle_share=cycle_share,
+        first_purposes=_listed(purposes),
+        renews=renews,
+        amendments=[],
+        totals=[],
     )
     session.add(budget)
     session.flush()
     return budget
+
+
+def amend(
+    budget: BudgetRow,
+    *,
+    name: str,
+    reason: str,
+    epsilon: float | None,
+    purposes: Sequence[str] | None,
+) -> None:
+    """Raise the limit or list other purposes. δ and the filter's order stay."""
+    name, reason = arguments.text("name", name), arguments.text("reason", reason, 10_000)
+    if epsilon is None and purposes is None:
+        raise InputError("Give a higher epsilon, a new list of purposes, or both.")
+    if epsilon is not None:
+        epsilon = arguments.number("epsilon", epsilon, 0, MOST_EPSILON)
+        if epsilon <= budget.epsilon:
+            raise InputError(f"The limit is ε = {budget.epsilon:g}, and can only be raised.")
+    budget.amendments.append(
+        AmendmentRow(name=name, reason=reason, epsilon=epsilon, purposes=_listed(purposes))
+    )
+
+
+def allows(budget: BudgetRow, purpose: str) -> bool:
+    return budget.purposes is None or plain(purpose) in map(plain, budget.purposes)
+
+
+def check_purpose(budget: BudgetRow, purpose: str) -> None:
+    if not allows(budget, purpose):
+        listed = "".join(f'\n  - "{allowed}"' for allowed in budget.purposes or ())
+        raise Blocked(f'budget "{budget.name}" is not for "{purpose}". Its purposes are:{listed}')
+
+
+def plain(text: str) -> str:
+    """Purposes, units and parties compare without regard to letter case or spacing."""
+    return " ".join(text.split()).casefold()
+
+
+def _listed(purposes: Sequence[str] | None) -> list[str] | None:
+    if purposes is None:
+        return None
+    if not isinstance(purposes, list | tuple) or not purposes:
+        raise InputError("purposes must be a list of one or more texts.")
+    return [arguments.text("A purpose", purpose, 10_000) for purpose in purposes]

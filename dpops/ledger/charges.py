@@ -1,18 +1,22 @@
 """Admitting charges and claiming them. Call these inside one write transaction."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dpops.accounting.calibration import calibrate
-from dpops.accounting.mechanisms import Mechanism
+from dpops.accounting.curve import Curve
+from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace, Mechanism
 from dpops.accounting.prices import price
 from dpops.errors import BudgetExceeded, InputError
-from dpops.ledger.budgets import ALL_BLOCKS, Spend, kept_for_drift, spend_of
-from dpops.ledger.tables import BudgetRow, ChargeRow, ClaimRow, CycleRow, EntryRow, TotalRow
+from dpops.ledger import budgets
+from dpops.ledger.budgets import kept_for_drift, spend_of
+from dpops.ledger.spend import ALL_BLOCKS, Spend, blocks_of
+from dpops.ledger.tables import BudgetRow, ChargeRow, ClaimRow, EntryRow
 
 
 @dataclass(frozen=True)
@@ -24,39 +28,68 @@ class Entry:
     block: str = ALL_BLOCKS
 
 
-def cost_of(entries: Iterable[Entry]) -> Spend:
-    return Spend({}).plus((entry.block, price(entry.mechanism)) for entry in entries)
-
-
-def paid_for(charges: Iterable[ChargeRow]) -> Spend:
-    """The stored cost of these charges together."""
-    return Spend({}).plus((e.block, e.curve) for charge in charges for e in charge.entries)
-
-
-def admit(budget: BudgetRow, entries: Sequence[Entry], what: str = "charge") -> Spend:
-    """The budget's spend with these entries added, if that is within its limit."""
-    before = spend_of(budget)
-    after = before.plus((entry.block, price(entry.mechanism)) for entry in entries)
-    if after.within(budget.limit):
-        return after
-    used, needed = before.used(budget.limit), cost_of(entries).used(budget.limit)
-    raise BudgetExceeded(
-        f'budget "{budget.name}" cannot pay for this {what}.\n'
-        f"  limit ε = {budget.epsilon:g} (δ = {budget.delta:g}), {_percent(used)} used; "
-        f"this {what} needs {_percent(needed)}.\n"
-        f"  {_what_would_fit(budget, entries, 1 - used)}"
+def cost_of(entries: Iterable[Entry], groups: Sequence[str] | None = None) -> Spend:
+    return Spend().plus(
+        (b, price(e.mechanism)) for e in entries for b in blocks_of(e.block, groups)
     )
 
 
-def admit_cycle(budget: BudgetRow, entries: Sequence[Entry], what: str = "cycle") -> None:
+def costs_of(charges: Iterable[ChargeRow]) -> Iterator[tuple[str, Curve]]:
+    """The stored curves of these charges, each with a block that it counts in."""
+    for charge in charges:
+        yield from ((b, e.curve) for e in charge.entries for b in blocks_of(e.block, charge.groups))
+
+
+def paid_for(charges: Iterable[ChargeRow]) -> Spend:
+    return Spend().plus(costs_of(charges))
+
+
+def admit(
+    budget: BudgetRow,
+    entries: Sequence[Entry],
+    what: str = "charge",
+    groups: Sequence[str] | None = None,
+) -> Spend:
+    """The budget's spend with these entries added, if that is within its limit."""
+    before, limit = spend_of(budget), budget.limit
+    after = before.plus(
+        (block, price(e.mechanism)) for e in entries for block in blocks_of(e.block, groups)
+    )
+    if after.within(limit):
+        return after
+    used, needed = before.used(limit), cost_of(entries)
+    cause = (
+        f"limit ε = {budget.epsilon:g} (δ = {budget.delta:g}), {percent(used)} used; "
+        f"this {what} needs {percent(needed.used(limit))}.\n  "
+    )
+    if not before.within(limit):
+        cause += "The budget is overdrawn."
+    elif after.used(limit) <= 1:
+        cause = (
+            f"It needs δ = {needed.delta:g}. The budget set {budget.delta_aside:g} aside for "
+            f"approximate DP, and {before.delta:g} of that is spent.\n  Charge it as the mechanism "
+            "that it is, such as a Gaussian or zCDP, which needs none."
+        )
+    else:
+        cause += _what_would_fit(budget, entries, 1 - used)
+    raise BudgetExceeded(f'budget "{budget.name}" cannot pay for this {what}.\n  {cause}')
+
+
+def admit_cycle(
+    budget: BudgetRow,
+    entries: Sequence[Entry],
+    what: str = "cycle",
+    groups: Sequence[str] | None = None,
+) -> None:
     """A cycle must also leave what is set aside for drift checks."""
-    after, kept = admit(budget, entries, what).used(budget.limit), kept_for_drift(budget)
-    if kept and after + kept > 1:
-        used = spend_of(budget).used(budget.limit)
+    before, after = spend_of(budget), admit(budget, entries, what, groups)
+    if groups:
+        before, after = before.of_group(groups[-1]), after.of_group(groups[-1])
+    if (kept := kept_for_drift(budget)) and after.used(budget.limit) + kept > 1:
         raise BudgetExceeded(
             f'budget "{budget.name}" cannot pay for this {what}.\n'
-            f"  {_percent(used)} is used and {_percent(kept)} is kept for drift checks; this "
-            f"{what} needs {_percent(cost_of(entries).used(budget.limit))}.\n"
+            f"  {percent(before.used(budget.limit))} is used and {percent(kept)} is kept for drift "
+            f"checks; this {what} needs {percent(cost_of(entries).used(budget.limit))}.\n"
             "  To give that to cycles, lower [drift] share and run `dpops init`."
         )
 
@@ -67,42 +100,62 @@ def record(
     entries: Sequence[Entry],
     *,
     purpose: str,
-    key: str | None = None,
-    cycle: CycleRow | None = None,
-    stage: str | None = None,
+    groups: Sequence[str] | None = None,
+    happened: bool = False,
+    **details: Any,
 ) -> ChargeRow:
-    after = admit(budget, entries)
-    totals = {total.block: total for total in budget.totals}
-    for block, curve in after.by_block.items():
-        if block in totals:
-            totals[block].curve = curve
-        else:
-            budget.totals.append(TotalRow(block=block, curve=curve))
+    """`details` are other columns of the charge. What has `happened` cannot be refused."""
+    if not happened:
+        budgets.check_purpose(budget, purpose)
+        admit(budget, entries, groups=groups)
     rows = [
         EntryRow(name=e.name, block=e.block, mechanism=e.mechanism, curve=price(e.mechanism))
         for e in entries
     ]
     charge = ChargeRow(
-        budget=budget, key=key, purpose=purpose, cycle=cycle, stage=stage, entries=rows
+        budget=budget, purpose=purpose, entries=rows, groups=groups, happened=happened, **details
     )
-    session.add(charge)
-    session.flush()
+    enter(session, charge)
     return charge
 
 
-def with_key(session: Session, budget: BudgetRow, key: str) -> ChargeRow | None:
-    return session.scalar(select(ChargeRow).filter_by(budget_id=budget.id, key=key))
+def enter(session: Session, charge: ChargeRow) -> None:
+    """Add a charge, which was admitted or has happened, to the history and the totals."""
+    session.add(charge)
+    budgets.add_to_total(charge.budget, costs_of([charge]))
+    session.flush()
+
+
+def with_key(session: Session, budget: BudgetRow, key: str | None) -> ChargeRow | None:
+    query = select(ChargeRow).filter_by(budget_id=budget.id, key=key)
+    return session.scalar(query) if key else None
+
+
+def keyed(session: Session, budget: BudgetRow, prefix: str) -> list[ChargeRow]:
+    """The budget's charges whose keys start with this text."""
+    query = select(ChargeRow).filter_by(budget_id=budget.id).order_by(ChargeRow.id)
+    return list(session.scalars(query.where(ChargeRow.key.startswith(prefix, autoescape=True))))
+
+
+def jointly(charge: ChargeRow) -> list[ChargeRow]:
+    """The charge, and those that other budgets paid for the same result."""
+    session = Session.object_session(charge)
+    if charge.joint is None or session is None:
+        return [charge]
+    query = select(ChargeRow).filter_by(joint=charge.joint).order_by(ChargeRow.id)
+    return list(session.scalars(query))
 
 
 def claim(charge: ChargeRow) -> bool:
     """Use the charge up. False means that it has given its result already."""
     if charge.claim:
         return False
-    charge.claim = ClaimRow()
+    for part in jointly(charge):
+        part.claim = part.claim or ClaimRow()
     return True
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return f"{100 * share:.4g}%" if share < 10 else f"{100 * share:,.0f}%"
 
 
@@ -111,17 +164,13 @@ def _what_would_fit(budget: BudgetRow, entries: Sequence[Entry], left: float) ->
         return "The budget is exhausted."
     if len(entries) > 1:
         return f"With cycles = {math.ceil(1 / left)} a smaller, noisier cycle would fit."
+    if not isinstance(mechanism := entries[0].mechanism, DpSgd | Gaussian | Laplace):
+        return f"A release that needs up to {percent(left)} would fit."
     try:
-        noise = calibrate(entries[0].mechanism, budget.limit, left).noise_multiplier  # type: ignore[type-var]
+        noise = calibrate(mechanism, budget.limit, left).noise_multiplier  # type: ignore[type-var]
     except InputError:
         return "No amount of noise would fit."
     last_digit = 10 ** (math.floor(math.log10(noise)) - 2)
     return (
         f"A noise multiplier of {math.ceil(noise / last_digit) * last_digit:g} or more would fit."
     )
-
-
-def keyed(session: Session, budget: BudgetRow, prefix: str) -> list[ChargeRow]:
-    """The budget's charges whose keys start with this text."""
-    query = select(ChargeRow).filter_by(budget_id=budget.id).order_by(ChargeRow.id)
-    return list(session.scalars(query.where(ChargeRow.key.startswith(prefix, autoescape=True))))

@@ -26,10 +26,10 @@ class CurveJson(TypeDecorator[Curve]):
     cache_ok = True
 
     def process_bind_param(self, value: Curve | None, dialect: Dialect) -> Any:
-        return value and value.costs
+        return value and vars(value)
 
     def process_result_value(self, value: Any, dialect: Dialect) -> Curve | None:
-        return None if value is None else Curve(tuple(value))
+        return None if value is None else Curve(tuple(value["costs"]), value["delta"])
 
 
 class MechanismJson(TypeDecorator[Mechanism]):

@@ -1,111 +1,155 @@
-"""Connections and transactions. A database that is not there is an error, never an empty one."""
+"""Transactions. A database that is not there is an error, never an empty one.
+
+Every write adds a link to the hash chain and tells the witness, and every transaction first makes
+sure that the ledger still holds what the witness has seen.
+"""
 
 import uuid
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from dpops.errors import InputError, LedgerError, LedgerUnavailable
-from dpops.ledger.tables import REVISION, IdentityRow
+from dpops.errors import LedgerError, LedgerUnavailable
+from dpops.ledger import chain, people
+from dpops.ledger.address import Address
+from dpops.ledger.postgres import Postgres
+from dpops.ledger.sqlite import Sqlite
+from dpops.ledger.tables import REVISION, IdentityRow, MoveRow
+from dpops.ledger.witness import Witness
 
 _WAIT_SECONDS = 60
-_PASSING_FAULTS = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")
 
 
 class Database:
+    """`create` or `open` comes first, and sets `identity`."""
+
+    identity: str
+
     def __init__(self, url: str) -> None:
-        self.file = _file_of(url)
-        self.place = str(self.file)
-        # mode=rw stops SQLite from making an empty file where the ledger has gone missing.
-        self._engine = sa.create_engine(
-            sa.URL.create("sqlite", database=self.file.as_uri(), query={"mode": "rw", "uri": "1"}),
-            poolclass=sa.NullPool,
-            connect_args={"timeout": _WAIT_SECONDS, "isolation_level": None},
+        self.address = address = Address.parse(url)
+        self.store = (
+            Sqlite(Path(str(address.url.database)).absolute(), _WAIT_SECONDS)
+            if address.url.drivername == "sqlite"
+            else Postgres(address.url, _WAIT_SECONDS)
         )
-        sa.event.listen(self._engine, "connect", _configure)
+        self.place = self.store.place
+
+    @property
+    def witness(self) -> Witness:
+        # A machine that meets a shared ledger for the first time starts a witness of its own.
+        own = self.address.witness is None and isinstance(self.store, Postgres)
+        folder = self.address.witness or self.store.folder
+        return Witness(folder / f"{self.identity}.witness", self.place, required=not own)
+
+    @property
+    def key_file(self) -> Path:
+        return (self.address.keys or self.store.folder) / f"{self.identity}.key"
 
     def exists(self) -> bool:
-        return self.file.exists()
+        with self._plain_errors():
+            return self.store.exists()
 
     def create(self) -> str:
-        """Make the tables and return the new identity. The file appears whole or not at all."""
-        draft = self.file.with_name(f".{self.file.name}.{uuid.uuid4().hex}")
-        identity = str(uuid.uuid4())
-        try:
-            self.file.parent.mkdir(parents=True, exist_ok=True)
-            draft.touch()
-            with Database(sqlite_url(draft)).write() as session:
-                _migrate(session)
-                session.add(IdentityRow(identity=identity))
-            self.file.hardlink_to(draft)
-        except OSError as error:
-            raise LedgerError(
-                f"Cannot create a ledger at {self.place}: {error.strerror}."
-            ) from None
-        finally:
-            if draft.exists():
-                draft.unlink()
-        return identity
+        """Make the tables and return the new identity."""
+
+        def begin(session: Session) -> None:
+            with chain.extended(session):
+                session.add(IdentityRow(identity=self.identity))
+
+        self.build(str(uuid.uuid4()), begin)
+        return self.identity
+
+    def build(self, identity: str, fill: Callable[[Session], None]) -> None:
+        """Make the tables and fill them. The ledger appears whole or not at all."""
+        self.identity = identity
+        with self.store.draft() as draft, self.unchecked(write=True, store=draft) as session:
+            if sa.inspect(session.connection()).has_table("alembic_version"):
+                raise LedgerError(
+                    f"{self.place} holds a ledger or another program's tables. Give dpops a "
+                    "database of its own."
+                )
+            _migrate(session)
+            self.witness.start()
+            fill(session)
 
     def open(self) -> str:
         """Bring the tables up to date and return the ledger's identity."""
         if not self.exists():
             raise LedgerError(f"There is no ledger at {self.place}.")
-        with self.read() as session:
+        with self.unchecked(write=False) as session:
             if not sa.inspect(session.connection()).has_table(IdentityRow.__tablename__):
                 raise LedgerError(f"{self.place} is not a dpops ledger. Restore it from a backup.")
             revision = session.scalar(sa.text("SELECT version_num FROM alembic_version"))
-            identity = session.scalars(sa.select(IdentityRow.identity)).one()
+            self.identity = session.scalars(sa.select(IdentityRow.identity)).one()
         if str(revision) > REVISION:
             raise LedgerError(f"A newer dpops wrote the ledger at {self.place}. Upgrade dpops.")
         if revision != REVISION:
-            with self.write() as session:
+            with self.unchecked(write=True) as session:
                 _migrate(session)
-        return identity
-
-    def read(self) -> AbstractContextManager[Session]:
-        """A consistent view of the ledger."""
-        return self._transaction("BEGIN")
-
-    def write(self) -> AbstractContextManager[Session]:
-        """A transaction that excludes other writers from its first read to its commit."""
-        return self._transaction("BEGIN IMMEDIATE")
+        return self.identity
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Session]:
+    def read(self) -> Iterator[Session]:
+        """A consistent view of the ledger."""
+        # The witness is asked first: later it could tell of a link that this view cannot see.
+        witness = self.witness
+        seen = witness.last()
+        with self.unchecked(write=False) as session:
+            self.refuse_if_moved(session)
+            witness.check(session, seen)
+            session.info[people.KEY_FILE] = self.key_file
+            yield session
+
+    @contextmanager
+    def write(self, *, recovering: bool = False) -> Iterator[Session]:
+        """A transaction that excludes other writers from its first read to its commit."""
+        witness = self.witness
+        with ExitStack() as until_told:
+            with self.unchecked(write=True) as session:
+                self.refuse_if_moved(session)
+                tell = until_told.enter_context(witness.held())
+                if not recovering:
+                    witness.check(session, witness.last())
+                    tell(witness.news(session))
+                session.info[people.KEY_FILE] = self.key_file
+                with chain.extended(session):
+                    yield session
+                news = witness.news(session)
+            # Only now, or a commit that failed would look like a ledger that was rolled back.
+            tell(news)
+
+    @contextmanager
+    def unchecked(
+        self, *, write: bool, store: Sqlite | Postgres | None = None
+    ) -> Iterator[Session]:
+        """A transaction that leaves the chain and the witness to its caller."""
+        store = store or self.store
+        session = Session(store.engine, expire_on_commit=False)
+        with self._plain_errors(), session, session.begin():
+            for statement in store.to_write if write else store.to_read:
+                session.execute(sa.text(statement))
+            yield session
+
+    def refuse_if_moved(self, session: Session) -> None:
+        if place := session.scalar(sa.select(MoveRow.place)):
+            raise LedgerError(
+                f"The ledger at {self.place} has moved to {place}.\n"
+                "  Put that address in DPOPS_LEDGER or in the project file's `ledger`."
+            )
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
         try:
-            with Session(self._engine, expire_on_commit=False) as session, session.begin():
-                session.execute(sa.text(begin))
-                yield session
+            yield
         except sa.exc.DBAPIError as error:
-            cause = f"The ledger at {self.place} cannot be used: {error.orig}."
-            if getattr(error.orig, "sqlite_errorname", "").startswith(_PASSING_FAULTS):
-                raise LedgerUnavailable(f"{cause} Check its disk, then try again.") from None
+            told = str(error.orig).strip().partition("\n")[0].rstrip(".")
+            cause = f"The ledger at {self.place} cannot be used: {told}."
+            if remedy := self.store.passing_fault(error.orig):
+                raise LedgerUnavailable(f"{cause} {remedy}") from None
             raise LedgerError(f"{cause} If it is damaged, restore it from a backup.") from None
-
-
-def sqlite_url(file: Path) -> str:
-    return sa.URL.create("sqlite", database=str(file)).render_as_string()
-
-
-def _file_of(url: str) -> Path:
-    try:
-        parsed = sa.make_url(url)
-    except (sa.exc.ArgumentError, ValueError):
-        parsed = None
-    if not parsed or parsed.drivername != "sqlite" or parsed.database in (None, "", ":memory:"):
-        raise InputError("A ledger's address must name a SQLite file, like sqlite:///ledger.db.")
-    return Path(str(parsed.database)).absolute()
-
-
-def _configure(connection: Any, _record: object) -> None:
-    connection.execute("PRAGMA foreign_keys = ON")
-    # An acknowledged charge must outlive a power cut, and EXTRA also syncs the journal's folder.
-    connection.execute("PRAGMA synchronous = EXTRA")
 
 
 def _migrate(session: Session) -> None:

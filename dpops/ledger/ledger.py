@@ -1,15 +1,19 @@
 """The ledger as a Python caller uses it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dpops import arguments
 from dpops.accounting.filter import best_filter
+from dpops.accounting.foreign import mechanism_of
 from dpops.accounting.mechanisms import Mechanism
 from dpops.accounting.prices import price
 from dpops.errors import InputError, LedgerError
-from dpops.ledger import budgets, charges
+from dpops.ledger import budgets, charges, models, parties
 from dpops.ledger.budgets import BudgetStatus
 from dpops.ledger.database import Database
+from dpops.ledger.releases import Release
+from dpops.ledger.verification import Verification, verify
 
 
 @dataclass(frozen=True)
@@ -50,54 +54,136 @@ class Ledger:
         delta: float,
         unit: str = "person",
         ids: str | None = None,
-        typical: Mechanism | None = None,
+        typical: object = None,
         rationale: str = "",
+        delta_aside: float = 0.0,
+        purposes: Sequence[str] | None = None,
     ) -> BudgetStatus:
-        """Fix a limit for ever. `typical` is a run of the kind that should fit most often."""
+        """Fix a limit. `typical` is a mechanism of the kind that should fit most often.
+
+        `delta_aside` is the part of `delta` that approximate-DP releases may take.
+        """
         name, unit = arguments.text("name", name), arguments.text("unit", unit)
-        ids = None if ids is None else arguments.text("ids", ids)
+        ids = None if ids is None else arguments.text("ids", ids).casefold()
         rationale = rationale and arguments.text("rationale", rationale, 10_000)
-        cost = None if typical is None else price(_checked(typical))
-        limit = best_filter(epsilon, delta, cost)
-        share = limit.share(cost) if cost else None
+        cost = None if typical is None else price(mechanism_of(typical))
+        limit = best_filter(epsilon, delta, cost, delta_aside)
         with self._database.write() as session:
-            return budgets.status(
-                budgets.create(
-                    session, name, limit, unit=unit, ids=ids, rationale=rationale, cycle_share=share
-                )
+            budget = budgets.create(
+                session,
+                name,
+                limit,
+                unit=unit,
+                ids=ids,
+                rationale=rationale,
+                cycle_share=limit.share(cost) if cost else None,
+                purposes=purposes,
             )
+            return budgets.status(budget)
 
     def charge(
-        self, budget: str, mechanism: Mechanism, *, purpose: str, key: str | None = None
+        self,
+        budget: str,
+        mechanism: object,
+        *,
+        purpose: str,
+        key: str | None = None,
+        source: str | None = None,
+        recipient: str | None = None,
+        unit: str | None = None,
     ) -> Charge:
         """Pay for one run of the mechanism on anyone in the budget, or raise `BudgetExceeded`.
 
-        Asking again with the same `key` returns the same charge and costs nothing.
+        Asking again with the same `key` returns the same charge and costs nothing. `source` names
+        the data, `recipient` a party whose allowance pays too, and `unit` what the mechanism
+        protects, which must be what the budget does.
         """
-        purpose = arguments.text("purpose", purpose, 10_000)
-        key = None if key is None else arguments.text("key", key)
-        price(_checked(mechanism))  # Cached, so that the ledger is not locked while it is slow.
+        details = {"key": key, "source": source, "recipient": recipient, "unit": unit}
+        return self.charge_jointly([budget], mechanism, purpose=purpose, **details)[0]
+
+    def charge_jointly(
+        self,
+        budgets: Sequence[str],
+        mechanism: object,
+        *,
+        purpose: str,
+        key: str | None = None,
+        source: str | None = None,
+        recipient: str | None = None,
+        unit: str | None = None,
+    ) -> tuple[Charge, ...]:
+        """Charge every budget for one result, or none. Using one of the charges uses them all."""
+        release = Release.checked(budgets, mechanism, purpose, key, source, recipient, unit)
         with self._database.write() as session:
-            account = budgets.get(session, budget)
-            row = charges.with_key(session, account, key) if key else None
-            if row is None:
-                entries = [charges.Entry(mechanism.kind, mechanism)]
-                row = charges.record(session, account, entries, purpose=purpose, key=key)
-            elif (paid := row.entries[0].mechanism) != mechanism:
-                raise InputError(f'The key "{key}" paid for another mechanism: {paid}.')
-            return Charge(row.id, account.name, mechanism, row.purpose, self)
+            return tuple(
+                Charge(row.id, row.budget.name, release.mechanism, row.purpose, self)
+                for row in release.pay(session)
+            )
+
+    def spend(
+        self,
+        budgets: str | Sequence[str],
+        mechanism: object,
+        *,
+        purpose: str,
+        key: str | None = None,
+        source: str | None = None,
+        recipient: str | None = None,
+        unit: str | None = None,
+        happened: bool = False,
+    ) -> tuple[BudgetStatus, ...]:
+        """Pay for a release that another tool makes, from one budget or jointly from several.
+
+        One that has `happened` is recorded even past a limit, and then overdraws the budget.
+        """
+        if not isinstance(happened, bool):
+            raise InputError(f"happened must be True or False, not {happened!r}.")
+        release = Release.checked(budgets, mechanism, purpose, key, source, recipient, unit)
+        return self._spend(release, happened)
+
+    def _spend(self, release: Release, happened: bool) -> tuple[BudgetStatus, ...]:
+        with self._database.write() as session:
+            paid = release.pay(session, happened=happened)
+            charges.claim(paid[0])
+            return tuple(budgets.status(row.budget) for row in paid)
+
+    def amend(
+        self,
+        budget: str,
+        *,
+        name: str,
+        reason: str,
+        epsilon: float | None = None,
+        purposes: Sequence[str] | None = None,
+    ) -> BudgetStatus:
+        """Raise a limit or list other purposes. Reports show it, with the name and the reason."""
+        with self._database.write() as session:
+            row = budgets.get(session, budget)
+            budgets.amend(row, name=name, reason=reason, epsilon=epsilon, purposes=purposes)
+            return budgets.status(row)
+
+    def allow(self, budget: str, party: str, *, epsilon: float, name: str, reason: str) -> None:
+        """Set the limit on all that a party receives from the budget."""
+        with self._database.write() as session:
+            row = budgets.get(session, budget)
+            parties.allow(row, party, epsilon=epsilon, name=name, reason=reason)
+
+    def share(self, digest: str, party: str) -> None:
+        """Take every charge that a model descends from out of the party's allowance."""
+        with self._database.write() as session:
+            if (model := models.with_digest(session, arguments.text("digest", digest))) is None:
+                raise InputError("No model in this ledger has that digest.")
+            parties.share(session, model, party)
 
     def status(self, budget: str) -> BudgetStatus:
         with self._database.read() as session:
             return budgets.status(budgets.get(session, budget))
 
+    def verify(self) -> Verification:
+        """Check the hash chain and the witness, and add up every total again."""
+        return verify(self._database)
+
 
 def database_of(ledger: Ledger) -> Database:
     """The tables behind a ledger, for dpops's own packages; callers never write to them."""
     return ledger._database
-
-
-def _checked(mechanism: Mechanism) -> Mechanism:
-    if not isinstance(mechanism, Mechanism):
-        raise InputError("A mechanism is a dpops.DpSgd, a dpops.Gaussian or a dpops.Laplace.")
-    return mechanism

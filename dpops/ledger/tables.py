@@ -1,5 +1,6 @@
 """The ledger's tables. A change here needs a migration, and `REVISION` must name it."""
 
+import secrets
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
@@ -12,10 +13,17 @@ from dpops.accounting.mechanisms import Mechanism
 from dpops.ledger.column_types import CurveJson, MechanismJson, UtcTime
 
 REVISION = "0001"
+# All but these tables, and the columns marked as changing, are history: chained and append-only.
+UNCHAINED = ("totals", "aliases", "links", "moves")
+CHANGES = {"changes": True}
 
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def new_token() -> str:
+    return secrets.token_hex(16)
 
 
 class Table(DeclarativeBase):
@@ -32,8 +40,8 @@ class Table(DeclarativeBase):
         float: Double,
         datetime: UtcTime,
         Curve: CurveJson,
-        dict[str, Any]: JSON,
-        list[Any]: JSON,
+        dict[str, Any]: JSON(none_as_null=True),
+        list[Any]: JSON(none_as_null=True),
     }
 
 
@@ -49,27 +57,128 @@ class IdentityRow(_Event, Table):
     identity: Mapped[str]
 
 
+class LinkRow(Table):
+    """A link of the hash chain, and the ids of the rows that it covers, by table."""
+
+    __tablename__ = "links"
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    rows: Mapped[dict[str, Any]]
+    digest: Mapped[str]
+
+
+class MoveRow(_Event, Table):
+    """This ledger was copied to another database, and is closed."""
+
+    __tablename__ = "moves"
+    place: Mapped[str]
+
+
+class _Signed(_Event):
+    """A decision, with who made it and why. The name is asserted, not proven."""
+
+    name: Mapped[str]
+    reason: Mapped[str]
+
+
+class RecoveryRow(_Signed, Table):
+    """Lost charges were recorded again, or a lost witness was replaced."""
+
+    __tablename__ = "recoveries"
+    charges: Mapped[int]
+    new_witness: Mapped[bool]
+
+
+class KeyRow(_Event, Table):
+    """The SHA-256 of the key under which people's ids are hashed."""
+
+    __tablename__ = "people_keys"
+    fingerprint: Mapped[str]
+
+
 class BudgetRow(_Event, Table):
     __tablename__ = "budgets"
     name: Mapped[str] = mapped_column(unique=True)
-    epsilon: Mapped[float]
+    first_epsilon: Mapped[float]
     delta: Mapped[float]
+    delta_aside: Mapped[float]
     renyi_order: Mapped[int]
     unit: Mapped[str]
     ids: Mapped[str | None]
     salt: Mapped[str]
     holdout_share: Mapped[float]
     rationale: Mapped[str]
-    # Only forecasts read this: one more cycle's part of what is not set aside for drift.
-    cycle_share: Mapped[float | None]
+    first_purposes: Mapped[list[Any] | None]
+    renews: Mapped[bool]
+    # Only forecasts read this: one more cycle's part of what is not set aside.
+    cycle_share: Mapped[float | None] = mapped_column(info=CHANGES)
     # The share of the room that cycles leave for drift checks, and the share that checks took.
-    drift_share: Mapped[float] = mapped_column(default=0.0, server_default="0")
-    drift_used: Mapped[float] = mapped_column(default=0.0, server_default="0")
+    drift_share: Mapped[float] = mapped_column(default=0.0, info=CHANGES)
+    drift_used: Mapped[float] = mapped_column(default=0.0, info=CHANGES)
     totals: Mapped[list["TotalRow"]] = relationship(lazy="selectin")
+    amendments: Mapped[list["AmendmentRow"]] = relationship(
+        lazy="selectin", back_populates="budget", order_by="AmendmentRow.id"
+    )
+    allowances: Mapped[list["AllowanceRow"]] = relationship(
+        back_populates="budget", order_by="AllowanceRow.id"
+    )
+    groups: Mapped[list["GroupRow"]] = relationship(back_populates="budget", order_by="GroupRow.id")
+    opt_outs: Mapped[list["OptOutRow"]] = relationship(back_populates="budget")
+
+    @property
+    def epsilon(self) -> float:
+        return max([self.first_epsilon, *(row.epsilon or 0 for row in self.amendments)])
+
+    @property
+    def purposes(self) -> list[str] | None:
+        """None allows any."""
+        listed = (row.purposes for row in reversed(self.amendments) if row.purposes)
+        return next(listed, self.first_purposes)
 
     @property
     def limit(self) -> Filter:
-        return Filter(self.epsilon, self.delta, self.renyi_order)
+        return Filter(self.epsilon, self.delta, self.renyi_order, self.delta_aside)
+
+
+class _OfBudget:
+    budget_id: Mapped[int] = mapped_column(ForeignKey("budgets.id"), index=True)
+
+
+class AmendmentRow(_Signed, _OfBudget, Table):
+    """A higher limit, other purposes, or both."""
+
+    __tablename__ = "amendments"
+    epsilon: Mapped[float | None]
+    purposes: Mapped[list[Any] | None]
+    budget: Mapped[BudgetRow] = relationship(back_populates="amendments")
+
+
+class AllowanceRow(_Signed, _OfBudget, Table):
+    """The limit on all that one party receives, from this time on."""
+
+    __tablename__ = "allowances"
+    party: Mapped[str]
+    epsilon: Mapped[float]
+    renyi_order: Mapped[int]
+    budget: Mapped[BudgetRow] = relationship(back_populates="allowances")
+
+
+class GroupRow(_Event, _OfBudget, Table):
+    """The people whom one charge was the first to read, as keyed hashes laid end to end."""
+
+    __tablename__ = "groups"
+    name: Mapped[str] = mapped_column(unique=True)
+    people: Mapped[bytes] = mapped_column(deferred=True)
+    drift_used: Mapped[float] = mapped_column(default=0.0, info=CHANGES)
+    budget: Mapped[BudgetRow] = relationship(back_populates="groups")
+
+
+class OptOutRow(_Event, _OfBudget, Table):
+    """People whom nothing may read any more, hashed as in a group."""
+
+    __tablename__ = "opt_outs"
+    ids: Mapped[str]
+    people: Mapped[bytes] = mapped_column(deferred=True)
+    budget: Mapped[BudgetRow] = relationship(back_populates="opt_outs")
 
 
 class TotalRow(Table):
@@ -77,6 +186,8 @@ class TotalRow(Table):
 
     __tablename__ = "totals"
     budget_id: Mapped[int] = mapped_column(ForeignKey("budgets.id"), primary_key=True)
+    # Empty for the budget's own total; otherwise the sum is of what this party received.
+    party: Mapped[str] = mapped_column(primary_key=True)
     block: Mapped[str] = mapped_column(primary_key=True)
     curve: Mapped[Curve]
 
@@ -125,10 +236,21 @@ class ChargeRow(_Event, Table):
     purpose: Mapped[str]
     cycle_id: Mapped[int | None] = mapped_column(ForeignKey("cycles.id"), index=True)
     stage: Mapped[str | None]
+    # Names the charge in the witness. Charges that paid for one result together share a `joint`.
+    token: Mapped[str] = mapped_column(unique=True, default=new_token)
+    joint: Mapped[str | None] = mapped_column(index=True)
+    # What dpops made of it, if not a cycle: a drift check, an audit, a count.
+    note: Mapped[str | None]
+    source: Mapped[str | None]
+    # The names of the groups that it reads. None is everyone, now and later.
+    groups: Mapped[list[Any] | None]
+    # Recorded after the release, and so never admitted.
+    happened: Mapped[bool] = mapped_column(default=False)
     budget: Mapped[BudgetRow] = relationship()
     cycle: Mapped[CycleRow | None] = relationship(back_populates="charges")
     entries: Mapped[list["EntryRow"]] = relationship(lazy="selectin", order_by="EntryRow.id")
-    claim: Mapped["ClaimRow | None"] = relationship()
+    claim: Mapped["ClaimRow | None"] = relationship(back_populates="charge")
+    receipts: Mapped[list["ReceiptRow"]] = relationship(back_populates="charge")
 
 
 class EntryRow(Table):
@@ -148,6 +270,30 @@ class ClaimRow(_Event, Table):
 
     __tablename__ = "claims"
     charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"), unique=True)
+    charge: Mapped[ChargeRow] = relationship(back_populates="claim")
+
+
+class ReceiptRow(_Event, Table):
+    """A party has the result of a charge."""
+
+    __tablename__ = "receipts"
+    __table_args__ = (UniqueConstraint("charge_id", "party"),)
+    charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"))
+    party: Mapped[str]
+    charge: Mapped[ChargeRow] = relationship(back_populates="receipts")
+
+
+class CountRow(_Event, Table):
+    """The noised number of people in a project's files who had room for a cycle."""
+
+    __tablename__ = "counts"
+    project: Mapped[str] = mapped_column(index=True)
+    charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"), unique=True)
+    # The group that the same charge made, which is the newest one that the cycle reads.
+    newest_group: Mapped[str] = mapped_column(unique=True)
+    with_room: Mapped[dict[str, Any]]
+    needed: Mapped[int]
+    fingerprint: Mapped[str]
 
 
 class ModelRow(_Event, Table):
@@ -183,7 +329,7 @@ class DriftRow(_Event, Table):
     cycle_id: Mapped[int | None] = mapped_column(ForeignKey("cycles.id"))
     figures: Mapped[dict[str, Any]]
     # Digests of the names and times of the files that a check between cycles read.
-    files: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
+    files: Mapped[list[Any]] = mapped_column(default=list)
 
 
 class VerdictRow(_Event, Table):

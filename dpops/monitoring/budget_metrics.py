@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, aliased
 
 from dpops.accounting.curve import Curve
 from dpops.ledger import budgets
-from dpops.ledger.budgets import Spend
+from dpops.ledger.spend import Spend
 from dpops.ledger.tables import BudgetRow, ChargeRow, EntryRow
 from dpops.monitoring.metrics import Sample
 from dpops.project.project import Project
@@ -36,7 +36,8 @@ def samples(session: Session, project: Project) -> Iterator[Sample]:
             "budget_delta": status.delta,
             "budget_epsilon_spent": status.epsilon_spent,
             "budget_used_ratio": status.used,
-            "budget_cycle_ratio": share and share * (1 - budget.drift_share),
+            "budget_cycle_ratio": share
+            and share * budgets.for_cycles(budget.drift_share, budget.renews),
             "budget_cycles_left": status.cycles_left,
             "budget_overdrawn": status.overdrawn,
             "budget_exhaustion_timestamp_seconds": _exhaustion(budget, status.used, span),

@@ -6,9 +6,9 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from dpops.ledger import cycles, models
-from dpops.ledger.budgets import Spend
+from dpops.ledger import charges, cycles, models
 from dpops.ledger.evidence import Measurement
+from dpops.ledger.spend import Spend
 from dpops.ledger.tables import ApprovalRow, BudgetRow, ChargeRow, ModelRow
 
 
@@ -71,7 +71,7 @@ def payments(session: Session, budget: BudgetRow) -> list[Payment]:
         groups.setdefault(group, []).append(charge)
     spend, found = Spend({}), []
     for group_charges in groups.values():
-        spend = spend.plus((e.block, e.curve) for c in group_charges for e in c.entries)
+        spend = spend.plus(charges.costs_of(group_charges))
         found.append(_payment(session, budget, group_charges, spend))
     return found
 
@@ -94,7 +94,7 @@ def _payment(session: Session, budget: BudgetRow, paid: list[ChargeRow], spend: 
         at=first.at,
         project=project,
         cycle=cycle.key if cycle else None,
-        purpose=first.purpose,
+        purpose=f"{first.note}: {first.purpose}" if first.note else first.purpose,
         mechanisms=tuple(f"{e.name} ({e.block}): {e.mechanism}" for c in paid for e in c.entries),
         epsilon_spent=spend.epsilon(budget.delta),
         used=spend.used(budget.limit),

@@ -1,5 +1,6 @@
 """`dpops.lock`, which makes a missing or different ledger an error and not a fresh budget."""
 
+import json
 import tomllib
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dpops.errors import InputError, LedgerError
+from dpops.ledger.budgets import plain
 from dpops.ledger.database import Database
 from dpops.ledger.tables import BudgetRow, ProjectRow
 from dpops.project.project import LEDGER_VARIABLE, Project
@@ -79,7 +81,33 @@ def budget_of(session: Session, project: Project) -> BudgetRow:
         raise InputError(
             f'The budget "{budget.name}" has the limit ε = {budget.epsilon}, δ = {budget.delta}, '
             f"but [budget] says ε = {wanted.epsilon}, δ = {wanted.delta}.\n"
-            "  Editing the file never changes a stored limit. Change it back."
+            "  Editing the file never changes a stored limit; `dpops amend` does."
+        )
+    if wanted.delta_aside not in (None, budget.delta_aside):
+        raise InputError(
+            f'The budget "{budget.name}" was made with delta_aside = {budget.delta_aside:g}, and '
+            "that can never change."
+        )
+    if bool(wanted.renew) != budget.renews:
+        made = 'with renew = "new_people"' if budget.renews else "without renew"
+        raise InputError(
+            f'The budget "{budget.name}" was made {made}, and [budget] must say the same.\n'
+            "  Who is new is known only if people were remembered from the first charge on."
+        )
+    if budget.renews and project.settings.ids != budget.ids:
+        raise InputError(
+            f'The budget "{budget.name}" knows people by "{budget.ids}", and under other ids all '
+            "would seem new.\n  If the person column holds those ids, say so in [budget] ids."
+        )
+    if wanted.purposes and set(map(plain, wanted.purposes)) != set(
+        map(plain, budget.purposes or ())
+    ):
+        listed = (
+            json.dumps(budget.purposes, ensure_ascii=False) if budget.purposes else "not limited"
+        )
+        raise InputError(
+            f'The purposes of the budget "{budget.name}" are {listed}, unlike [budget] purposes.\n'
+            "  Editing the file never changes them; `dpops amend` does."
         )
     if wanted.unit not in (None, budget.unit):
         raise InputError(

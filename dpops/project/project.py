@@ -5,14 +5,14 @@ import hashlib
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic import ValidationError
 
 from dpops.errors import InputError, listing
-from dpops.ledger.database import sqlite_url
+from dpops.ledger.address import anchored
 from dpops.project.settings import Settings
 
 LEDGER_VARIABLE = "DPOPS_LEDGER"
@@ -32,7 +32,7 @@ class Feed(Protocol):
 class Project:
     file: Path
     settings: Settings
-    ledger_url: str
+    ledger_url: str = field(repr=False)
     feed: Feed | None = None
     # If given, these stand in for whatever `[data] path` matches by now.
     files: tuple[Path, ...] = ()
@@ -44,10 +44,7 @@ class Project:
         path = path / "dpops.toml" if path.is_dir() else path
         settings = _read(path)
         url = ledger or os.environ.get(LEDGER_VARIABLE)
-        if not url:
-            url = settings.ledger or "sqlite:///.dpops/ledger.db"
-            if url.startswith("sqlite:///") and url != "sqlite:///:memory:":
-                url = sqlite_url(path.parent / url.removeprefix("sqlite:///"))
+        url = url or anchored(settings.ledger or "sqlite:///.dpops/ledger.db", path.parent)
         return cls(path, settings, url)
 
     @property
@@ -61,6 +58,11 @@ class Project:
     @property
     def cycle_share(self) -> float:
         return 1 / self.settings.budget.cycles
+
+    @property
+    def charge_details(self) -> dict[str, Any]:
+        """What each of the project's charges says of itself."""
+        return {"purpose": self.settings.purpose, "source": self.settings.data.source or self.name}
 
     def place(self, path: str) -> Path:
         return self.file.parent / os.path.expanduser(path)
@@ -105,7 +107,7 @@ class Project:
         # Defaults are left out, so that a release with a new setting retrains nothing.
         settings = self.settings.model_dump(
             include={"data", "label", "features", "training"},
-            exclude={"data": {"path"}},
+            exclude={"data": {"path", "source"}},
             exclude_defaults=True,
         )
         settings["features"] = sorted(settings["features"].items())

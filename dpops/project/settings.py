@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
 
-from dpops.accounting.filter import LEAST_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
+from dpops.accounting.filter import LEAST_DELTA, LEAST_EPSILON, MOST_ASIDE, MOST_DELTA, MOST_EPSILON
 from dpops.project.columns import MOST_FEATURES, Feature, Label
 from dpops.project.policy import Policy
 from dpops.project.section import Cells, Count, Name, Number, Prose, Section, folded
@@ -26,6 +26,7 @@ class Dialect(Section):
 
 class Data(Dialect):
     path: _Path
+    source: Name | None = None
     person: Name | None = None
     one_row_per_person: StrictBool = False
 
@@ -44,6 +45,18 @@ class Budget(Section):
     unit: Name | None = None
     ids: Name | None = None
     rationale: Prose = ""
+    delta_aside: Annotated[Number, Field(ge=0, le=MOST_DELTA)] | None = None
+    purposes: Annotated[Cells, Field(min_length=1)] | None = None
+    renew: Literal["new_people"] | None = None
+    min_people: Annotated[Count, Field(ge=1, le=10**10)] | None = None
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.min_people and not self.renew:
+            raise ValueError('min_people needs renew = "new_people"')
+        if (self.delta_aside or 0) > MOST_ASIDE * self.delta:
+            raise ValueError(f"delta_aside is a part of delta, and at most {MOST_ASIDE:.0%} of it")
+        return self
 
 
 class Drift(Section):
@@ -120,6 +133,16 @@ class Settings(Section):
         for key in suited.values():
             if getattr(self.gate, key) is not None:
                 raise ValueError(f"[gate] {key} does not apply to this kind of label; use {own}")
+        return self
+
+    @model_validator(mode="after")
+    def _people_can_be_known_again(self) -> Self:
+        if self.budget.renew and not self.data.person:
+            raise ValueError("[budget] renew needs [data] person, to know who has been read before")
+        if self.budget.renew and self.data.id_case == "keep":
+            raise ValueError(
+                '[budget] renew compares ids in lower case, so it cannot go with id_case = "keep"'
+            )
         return self
 
     @property

@@ -6,7 +6,7 @@ from functools import reduce
 
 from sqlalchemy.orm import Session
 
-from dpops.ledger import budgets, cycles, models
+from dpops.ledger import budgets, charges, cycles, models
 from dpops.ledger.tables import ModelRow, VerdictRow, now
 from dpops.project.lock import registered
 from dpops.project.policy import Policy
@@ -86,16 +86,21 @@ def _objections(session: Session, model: ModelRow, project: str, policy: Policy)
 
 
 def _standing_objections(session: Session, model: ModelRow, project: str) -> Iterator[Reason]:
-    cycle, budget = model.charge.cycle, budgets.status(model.charge.budget)
+    cycle, budget = model.charge.cycle, model.charge.budget
     if cycle and cycle.project != project:
         yield Reason("other_project", f'The model belongs to the project "{cycle.project}".')
     elif (own := registered(session, project)) and own.budget is not model.charge.budget:
         text = f'The budget "{budget.name}" paid for the model, not "{own.budget.name}".'
         yield Reason("other_project", text)
-    if budget.overdrawn:
-        yield Reason(
-            "overdrawn", f'The budget "{budget.name}" is overdrawn: {budget.used:.1%} used.'
-        )
+    for part in charges.jointly(model.charge):
+        if (paying := budgets.status(part.budget)).overdrawn:
+            yield Reason("overdrawn", f'The budget "{paying.name}" is overdrawn: {_past(paying)}.')
+
+
+def _past(budget: budgets.BudgetStatus) -> str:
+    if budget.used > 1:
+        return f"{budget.used:.1%} used"
+    return f"δ = {budget.delta_aside_spent:g} spent of the {budget.delta_aside:g} set aside"
 
 
 def _people_objections(

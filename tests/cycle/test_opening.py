@@ -3,8 +3,8 @@ import os
 import pytest
 
 from dpops.cycle.plan import limit_for, plan_cycle
-from dpops.ledger.budgets import Spend
 from dpops.ledger.charges import cost_of
+from dpops.ledger.spend import Spend
 from tests.support import Clinic
 
 THIRD = pytest.approx(1 / 3, abs=1e-3)

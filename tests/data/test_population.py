@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from dpops.data.population import owners_of, split
+from dpops.data.ids import owners_of
+from dpops.data.population import split
 from dpops.data.table import Table
 from dpops.errors import InputError
 from dpops.project.columns import Label

@@ -156,7 +156,7 @@ for racer in racers:
 
 def test_twenty_processes_racing_for_room_for_three(funded):
     before = funded.status("people")
-    command = [sys.executable, "-c", RACE, f"sqlite:///{database_of(funded).file}"]
+    command = [sys.executable, "-c", RACE, f"sqlite:///{database_of(funded).store.file}"]
     ran = subprocess.run(command, capture_output=True, text=True, check=True)
     assert sorted(ran.stdout.split()) == ["0"] * 3 + ["3"] * 17
     assert (before.cycles_left, funded.status("people").cycles_left) == (3, 0)

@@ -10,11 +10,11 @@ from dpops.ledger.ledger import database_of
 from dpops.ledger.tables import REVISION, Table
 
 # Running totals, a budget's forecast and a cycle's other keys change; history does not.
-MUTABLE = {"totals", "budgets", "aliases"}
+MUTABLE = {"totals", "budgets", "aliases", "groups"}
 
 
 def sql(ledger, statement):
-    with closing(sqlite3.connect(database_of(ledger).file)) as connection, connection:
+    with closing(sqlite3.connect(database_of(ledger).store.file)) as connection, connection:
         return connection.execute(statement).fetchall()
 
 
@@ -27,7 +27,7 @@ def charged(ledger):
 
 @pytest.fixture
 def url(charged):
-    return f"sqlite:///{database_of(charged).file}"
+    return f"sqlite:///{database_of(charged).store.file}"
 
 
 def test_the_migrations_make_the_tables(ledger):
@@ -44,7 +44,7 @@ def test_the_migrations_make_the_tables(ledger):
         "DELETE FROM charges",
         "UPDATE entries SET block = 'elsewhere'",
         "DELETE FROM totals",
-        "UPDATE budgets SET epsilon = 99",
+        "UPDATE budgets SET first_epsilon = 99",
     ],
 )
 def test_history_cannot_be_changed(charged, statement):
@@ -71,7 +71,7 @@ def test_a_ledger_is_never_made_over_another(url):
 
 
 def test_a_missing_ledger_is_an_error_and_stays_missing(charged, url):
-    file = database_of(charged).file
+    file = database_of(charged).store.file
     file.unlink()
     with pytest.raises(dpops.LedgerError):
         dpops.Ledger.open(url)
@@ -86,7 +86,7 @@ def test_a_missing_ledger_is_an_error_and_stays_missing(charged, url):
     ids=["emptied", "overwritten", "cut short"],
 )
 def test_a_damaged_ledger_is_an_error(charged, url, damage):
-    file = database_of(charged).file
+    file = database_of(charged).store.file
     file.write_bytes(damage(file.read_bytes()))
     with pytest.raises(dpops.LedgerError, match="backup"):
         dpops.Ledger.open(url).status("people")

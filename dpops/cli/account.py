@@ -1,0 +1,59 @@
+"""Finding the ledger for commands that work with a project file or without one."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dpops.cli.console import DEFAULT_PROJECT
+from dpops.cycle.run import current_user
+from dpops.errors import InputError
+from dpops.ledger.ledger import Ledger
+from dpops.project import lock
+from dpops.project.project import LEDGER_VARIABLE, Project
+
+AnyProject = Annotated[
+    Path | None, typer.Option("--project", "-p", metavar="FILE", help="The project file.")
+]
+LedgerUrl = Annotated[
+    str | None, typer.Option("--ledger", metavar="URL", help="In place of a project file.")
+]
+BudgetName = Annotated[
+    str | None, typer.Option("--budget", metavar="NAME", help="By default, the project's.")
+]
+Signer = Annotated[
+    str | None, typer.Option("--name", metavar="NAME", help="Who decides; by default, you.")
+]
+Why = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. Reports show it.")]
+
+
+@dataclass(frozen=True)
+class Account:
+    ledger: Ledger
+    project: Project | None
+
+    @classmethod
+    def open(cls, file: Path | None, url: str | None) -> "Account":
+        if file or (url is None and DEFAULT_PROJECT.exists()):
+            project = Project.load(file or DEFAULT_PROJECT, ledger=url)
+            database = lock.open_ledger(project)
+            return cls(Ledger(database, database.identity), project)
+        if url := url or os.environ.get(LEDGER_VARIABLE):
+            return cls(Ledger.open(url), None)
+        raise InputError(
+            f"There is no {DEFAULT_PROJECT} here. Name a project file with -p, or a ledger with "
+            f"--ledger or {LEDGER_VARIABLE}."
+        )
+
+    def budget(self, given: str | None) -> str:
+        if given is None and self.project is None:
+            raise InputError("Without a project file, name the budget with --budget.")
+        return self.project.settings.budget.name if given is None and self.project else str(given)
+
+
+def signer(given: str | None) -> str:
+    if (name := current_user() if given is None else given) is None:
+        raise InputError("Say who decides, with --name.")
+    return name

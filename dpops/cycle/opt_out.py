@@ -1,0 +1,30 @@
+"""Listing people whom nothing may read any more."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dpops.cycle.selection import context_of
+from dpops.data import pseudonyms
+from dpops.data.ids import canonical_ids, ids_in
+from dpops.errors import InputError
+from dpops.ledger import people
+from dpops.ledger.tables import OptOutRow
+from dpops.project import lock
+from dpops.project.project import Project
+
+
+def opt_out(project: Project, ids: Sequence[str], files: Sequence[Path] = ()) -> tuple[str, Path]:
+    """Gives the scheme of the ids, and the key's file. It never says who was in the data."""
+    data, scheme = project.settings.data, project.settings.ids
+    if not data.person or not scheme:
+        raise InputError("This project's rows have no ids. Delete the person's row from the files.")
+    named = [*ids, *(one for file in files for one in ids_in(file, data, data.person))]
+    if not named:
+        raise InputError("Give at least one id, or a --file that has one.")
+    listed = [one.lower for one in canonical_ids(named, "The list")]
+    with lock.open_ledger(project).write() as session:
+        budget = lock.budget_of(session, project)
+        key = people.key(session, create=True)
+        hashed = pseudonyms.of_ids(listed, key, context_of(budget, scheme))
+        budget.opt_outs.append(OptOutRow(ids=scheme, people=pseudonyms.packed(hashed)))
+        return scheme, session.info[people.KEY_FILE]

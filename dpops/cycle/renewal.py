@@ -1,0 +1,113 @@
+"""Charges to a budget that renews: each makes a group of the people whom nothing has read yet.
+
+A group is made whether or not anyone is new, so the groups say nothing about the data.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy.orm import Session
+
+from dpops.accounting.mechanisms import Gaussian
+from dpops.cycle.forecast import fewest_people
+from dpops.cycle.plan import CyclePlan, plan_count
+from dpops.cycle.selection import Selection
+from dpops.data import pseudonyms
+from dpops.data.pseudonyms import Pseudonyms
+from dpops.errors import LedgerUnavailable
+from dpops.ledger import charges, people
+from dpops.ledger.evidence import Estimate
+from dpops.ledger.tables import BudgetRow, CountRow, GroupRow
+from dpops.measure import estimates
+from dpops.noise.histogram import Allowance
+from dpops.project.project import Project
+
+
+@dataclass(frozen=True)
+class Intake:
+    """Whom the next charge will read: the groups that have room for it, and whoever is new."""
+
+    groups: tuple[str, ...]
+    groups_known: int
+    selection: Selection
+
+    @classmethod
+    def of(
+        cls, session: Session, project: Project, budget: BudgetRow, groups: Sequence[GroupRow]
+    ) -> "Intake":
+        names = tuple(group.name for group in groups)
+        return cls(names, len(budget.groups), Selection.of(session, project, budget, names))
+
+    def enrol(self, budget: BudgetRow, newcomers: Pseudonyms) -> list[str]:
+        """Make the new group, and give the names of all that the charge reads, that one last."""
+        if len(budget.groups) != self.groups_known:
+            raise LedgerUnavailable(
+                "Another run took in new people meanwhile. Nothing was spent; try again."
+            )
+        name = people.new_group_name()
+        budget.groups.append(GroupRow(name=name, people=pseudonyms.packed(newcomers), drift_used=0))
+        return [*self.groups, name]
+
+
+def count_people(
+    session: Session, project: Project, budget: BudgetRow, plan: CyclePlan, present: Pseudonyms
+) -> tuple[CountRow, list[str]]:
+    """Pay for a noised count of those who have room for the cycle, and give their groups."""
+    entry = plan_count(project, budget.limit)
+    intake = Intake.of(session, project, budget, people.with_room(budget, [entry, *plan.entries]))
+    known, new = intake.selection.sort(present)
+    groups = intake.enrol(budget, present[new])
+    charge = charges.record(
+        session,
+        budget,
+        [entry],
+        groups=groups,
+        stage="count",
+        note="Count of people with room",
+        **project.charge_details,
+    )
+    charges.claim(charge)
+    assert isinstance(entry.mechanism, Gaussian)
+    counted = Allowance(entry.mechanism).histogram(np.zeros((known | new).sum(), int), 1)
+    row = CountRow(
+        project=project.name,
+        charge_id=charge.id,
+        newest_group=groups[-1],
+        with_room=estimates.count(counted).model_dump(),
+        needed=needed(project, plan),
+        fingerprint=_fingerprint(project, budget),
+    )
+    session.add(row)
+    return row, groups
+
+
+def standing_shortage(
+    session: Session, project: Project, budget: BudgetRow, plan: CyclePlan
+) -> str | None:
+    """Why the last count blocked, if counting the same files again would only cost more."""
+    last = people.last_count(session, project.name)
+    if last and last.fingerprint == _fingerprint(project, budget):
+        return shortage(budget, last, needed(project, plan))
+    return None
+
+
+def shortage(budget: BudgetRow, count: CountRow, fewest: int) -> str | None:
+    if (found := Estimate.model_validate(count.with_room)).value >= fewest:
+        return None
+    return (
+        f'too few people in the budget "{budget.name}" have room for this cycle.\n'
+        f"  About {found.value:,.0f} have ({found.low:,.0f} to {found.high:,.0f}), and it needs "
+        f"{fewest:,}. Only the count was paid for.\n"
+        "  Wait for new people, or lower [budget] min_people."
+    )
+
+
+def needed(project: Project, plan: CyclePlan) -> int:
+    return project.settings.budget.min_people or fewest_people(project, plan)
+
+
+def _fingerprint(project: Project, budget: BudgetRow) -> str:
+    terms = project.fingerprint(), project.cycle_share, budget.epsilon, budget.drift_share
+    return hashlib.sha256(repr(terms).encode()).hexdigest()

@@ -1,0 +1,73 @@
+"""Whom a charge may read: nobody who has opted out and, if it names groups, only those in them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy.orm import Session
+
+from dpops.data import pseudonyms
+from dpops.data.pseudonyms import Pseudonyms
+from dpops.data.table import Table
+from dpops.ledger import people
+from dpops.ledger.tables import BudgetRow
+from dpops.project.project import Project
+
+
+@dataclass(frozen=True)
+class Selection:
+    """With no `key` it is everyone, and with no `inside` everyone who is not `barred`."""
+
+    key: bytes | None = field(default=None, repr=False)
+    context: str = ""
+    barred: tuple[bytes, ...] = field(default=(), repr=False)
+    inside: tuple[bytes, ...] | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        session: Session,
+        project: Project,
+        budget: BudgetRow,
+        groups: Collection[str] | None = None,
+    ) -> "Selection":
+        ids = project.settings.ids
+        barred = [row.people for row in budget.opt_outs if row.ids == ids]
+        if groups is None and not barred:
+            return cls()
+        key, context = people.key(session), context_of(budget, ids)
+        if groups is None:
+            return cls(key, context, tuple(barred))
+        barred += [group.people for group in budget.groups if group.name not in groups]
+        inside = tuple(group.people for group in budget.groups if group.name in groups)
+        return cls(key, context, tuple(barred), inside)
+
+    def hashed(self, table: Table) -> Pseudonyms:
+        assert self.key
+        return pseudonyms.of_ids(table.people(), self.key, self.context)
+
+    def sort(self, present: Pseudonyms) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Who is selected, and who would be if they were put in a group."""
+        allowed = ~pseudonyms.among(present, self.barred)
+        known = allowed if self.inside is None else pseudonyms.among(present, self.inside)
+        return allowed & known, allowed & ~known
+
+    def narrow(self, table: Table) -> Table:
+        """Take all others' rows out. Someone who arrived after the charge waits for the next."""
+        if self.key:
+            table.keep_people(self.sort(self.hashed(table))[0])
+        return table
+
+
+def unmatched_opt_outs(project: Project, budget: BudgetRow) -> str | None:
+    if others := sorted({row.ids for row in budget.opt_outs} - {project.settings.ids}):
+        return (
+            f'People have opted out by their "{others[0]}", which this project does not know. List '
+            "them here too, or delete their rows."
+        )
+    return None
+
+
+def context_of(budget: BudgetRow, ids: str | None) -> str:
+    return f"{budget.salt} {ids}"

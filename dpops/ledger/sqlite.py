@@ -1,0 +1,60 @@
+"""A ledger in one SQLite file."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from dpops.errors import LedgerError
+
+_PASSING_FAULTS = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")
+
+
+class Sqlite:
+    to_read = ("BEGIN",)
+    to_write = ("BEGIN IMMEDIATE",)
+
+    def __init__(self, file: Path, wait_seconds: int) -> None:
+        self.file, self.place, self.folder = file, str(file), file.parent
+        self._wait_seconds = wait_seconds
+        # mode=rw stops SQLite from making an empty file where the ledger has gone missing.
+        self.engine = sa.create_engine(
+            sa.URL.create("sqlite", database=file.as_uri(), query={"mode": "rw", "uri": "1"}),
+            poolclass=sa.NullPool,
+            connect_args={"timeout": wait_seconds, "isolation_level": None},
+        )
+        sa.event.listen(self.engine, "connect", _configure)
+
+    def exists(self) -> bool:
+        return self.file.exists()
+
+    @contextmanager
+    def draft(self) -> Iterator["Sqlite"]:
+        """Where to build a new ledger, so that it appears whole or not at all."""
+        draft = self.file.with_name(f".{self.file.name}.{uuid.uuid4().hex}")
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            draft.touch()
+            yield Sqlite(draft, self._wait_seconds)
+            self.file.hardlink_to(draft)
+        except OSError as error:
+            raise LedgerError(
+                f"Cannot create a ledger at {self.place}: {error.strerror}."
+            ) from None
+        finally:
+            if draft.exists():
+                draft.unlink()
+
+    def passing_fault(self, error: BaseException | None) -> str | None:
+        """What to do about the error, if trying again may work."""
+        passing = getattr(error, "sqlite_errorname", "").startswith(_PASSING_FAULTS)
+        return "Check its disk, then try again." if passing else None
+
+
+def _configure(connection: Any, _record: object) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")
+    # An acknowledged charge must outlive a power cut, and EXTRA also syncs the journal's folder.
+    connection.execute("PRAGMA synchronous = EXTRA")
