@@ -22,8 +22,9 @@ test: .venv/.dev .venv-base/.ready
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # The other environments hold dp-accounting at 0.4, for Airflow's and TensorFlow Privacy's sake.
+# This one also has OpenDP and Opacus, whose objects tests/peers charges.
 test-accounting: .venv-accounting/.ready
-	.venv-accounting/bin/pytest tests/accounting $(ARGS)
+	.venv-accounting/bin/pytest tests/accounting tests/peers $(ARGS)
 
 test-airflow: .venv/.dev .venv-worker/.ready
 	$(BIN)/pytest tests/airflow $(ARGS)
@@ -67,9 +68,13 @@ $(BIN)/python: | $(UV)
 	$(INSTALL) --python .venv-base/bin/python -c constraints/main.txt -e .
 	touch $@
 
+# pip installs PyTorch, so that a CPU build named in pip's configuration is used. Little of it is
+# imported, so it is not compiled.
 .venv-accounting/.ready: pyproject.toml | $(UV)
-	$(UV) venv --quiet --clear --python $(PYTHON) .venv-accounting
-	$(INSTALL) --python .venv-accounting/bin/python -e '.[accounting]' dp-accounting==0.6.0 pytest
+	$(UV) venv --quiet --clear --seed --python $(PYTHON) .venv-accounting
+	.venv-accounting/bin/pip install --quiet --no-compile --no-deps torch==2.13.0
+	$(UV) pip install --quiet --python .venv-accounting/bin/python -e '.[accounting]' pytest \
+		dp-accounting==0.6.0 torch==2.13.0 'opacus==1.6.*' 'opendp[polars]==0.16.*'
 	touch $@
 
 # An Airflow that a team already runs, and then the provider alone, with no pins to hold it still.

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dpops import extras
+from dpops.accounting.foreign.opendp import from_opendp
 from dpops.accounting.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
 from dpops.accounting.learners import FederatedRounds, Pate, ShuffledSgd
 from dpops.accounting.local import RandomizedResponse, Rappor
@@ -42,6 +43,7 @@ __all__ = [
     "ShuffledSgd",
     "Zcdp",
     "fit",
+    "from_opendp",
     "register_rule",
     "run_audit",
     "run_cycle",

@@ -16,7 +16,8 @@ def reduced(mechanism: Mechanism) -> list[Basic]:
             return [basic for part in parts for basic in reduced(part)]
         case Rappor(f=f, hashes=hashes, count=count):
             # Another value clears `hashes` bits and sets as many.
-            return 2 * [RandomizedResponse(noise_probability=f, count=hashes * count, roster=True)]
+            bits = RandomizedResponse(noise_probability=f, count=hashes * count, roster=True)
+            return [bits, bits]
         case ShuffledSgd(noise_multiplier=noise, epochs=epochs):
             # An added row displaces another from its batch, which moves that sum by two clips.
             return [GaussianDp(mu=2 / noise, count=epochs)]

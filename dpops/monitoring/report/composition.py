@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 from dpops.accounting.curve import Curve
 from dpops.accounting.mechanisms import Mechanism
-from dpops.ledger.budgets import ALL_BLOCKS
+from dpops.ledger.spend import ALL_BLOCKS
 from dpops.monitoring.report import pld
 
 _METHODS = {
     "basic": (
         "Basic",
         "Each of a block's k mechanisms gets δ/k, and its ε at that δ from its own Rényi curve. "
-        "The ε's are added.",
+        "The ε's are added. Here and in advanced composition, δ is what approximate-DP releases "
+        "leave.",
     ),
     "advanced": (
         "Advanced",
@@ -78,14 +79,24 @@ def _worst(method: str, by_block: Mapping[str, float]) -> Composition:
     return Composition(method, *_METHODS[method], by_block[block], block)
 
 
+def _delta_left(curves: Sequence[Curve], delta: float) -> float:
+    """Approximate-DP releases keep their own δ, so only the rest can be shared out."""
+    return delta - math.fsum(curve.delta for curve in curves)
+
+
+def _each(curves: Sequence[Curve], shared: float) -> list[float]:
+    return [Curve(curve.costs).epsilon(shared / len(curves)) for curve in curves]
+
+
 def _basic(curves: Sequence[Curve], delta: float) -> float:
-    return math.fsum(curve.epsilon(delta / len(curves)) for curve in curves)
+    return math.fsum(_each(curves, _delta_left(curves, delta)))
 
 
 def _advanced(curves: Sequence[Curve], delta: float) -> float:
     """Dwork and Roth (2014), Theorem 3.20, in its form for unequal ε's."""
-    each = [curve.epsilon(delta / (2 * len(curves))) for curve in curves]
+    slack = _delta_left(curves, delta) / 2
+    each = _each(curves, slack)
     if max(each, default=0) > 100:
         return math.inf
-    spread = math.sqrt(2 * math.log(2 / delta) * math.fsum(epsilon**2 for epsilon in each))
+    spread = math.sqrt(-2 * math.log(slack) * math.fsum(epsilon**2 for epsilon in each))
     return spread + math.fsum(epsilon * math.expm1(epsilon) for epsilon in each)

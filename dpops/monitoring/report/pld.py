@@ -11,7 +11,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 
+from dpops.accounting.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
+from dpops.accounting.local import RandomizedResponse
 from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace, Mechanism, from_json, to_json
+from dpops.accounting.reduction import reduced
 
 MOST_SECONDS = 20
 _LEAST_NOISE, _MOST_EPSILON = 0.4, 100
@@ -26,15 +29,16 @@ class LeftOut(Exception):
 def epsilons(
     blocks: Mapping[str, Sequence[Mechanism]], delta: float, renyi_epsilon: float
 ) -> dict[str, float]:
-    every = [mechanism for block in blocks.values() for mechanism in block]
-    noises = [m.noise_multiplier for m in every if isinstance(m, DpSgd | Gaussian | Laplace)]
-    if len(noises) < len(every):
-        raise LeftOut("It covers only DP-SGD and Gaussian and Laplace noise.")
-    if not noises:
+    parts = [part for block in blocks.values() for one in block for part in reduced(one)]
+    if not parts:
         return dict.fromkeys(blocks, 0.0)
+    if any(isinstance(part, Zcdp) for part in parts):
+        raise LeftOut("A zCDP guarantee does not give a privacy loss distribution.")
+    noises = [p.noise_multiplier for p in parts if isinstance(p, DpSgd | Gaussian | Laplace)]
+    noises += [1 / part.mu for part in parts if isinstance(part, GaussianDp)]
     if find_spec("dp_accounting") is None:
         raise LeftOut("It needs dpops[accounting].")
-    if min(noises) < _LEAST_NOISE or renyi_epsilon > _MOST_EPSILON:
+    if min(noises, default=_LEAST_NOISE) < _LEAST_NOISE or renyi_epsilon > _MOST_EPSILON:
         raise LeftOut(
             f"With a noise multiplier below {_LEAST_NOISE} or an ε above {_MOST_EPSILON}, "
             "it can take minutes and gigabytes."
@@ -58,25 +62,38 @@ def epsilons(
 
 
 def _epsilon(mechanisms: Sequence[Mechanism], delta: float) -> float:
-    import dp_accounting
+    from dp_accounting.pld import common
+    from dp_accounting.pld import privacy_loss_distribution as losses
 
-    accountant = dp_accounting.pld.PLDAccountant(value_discretization_interval=1e-4)
+    grid = {"value_discretization_interval": 1e-4}
+    total = losses.identity(**grid)
     # Gaussians compose exactly into one, which saves a convolution for each.
-    if precision := sum(
-        m.count / m.noise_multiplier**2 for m in mechanisms if isinstance(m, Gaussian)
-    ):
-        accountant.compose(dp_accounting.GaussianDpEvent(precision**-0.5))
-    for mechanism, times in Counter(mechanisms).items():
-        match mechanism:
-            case DpSgd(sampling_rate=rate, noise_multiplier=noise, steps=repeats):
-                step = dp_accounting.GaussianDpEvent(noise)
-                event = dp_accounting.PoissonSampledDpEvent(rate, step)
-            case Gaussian():
+    precision = 0.0
+    for part, times in Counter(part for one in mechanisms for part in reduced(one)).items():
+        match part:
+            case Gaussian(noise_multiplier=noise, count=repeats):
+                precision += times * repeats / noise**2
                 continue
+            case GaussianDp(mu=mu, count=repeats):
+                precision += times * repeats * mu**2
+                continue
+            case DpSgd(sampling_rate=rate, noise_multiplier=noise, steps=repeats):
+                each = losses.from_gaussian_mechanism(noise, sampling_prob=rate, **grid)
             case Laplace(noise_multiplier=noise, count=repeats):
-                event = dp_accounting.LaplaceDpEvent(noise)
-        accountant.compose(event, times * repeats)
-    return float(accountant.get_epsilon(delta))
+                each = losses.from_laplace_mechanism(noise, **grid)
+            case PureDp(epsilon=epsilon, count=repeats) | ApproxDp(epsilon=epsilon, count=repeats):
+                stated = common.DifferentialPrivacyParameters(epsilon, getattr(part, "delta", 0))
+                each = losses.from_privacy_parameters(stated, **grid)
+            case RandomizedResponse(noise_probability=noise, choices=choices, count=repeats):
+                if noise == 1:
+                    continue
+                each = losses.from_randomized_response(noise, choices, **grid)
+            case _:
+                raise LeftOut(f"{part} has no privacy loss distribution.")
+        total = total.compose(each.self_compose(times * repeats))
+    if precision:
+        total = total.compose(losses.from_gaussian_mechanism(precision**-0.5, **grid))
+    return float(total.get_epsilon_for_delta(delta))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,165 @@
+"""`dpops spend KIND`: pay for a release that another tool makes.
+
+Each kind's options are the fields of its mechanism, so the command and Python cannot differ.
+"""
+
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_origin
+
+import typer
+
+import dpops
+from dpops.accounting.mechanisms import Mechanism, to_json
+from dpops.cli.console import DEFAULT_PROJECT, AsJson, announce, complain, print_json, say
+from dpops.errors import InputError
+from dpops.ledger.ledger import Ledger
+from dpops.monitoring.wording import epsilon
+from dpops.project import lock
+from dpops.project.project import LEDGER_VARIABLE, Project
+
+app = typer.Typer(
+    help="Pay for a release that another tool makes.", no_args_is_help=True, rich_markup_mode=None
+)
+
+_KINDS: dict[str, tuple[Callable[..., Mechanism], str]] = {
+    "pure-dp": (dpops.PureDp, "An ε-DP release."),
+    "approx-dp": (dpops.ApproxDp, "An (ε, δ)-DP release, from the δ that the budget set aside."),
+    "zcdp": (dpops.Zcdp, "A ρ-zCDP release."),
+    "gaussian-dp": (dpops.GaussianDp, "A μ-GDP release."),
+    "gaussian": (dpops.Gaussian, "A statistic with Gaussian noise."),
+    "laplace": (dpops.Laplace, "A statistic with Laplace noise."),
+    "randomized-response": (dpops.RandomizedResponse, "Answers that each person randomises."),
+    "rappor": (dpops.Rappor, "RAPPOR reports."),
+    "dp-sgd": (dpops.DpSgd, "DP-SGD over Poisson samples of people."),
+    "shuffled-sgd": (dpops.ShuffledSgd, "DP-SGD over shuffled batches of a fixed size."),
+    "pate": (dpops.Pate, "Queries to PATE's teachers, by GNMax or Confident GNMax."),
+    "federated-rounds": (dpops.FederatedRounds, "Federated averaging with clipping and noise."),
+    "synthetic-marginals": (dpops.Zcdp, "Synthetic data from noised marginals, as by MST or AIM."),
+    "synthetic-generator": (dpops.DpSgd, "Synthetic data from a generator trained by DP-SGD."),
+}
+_FIELDS = {
+    "answers": "The cap, set beforehand, on queries that pass the threshold.",
+    "choices": "How many answers there are to choose from.",
+    "client": '"person" if a client is the budget\'s unit; "group" if it holds several people, '
+    "each in one client.",
+    "count": "How many such releases each person is in.",
+    "delta": "δ for a person with all their rows.",
+    "epochs": "Passes over the data, with one row to a person.",
+    "epsilon": "ε for a person with all their rows.",
+    "f": "The chance that a bit of the permanent response is replaced by a fair coin.",
+    "hashes": "How many bits a value sets.",
+    "mu": "A proven μ for a person with all their rows.",
+    "noise_multiplier": "The noise's scale, over the sensitivity or clip norm.",
+    "noise_probability": "The chance that an answer is replaced by a draw from all the choices.",
+    "noise_sd": "The standard deviation of the noise on each vote count.",
+    "partition_by_person": "All of a person's rows go to one teacher, chosen from their id alone.",
+    "queries": "How many queries the teachers get.",
+    "replace_one": "The guarantee is for changing a person's data, not for adding a person.",
+    "rho": "ρ for a person with all their rows.",
+    "roster": "The list of people is public, and absent people send a default report.",
+    "rounds": "The most rounds that one client can be in.",
+    "sampling_rate": "Each person's chance of being in a step's secret Poisson sample.",
+    "steps": "How many noised steps read the data.",
+    "threshold_noise_sd": "The standard deviation of the noise in the threshold check.",
+}
+
+
+def _text(name: str, metavar: str, help_: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help_)
+
+
+def _spend(
+    mechanism: Mechanism,
+    *,
+    purpose: Annotated[str, _text("--purpose", "TEXT", "What the release is for.")],
+    budgets: Annotated[
+        list[str] | None,
+        _text("--budget", "NAME", "By default the project's. Several pay together or not at all."),
+    ] = None,
+    key: Annotated[str | None, _text("--key", "KEY", "A key pays once.")] = None,
+    source: Annotated[str | None, _text("--source", "NAME", "The data that it reads.")] = None,
+    recipient: Annotated[str | None, _text("--recipient", "PARTY", "Who gets it.")] = None,
+    unit: Annotated[str | None, _text("--unit", "UNIT", "What its guarantee protects.")] = None,
+    happened: Annotated[
+        bool, typer.Option("--happened", help="It is out already: record it even past the limit.")
+    ] = False,
+    file: Annotated[
+        Path | None, typer.Option("--project", "-p", metavar="FILE", help="The project file.")
+    ] = None,
+    url: Annotated[str | None, _text("--ledger", "URL", "In place of a project file.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    ledger, names = _accounts(file, url, budgets)
+    statuses = ledger.spend(
+        names,
+        mechanism,
+        purpose=purpose,
+        key=key,
+        source=source,
+        recipient=recipient,
+        unit=unit,
+        happened=happened,
+    )
+    if as_json:
+        print_json({"mechanism": to_json(mechanism), "budgets": statuses})
+    else:
+        announce("Recorded" if happened else "Paid", str(mechanism), "green")
+        for status in statuses:
+            say(
+                f'  Budget "{status.name}": limit ε = {status.epsilon_limit:g} '
+                f"(δ = {status.delta:g}), ε spent {epsilon(status.epsilon_spent)}, "
+                f"{status.used:.1%} used."
+            )
+    for status in statuses:
+        if status.overdrawn:
+            complain(
+                "Overdrawn",
+                f'budget "{status.name}" is past its limit, which is no longer a guarantee. '
+                "Every deployment that draws on it is blocked.",
+            )
+
+
+def _accounts(
+    file: Path | None, url: str | None, budgets: list[str] | None
+) -> tuple[Ledger, list[str]]:
+    if file or (url is None and DEFAULT_PROJECT.exists()):
+        project = Project.load(file or DEFAULT_PROJECT, ledger=url)
+        database = lock.open_ledger(project)
+        if not budgets:
+            with database.read() as session:
+                budgets = [lock.budget_of(session, project).name]
+        return Ledger(database, database.identity), budgets
+    url = os.environ.get(LEDGER_VARIABLE) if url is None else url
+    if not url or not budgets:
+        raise InputError(
+            f"Give a project file with -p, or a ledger with --ledger or {LEDGER_VARIABLE} and a "
+            "budget with --budget."
+        )
+    return Ledger.open(url), budgets
+
+
+def _option(field: inspect.Parameter) -> inspect.Parameter:
+    # Older Typers know no Literal, and the mechanism's own refusal says more.
+    kind = str if get_origin(field.annotation) is Literal else field.annotation
+    option = typer.Option(f"--{field.name.replace('_', '-')}", help=_FIELDS[field.name])
+    return field.replace(annotation=Annotated[kind, option])
+
+
+def _command(kind: Callable[..., Mechanism]) -> Callable[..., None]:
+    own = inspect.signature(kind).parameters
+
+    def command(**given: Any) -> None:
+        mechanism = kind(**{name: given.pop(name) for name in own})
+        _spend(mechanism, **given)
+
+    options = sorted(map(_option, own.values()), key=lambda one: one.default is not one.empty)
+    _, *shared = inspect.signature(_spend).parameters.values()
+    command.__dict__["__signature__"] = inspect.Signature([*options, *shared])
+    return command
+
+
+for _name, (_kind, _help) in _KINDS.items():
+    app.command(_name, help=_help)(_command(_kind))
