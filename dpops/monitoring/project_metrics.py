@@ -1,10 +1,11 @@
 """The metrics of every project. Each query covers all projects at once."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
-from sqlalchemy import func, select, true, union_all
+from sqlalchemy import Text, cast, func, select, union_all
 from sqlalchemy.orm import Session
 
 from dpops.ledger import drifts
@@ -45,14 +46,17 @@ def _verdicts(session: Session, projects: list[str]) -> Iterator[Sample]:
 
 def _reasons(session: Session) -> Iterator[Sample]:
     latest = set(session.scalars(select(func.max(VerdictRow.id)).group_by(VerdictRow.project)))
-    reason = func.json_each(VerdictRow.reasons).table_valued("value")
-    kind = VerdictRow.project, func.json_extract(reason.c.value, "$.code").label("code")
-    query = select(*kind, func.count(VerdictRow.id.distinct()), func.max(VerdictRow.id))
-    for project, code, count, last in session.execute(query.join(reason, true()).group_by(*kind)):
-        labels = {"project": project, "reason": str(code)}
-        yield "verdict_reasons_total", labels, count
-        if last in latest:
-            yield "blocked", labels, 1
+    # Each database has its own way into a JSON list, so the distinct lists are opened here.
+    kind = VerdictRow.project, cast(VerdictRow.reasons, Text)
+    query = select(*kind, func.count(), func.max(VerdictRow.id)).group_by(*kind)
+    counts: Counter[tuple[str, str]] = Counter()
+    for project, reasons, count, last in session.execute(query):
+        for code in sorted({reason["code"] for reason in json.loads(reasons)}):
+            counts[project, code] += count
+            if last in latest:
+                yield "blocked", {"project": project, "reason": code}, 1
+    for (project, code), count in sorted(counts.items()):
+        yield "verdict_reasons_total", {"project": project, "reason": code}, count
 
 
 def _drift(session: Session) -> Iterator[Sample]:
