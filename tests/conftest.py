@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import dpops
+from tests.postgres import Server
 from tests.support import Clinic
 
 
@@ -25,16 +26,39 @@ def _no_skips_in_ci(report):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _never_a_real_ledger():
+def _never_a_real_ledger(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("DPOPS_LEDGER", raising=False)
         patch.setenv("DPOPS_USER", "starter")
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        for name in [name for name in os.environ if name.startswith("PG")]:
+            patch.delenv(name)
         yield
 
 
 @pytest.fixture
 def ledger(tmp_path):
     return dpops.Ledger.create(f"sqlite:///{tmp_path}/ledger.db")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Shared by all tests, so one that kills a server starts its own."""
+    with Server(fsync="off") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def any_url(request, tmp_path):
+    """An address with no ledger yet, on each back end."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/ledger.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def any_ledger(any_url):
+    return dpops.Ledger.create(any_url)
 
 
 @pytest.fixture

@@ -17,9 +17,9 @@ THIRD = dpops.Gaussian(noise_multiplier=2.8)
 
 
 @pytest.fixture
-def funded(ledger):
-    ledger.create_budget("people", epsilon=3, delta=1e-5, typical=THIRD)
-    return ledger
+def funded(any_ledger):
+    any_ledger.create_budget("people", epsilon=3, delta=1e-5, typical=THIRD)
+    return any_ledger
 
 
 def record(ledger, name, entries):
@@ -27,10 +27,10 @@ def record(ledger, name, entries):
         charges.record(session, budgets.get(session, name), entries, purpose="test")
 
 
-def test_every_trial_is_charged(ledger):
-    ledger.create_budget("people", epsilon=3, delta=1e-5, typical=RUN)
-    assert len({ledger.charge("people", RUN, purpose="trial").id for _ in range(5)}) == 5
-    assert ledger.status("people").cycles_left == 15 - 5
+def test_every_trial_is_charged(any_ledger):
+    any_ledger.create_budget("people", epsilon=3, delta=1e-5, typical=RUN)
+    assert len({any_ledger.charge("people", RUN, purpose="trial").id for _ in range(5)}) == 5
+    assert any_ledger.status("people").cycles_left == 15 - 5
 
 
 def test_a_key_pays_once_even_when_the_budget_is_exhausted(funded):
@@ -154,9 +154,9 @@ for racer in racers:
 """
 
 
-def test_twenty_processes_racing_for_room_for_three(funded):
+def test_twenty_processes_racing_for_room_for_three(funded, any_url):
     before = funded.status("people")
-    command = [sys.executable, "-c", RACE, f"sqlite:///{database_of(funded).store.file}"]
+    command = [sys.executable, "-c", RACE, any_url]
     ran = subprocess.run(command, capture_output=True, text=True, check=True)
     assert sorted(ran.stdout.split()) == ["0"] * 3 + ["3"] * 17
     assert (before.cycles_left, funded.status("people").cycles_left) == (3, 0)
