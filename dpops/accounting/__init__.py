@@ -1,1 +1,1 @@
-"""What mechanisms cost and what a limit admits. Only added noise needs dp-accounting."""
+"""What mechanisms cost and what a limit admits. Only Gaussian noise needs dp-accounting."""

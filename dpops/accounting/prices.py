@@ -1,4 +1,4 @@
-"""Mechanisms' Rényi costs: from dp-accounting for added noise, and in closed form for the rest.
+"""Mechanisms' Rényi costs: from dp-accounting for Gaussian noise, and in closed form for the rest.
 
 That library answers 0 for a NaN and can hang on negative noise, so it only ever sees mechanisms
 that checked themselves, and what it returns is checked too.
@@ -43,12 +43,14 @@ def _costs(mechanism: Basic, orders: Sequence[int]) -> tuple[float, ...]:
         case RandomizedResponse(noise_probability=noise, choices=choices):
             epsilon = math.log1p(choices * (1 - noise) / noise)
             each = [_response(epsilon, choices, order) for order in orders]
+        case Laplace(noise_multiplier=noise):
+            each = [_laplace(1 / noise, order) for order in orders]
         case Zcdp(rho=rho):
             each = [rho * order for order in orders]
         case GaussianDp(mu=mu):
             each = [mu**2 / 2 * order for order in orders]
         case _:
-            return _added_noise(mechanism, orders)
+            return _gaussian(mechanism, orders)
     return tuple(mechanism.count * cost for cost in each)
 
 
@@ -63,7 +65,14 @@ def _response(epsilon: float, choices: int, order: int) -> float:
     return math.log1p(weight * math.expm1(shift)) / (order - 1) + _ROUNDING
 
 
-def _added_noise(mechanism: DpSgd | Gaussian | Laplace, orders: Sequence[int]) -> tuple[float, ...]:
+def _laplace(epsilon: float, order: int) -> float:
+    """Mironov (2017), Proposition 6. dp-accounting 0.4.3 has only a looser bound."""
+    width = 2 * order - 1
+    below = math.log1p((order - 1) / width * math.expm1(-width * epsilon))
+    return epsilon + below / (order - 1) + _ROUNDING
+
+
+def _gaussian(mechanism: DpSgd | Gaussian, orders: Sequence[int]) -> tuple[float, ...]:
     extras.require("accounting")
     import dp_accounting
 
@@ -72,8 +81,6 @@ def _added_noise(mechanism: DpSgd | Gaussian | Laplace, orders: Sequence[int]) -
             event = dp_accounting.PoissonSampledDpEvent(rate, dp_accounting.GaussianDpEvent(noise))
         case Gaussian(noise_multiplier=noise, count=repeats):
             event = dp_accounting.GaussianDpEvent(noise)
-        case Laplace(noise_multiplier=noise, count=repeats):
-            event = dp_accounting.LaplaceDpEvent(noise)
     accountant = dp_accounting.rdp.RdpAccountant(list(orders))
     accountant.compose(event)
     costs = tuple(repeats * (float(cost) + _ROUNDING) for cost in accountant.rdp)

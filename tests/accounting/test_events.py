@@ -18,7 +18,7 @@ STEP = dp.PoissonSampledDpEvent(0.01, NOISE)
     "event",
     [
         NOISE,
-        dp.SelfComposedDpEvent(dp.SelfComposedDpEvent(dp.LaplaceDpEvent(5.0), 3), 4),
+        dp.SelfComposedDpEvent(dp.SelfComposedDpEvent(NOISE, 3), 4),
         dp.SelfComposedDpEvent(dp.ComposedDpEvent([STEP, dp.NoOpDpEvent(), NOISE, STEP]), 7),
         dp.PoissonSampledDpEvent(0.1, dp.SelfComposedDpEvent(NOISE, 4)),
         dp.PoissonSampledDpEvent(0.1, dp.ComposedDpEvent([NOISE, dp.GaussianDpEvent(3.0)])),
@@ -27,6 +27,11 @@ STEP = dp.PoissonSampledDpEvent(0.01, NOISE)
 def test_an_event_costs_what_its_own_accountant_says(event):
     theirs = dp.rdp.RdpAccountant(list(ORDERS)).compose(event).rdp
     assert price(mechanism_of(event)).costs == pytest.approx(list(theirs))
+
+
+def test_laplace_noise_keeps_its_scale():
+    event = dp.SelfComposedDpEvent(dp.LaplaceDpEvent(5.0), 3)
+    assert mechanism_of(event) == dpops.Laplace(noise_multiplier=5, count=3)
 
 
 def test_steps_composed_one_at_a_time_are_one_run():

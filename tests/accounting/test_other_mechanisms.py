@@ -63,6 +63,16 @@ def test_pure_dp_costs_as_much_as_its_worst_case(epsilon):
     assert price(dpops.PureDp(epsilon=epsilon)).costs == pytest.approx(worst, rel=1e-9, abs=2e-14)
 
 
+@pytest.mark.parametrize("noise", [1e-3, 0.5, 2, 1e4, 1e9])
+def test_laplace_noise_costs_the_same_under_every_dp_accounting(noise):
+    def published(a):
+        moment = a * ((a - 1) / Decimal(noise)).exp() + (a - 1) * (-a / Decimal(noise)).exp()
+        return float((moment / (2 * a - 1)).ln() / (a - 1))
+
+    costs = price(dpops.Laplace(noise_multiplier=noise)).costs
+    assert costs == pytest.approx([published(a) for a in ORDERS], rel=1e-9, abs=2e-14)
+
+
 def test_pure_dp_covers_laplace_noise():
     pure, laplace = price(dpops.PureDp(epsilon=0.5)), price(dpops.Laplace(noise_multiplier=2))
     assert all(low < high < 0.5 for low, high in zip(laplace.costs, pure.costs, strict=True))

@@ -1,7 +1,6 @@
 """Published and independently measured figures."""
 
 import math
-from importlib.metadata import version
 
 import pytest
 
@@ -78,10 +77,7 @@ def test_gaussian_and_laplace_follow_mironovs_formulas():
         assert gaussian.at(a) == pytest.approx(4 * a / (2 * 3**2))
         inside = (a * math.exp((a - 1) / 3) + (a - 1) * math.exp(-a / 3)) / (2 * a - 1)
         exact = math.log(inside) / (a - 1)
-        # That release prices Laplace noise as any pure-DP mechanism, which is an upper bound.
-        expected = min(1 / 3, a / 18) if version("dp-accounting") == "0.4.3" else exact
-        assert laplace.at(a) == pytest.approx(4 * expected)
-        assert expected >= exact
+        assert laplace.at(a) == pytest.approx(4 * exact)
 
 
 def test_nothing_spent_is_epsilon_zero():
