@@ -10,7 +10,7 @@ WORKDIR /opt/dpops
 COPY pyproject.toml README.md constraints/main.txt ./
 COPY dpops dpops
 COPY components components
-RUN pip install --no-cache-dir --constraint main.txt '.[train,airflow,web]' 'apache-airflow[postgres]'
+RUN pip install --no-cache-dir --constraint main.txt '.[train,airflow,web,postgres]' 'apache-airflow[postgres]'
 COPY dags dags
 # TFX needs an interpreter of its own, which this image lacks.
 RUN rm dags/retraining_tfx.py

@@ -40,13 +40,16 @@ def recover(
     database = database_of(Account.open(file, url).ledger)
     done = recovery.recover(database, name=signer(name), reason=reason)
     if as_json:
-        print_json({"charges": done.charges, "new_witness": done.new_witness})
-    elif done.new_witness:
+        print_json(asdict(done))
+        return
+    if done.new_witness:
         announce("Started", f"a new witness at {database.witness.file}", "yellow")
         say("If the ledger has lost charges, record them with `dpops spend --happened`.")
     else:
         announce("Recovered", f"lost charges recorded again: {done.charges:,}.", "green")
         say("Models, approvals, rejections and deployments made since the backup stay lost.")
+    for gap in done.gaps:
+        announce("Incomplete", gap, "yellow")
 
 
 def copy(

@@ -50,6 +50,9 @@ def _url(text: str) -> sa.URL:
     except (sa.exc.ArgumentError, ValueError):
         url = None
     if url and url.drivername in _POSTGRES and url.database:
+        # The rest of such a password would be taken for the host, and be shown.
+        if "@" in f"{url.host}{url.database}":
+            raise InputError("In a ledger's address, write a password's @ as %40.")
         return url.set(drivername="postgresql+psycopg")
     if url and url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
         return url

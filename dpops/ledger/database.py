@@ -17,10 +17,11 @@ from dpops.ledger import chain, people
 from dpops.ledger.address import Address
 from dpops.ledger.postgres import Postgres
 from dpops.ledger.sqlite import Sqlite
-from dpops.ledger.tables import REVISION, IdentityRow, MoveRow
+from dpops.ledger.tables import REVISION, IdentityRow, MoveRow, Table
 from dpops.ledger.witness import Witness
 
 _WAIT_SECONDS = 60
+_FIRST_REVISION = "0001"
 
 
 class Database:
@@ -49,7 +50,7 @@ class Database:
         return (self.address.keys or self.store.folder) / f"{self.identity}.key"
 
     def exists(self) -> bool:
-        with self._plain_errors():
+        with self.plain_errors():
             return self.store.exists()
 
     def create(self) -> str:
@@ -66,14 +67,19 @@ class Database:
         """Make the tables and fill them. The ledger appears whole or not at all."""
         self.identity = identity
         with self.store.draft() as draft, self.unchecked(write=True, store=draft) as session:
-            if sa.inspect(session.connection()).has_table("alembic_version"):
+            taken = set(sa.inspect(session.connection()).get_table_names())
+            if taken & {"alembic_version", *Table.metadata.tables}:
                 raise LedgerError(
                     f"{self.place} holds a ledger or another program's tables. Give dpops a "
                     "database of its own."
                 )
             _migrate(session)
-            self.witness.start()
+            witness = self.witness
+            witness.start()
             fill(session)
+            with witness.held(starting=True) as tell:
+                if witness.last() is None:
+                    tell(witness.news(session))
 
     def open(self) -> str:
         """Bring the tables up to date and return the ledger's identity."""
@@ -83,7 +89,10 @@ class Database:
             if not sa.inspect(session.connection()).has_table(IdentityRow.__tablename__):
                 raise LedgerError(f"{self.place} is not a dpops ledger. Restore it from a backup.")
             revision = session.scalar(sa.text("SELECT version_num FROM alembic_version"))
-            self.identity = session.scalars(sa.select(IdentityRow.identity)).one()
+            identities = session.scalars(sa.select(IdentityRow.identity)).all()
+        if len(identities) != 1 or str(revision) < _FIRST_REVISION or revision is None:
+            raise LedgerError(f"The ledger at {self.place} is damaged. Restore it from a backup.")
+        self.identity = identities[0]
         if str(revision) > REVISION:
             raise LedgerError(f"A newer dpops wrote the ledger at {self.place}. Upgrade dpops.")
         if revision != REVISION:
@@ -110,7 +119,7 @@ class Database:
         with ExitStack() as until_told:
             with self.unchecked(write=True) as session:
                 self.refuse_if_moved(session)
-                tell = until_told.enter_context(witness.held())
+                tell = until_told.enter_context(witness.held(starting=recovering))
                 if not recovering:
                     witness.check(session, witness.last())
                     tell(witness.news(session))
@@ -128,7 +137,7 @@ class Database:
         """A transaction that leaves the chain and the witness to its caller."""
         store = store or self.store
         session = Session(store.engine, expire_on_commit=False)
-        with self._plain_errors(), session, session.begin():
+        with self.plain_errors(), session, session.begin():
             for statement in store.to_write if write else store.to_read:
                 session.execute(sa.text(statement))
             yield session
@@ -141,7 +150,7 @@ class Database:
             )
 
     @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def plain_errors(self) -> Iterator[None]:
         try:
             yield
         except sa.exc.DBAPIError as error:

@@ -4,6 +4,7 @@ Facts name rows by their names and never by their ids, which a restored ledger g
 """
 
 import base64
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import select
@@ -21,31 +22,40 @@ from dpops.ledger.tables import (
     KeyRow,
     LinkRow,
     OptOutRow,
+    ProjectRow,
     ReceiptRow,
 )
 
 # In the order in which they can be recorded again.
-_TOLD = (
-    *(KeyRow, BudgetRow, AmendmentRow, AllowanceRow, GroupRow, OptOutRow),
+TOLD: tuple[Any, ...] = (
+    *(KeyRow, BudgetRow, ProjectRow, AmendmentRow, AllowanceRow, GroupRow, OptOutRow),
     *(ChargeRow, ClaimRow, ReceiptRow),
 )
 
 
-def of_link(session: Session, link: LinkRow) -> dict[str, list[dict[str, Any]]]:
-    return {
-        table.__tablename__: [
-            _fact(row)
+def of_links(session: Session, links: Sequence[LinkRow]) -> list[dict[str, list[dict[str, Any]]]]:
+    rows: dict[str, dict[int, Any]] = {}
+    for table in TOLD:
+        ids = [id_ for link in links for id_ in link.rows.get(table.__tablename__, ())]
+        rows[table.__tablename__] = {
+            row.id: row
             for some in chain.batches(ids)
-            for row in session.scalars(select(table).where(table.id.in_(some)).order_by(table.id))
-        ]
-        for table in _TOLD
-        if (ids := link.rows.get(table.__tablename__))
-    }
+            for row in session.scalars(select(table).where(table.id.in_(some)))
+        }
+    return [
+        {
+            name: [_fact(rows[name][id_]) for id_ in ids if id_ in rows[name]]
+            for name, ids in link.rows.items()
+            if name in rows
+        }
+        for link in links
+    ]
 
 
 def _fact(row: Any) -> dict[str, Any]:
-    names = [name for name in row.__table__.columns.keys() if not name.endswith("_id")]  # noqa: SIM118
-    fact = {name: getattr(row, name) for name in names if name != "id"}
+    # What drift checks used is added up again from their charges.
+    names = [c.name for c in row.__table__.columns if c.name not in ("id", "drift_used")]
+    fact = {name: getattr(row, name) for name in names if not name.endswith("_id")}
     fact["at"] = row.at.isoformat()
     if "people" in fact:
         fact["people"] = base64.b64encode(fact["people"]).decode()

@@ -28,27 +28,26 @@ def move(source: Database, target: Database) -> None:
                 raise listing("Only a ledger that passes `dpops verify` is copied:", [*problems])
             for table in Table.metadata.sorted_tables:
                 if table.name != MoveRow.__tablename__:
-                    _copy(table, original, copy)
+                    _copy(table, original, copy, target)
             _copy_key(source, target)
 
     target.build(source.identity, fill)
-    with target.write():  # This tells the copy's witness of the head.
-        pass
-    if source.witness.file != target.witness.file:
-        # A backup of the original, which is not closed, then finds no witness and cannot spend.
-        source.witness.file.rename(source.witness.file.with_suffix(".moved"))
+    if source.witness.file.resolve() != target.witness.file.resolve():
+        source.witness.retire()
 
 
-def _copy(table: sa.Table, original: Session, copy: Session) -> None:
+def _copy(table: sa.Table, original: Session, copy: Session, target: Database) -> None:
     plain = sa.table(
         table.name, *(sa.column(c.name, getattr(c.type, "impl", c.type)) for c in table.columns)
     )
     rows = original.execute(sa.select(plain).execution_options(yield_per=_AT_ONCE)).mappings()
     for some in rows.partitions():
-        copy.execute(sa.insert(plain), [dict(row) for row in some])
+        with target.plain_errors():
+            copy.execute(sa.insert(plain), [dict(row) for row in some])
     if copy.get_bind().dialect.name == "postgresql" and "id" in table.columns:
         counter = sa.func.pg_get_serial_sequence(table.name, "id")
-        copy.execute(sa.select(sa.func.setval(counter, sa.func.max(table.c.id))))
+        with target.plain_errors():
+            copy.execute(sa.select(sa.func.setval(counter, sa.func.max(table.c.id))))
 
 
 def _copy_key(source: Database, target: Database) -> None:

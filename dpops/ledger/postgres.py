@@ -1,20 +1,28 @@
 """A ledger in a PostgreSQL database, which many machines share."""
 
+import json
+import math
 import os
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from dpops import extras
+from dpops.errors import InputError
 from dpops.ledger.tables import IdentityRow
 
 _WRITERS_LOCK = int.from_bytes(b"dpops")
 _NO_PRIVILEGE = "42501"
+# Below 1, the server rounds the floats that it sends.
+_EXACT_FLOATS = "SET LOCAL extra_float_digits = 3"
+# PostgreSQL's JSON has no NaN or infinity, so each is stored as an object with this key.
+_NOT_FINITE = "dpops:float"
 
 
 class Postgres:
-    to_read = ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY",)
+    to_read = ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY", _EXACT_FLOATS)
 
     def __init__(self, url: sa.URL, wait_seconds: int) -> None:
         extras.require("postgres")
@@ -27,14 +35,21 @@ class Postgres:
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
             "SELECT set_config('synchronous_commit', 'on', true)"
             " WHERE current_setting('synchronous_commit') = 'off'",
+            _EXACT_FLOATS,
             f"SET LOCAL lock_timeout = '{wait_seconds}s'",
             f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})",
         )
         # Without a pool no connection is shared by a fork or outlives a restart of the server.
         defaults = {"connect_timeout": "10", "client_encoding": "utf8"}
-        self.engine = sa.create_engine(
-            url.set(query={**defaults, **url.query}), poolclass=sa.NullPool
-        )
+        try:
+            self.engine = sa.create_engine(
+                url.set(query={**defaults, **url.query}),
+                poolclass=sa.NullPool,
+                json_serializer=lambda value: json.dumps(_finite(value)),
+                json_deserializer=lambda text: json.loads(text, object_hook=_unwrapped),
+            )
+        except sa.exc.ArgumentError:
+            raise InputError(f"The options in the address of {self.place} are not valid.") from None
 
     def exists(self) -> bool:
         return sa.inspect(self.engine).has_table(IdentityRow.__tablename__)
@@ -47,8 +62,23 @@ class Postgres:
         """What to do about the error, if trying again may work."""
         import psycopg
 
-        if getattr(error, "sqlstate", None) == _NO_PRIVILEGE:
+        state = getattr(error, "sqlstate", None)
+        if state == _NO_PRIVILEGE:
             return "Grant this user the right, then try again."
-        if isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction):
+        passing = psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction
+        if state is None or isinstance(error, passing):
             return "Check the address and the server, then try again."
         return None
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {_NOT_FINITE: str(value)}
+    if isinstance(value, dict):
+        return {key: _finite(part) for key, part in value.items()}
+    return [_finite(part) for part in value] if isinstance(value, list | tuple) else value
+
+
+def _unwrapped(value: dict[str, Any]) -> Any:
+    wrapped = len(value) == 1 and value.get(_NOT_FINITE) in ("nan", "inf", "-inf")
+    return float(value[_NOT_FINITE]) if wrapped else value

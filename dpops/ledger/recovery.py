@@ -1,9 +1,13 @@
 """Recording again what a restored ledger has lost and its witness remembers.
 
-Each fact is recorded only if the ledger lacks it, so any number of witnesses may be heard in turn.
+Each fact is recorded only if the ledger lacks it, so any number of witnesses may be heard in turn,
+and each more than once.
 """
 
 import base64
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -13,8 +17,8 @@ from sqlalchemy.orm import Session
 from dpops import arguments
 from dpops.accounting.curve import Curve
 from dpops.accounting.mechanisms import from_json
-from dpops.errors import InputError
-from dpops.ledger import budgets, charges, parties
+from dpops.errors import InputError, LedgerError
+from dpops.ledger import budgets, charges, facts, parties
 from dpops.ledger.database import Database
 from dpops.ledger.spend import ALL_BLOCKS
 from dpops.ledger.tables import (
@@ -22,80 +26,135 @@ from dpops.ledger.tables import (
     AmendmentRow,
     BudgetRow,
     ChargeRow,
+    ClaimRow,
     EntryRow,
-    GroupRow,
     KeyRow,
-    OptOutRow,
+    ProjectRow,
+    ReceiptRow,
     RecoveryRow,
 )
+from dpops.ledger.verification import examine
 
-_OF_A_BUDGET: dict[str, Any] = {
-    table.__tablename__: table for table in (AmendmentRow, AllowanceRow, GroupRow, OptOutRow)
-}
+Fact = dict[str, Any]
+_OF_A_CALLER = "Recovered release charge"
+_TERMS = ("first_epsilon", "delta", "delta_aside", "renyi_order", "holdout_share", "renews")
+_GAP = (
+    "this witness cannot tell of all that may be lost. Recover on the ledger's other machines, "
+    "then here again, and record what none of them saw with `dpops spend --happened`."
+)
+_EDITED = "The ledger was edited or damaged. Restore a backup from before that, then recover."
 
 
-def recover(database: Database, *, name: str, reason: str) -> RecoveryRow:
+@dataclass(frozen=True)
+class Recovered:
+    """`gaps` says what could not be brought back from this witness."""
+
+    charges: int
+    new_witness: bool
+    gaps: tuple[str, ...]
+
+
+def recover(database: Database, *, name: str, reason: str) -> Recovered:
     """Put on record who recovered the ledger and why, with the charges that it had lost."""
     name, reason = arguments.text("name", name), arguments.text("reason", reason, 10_000)
     witness = database.witness
-    done = RecoveryRow(name=name, reason=reason, new_witness=not witness.file.exists(), charges=0)
-    witness.start()
     with database.write(recovering=True) as session:
-        seen = witness.last()
-        if not done.new_witness and not (seen and witness.is_ahead(session, seen)):
+        if not examine(session, None, None).ok:
+            raise LedgerError(_EDITED)
+        seen, recovery = witness.last(), _Recovery(session)
+        recovery.hear(witness.lost(session))
+        if seen and not witness.is_ahead(session, seen) and not recovery.added:
             raise InputError("The ledger holds all that its witness has seen. Nothing was lost.")
-        recovery = _Recovery(session)
-        for link in witness.lost(session):
-            for table, facts in link.items():
-                for fact in facts:
-                    recovery.record(table, {**fact, "at": datetime.fromisoformat(fact["at"])})
-        done.charges = recovery.charges
-        session.add(done)
+        done = Recovered(recovery.charges, seen is None, tuple(sorted(recovery.gaps)))
+        session.add(
+            RecoveryRow(
+                name=name, reason=reason, charges=done.charges, new_witness=done.new_witness
+            )
+        )
     return done
 
 
 class _Recovery:
     def __init__(self, session: Session) -> None:
-        self.charges = 0
+        self.charges, self.added = 0, False
+        self.gaps: set[str] = set()
         self._session = session
-        self._kept_groups = list(session.scalars(select(GroupRow)))
-        # When each group that had to be put back was first made.
-        self._lost_groups: dict[str, datetime] = {}
 
-    def record(self, table: str, fact: dict[str, Any]) -> None:
-        if "people" in fact:
-            fact["people"] = base64.b64decode(fact["people"])
-        if table == KeyRow.__tablename__:
-            self._add(KeyRow, fact, fingerprint=fact["fingerprint"])
-        elif table == BudgetRow.__tablename__:
-            self._add(BudgetRow, fact, name=fact["name"])
-        elif "charge" in fact:
-            # A charge that is not there yet is in another machine's witness, which claims it.
-            if charge := self._charge(fact["charge"]):
-                if "party" in fact:
-                    parties.receive([charge], fact["party"], happened=True)
-                else:
-                    charges.claim(charge)
-        elif table == ChargeRow.__tablename__:
-            self._record_charge(fact)
+    def hear(self, links: Iterable[dict[str, list[Fact]] | None]) -> None:
+        told: dict[str, dict[object, Fact]] = defaultdict(dict)
+        for link in links:
+            if link is None:
+                self.gaps.add(_GAP)
+            for name, its_facts in (link or {}).items():
+                # Of a charge that was recovered before, the later telling knows all of its groups.
+                told[name].update({fact.get("token", id(fact)): fact for fact in its_facts})
+        for table in facts.TOLD:
+            for fact in told[table.__tablename__].values():
+                self._record(table, {**fact, "at": datetime.fromisoformat(fact["at"])})
+
+    def _record(self, table: Any, fact: Fact) -> None:
+        if table is KeyRow:
+            self._add(KeyRow, fact, "fingerprint")
+        elif table is BudgetRow:
+            self._record_budget(fact)
+        elif table in (ClaimRow, ReceiptRow):
+            self._record_use(fact)
+        elif (budget := budgets.find(self._session, fact["budget"])) is None:
+            self.gaps.add(_GAP)
+        elif table is ChargeRow:
+            self._record_charge(budget, fact)
+        elif table is ProjectRow:
+            self._add(table, {**fact, "budget": budget}, "name")
         else:
-            budget = budgets.get(self._session, fact["budget"])
-            added = self._add(_OF_A_BUDGET[table], {**fact, "budget": budget}, at=fact["at"])
-            if added and table == GroupRow.__tablename__:
-                self._lost_groups[fact["name"]] = fact["at"]
+            self._record_term(table, budget, fact)
 
-    def _add(self, table: Any, fields: dict[str, Any], **same: Any) -> bool:
+    def _add(self, table: Any, fields: Fact, *identifying: str) -> bool:
+        same = {name: fields[name] for name in identifying}
         if missing := not self._session.scalar(select(table.id).filter_by(**same)):
             self._session.add(table(**fields))
+            self._session.flush()
+            self.added = True
         return missing
+
+    def _record_budget(self, fact: Fact) -> None:
+        if self._add(BudgetRow, fact, "name"):
+            return
+        budget = budgets.get(self._session, fact["name"])
+        if budget.salt != fact["salt"]:
+            self.gaps.add(
+                f'the budget "{budget.name}" was made again after the restore. Its lost charges '
+                "now count for everyone in it, and its opt-outs must be listed again."
+            )
+        elif any(getattr(budget, term) != fact[term] for term in _TERMS):
+            raise LedgerError(_EDITED)
+
+    def _record_term(self, table: Any, budget: BudgetRow, fact: Fact) -> None:
+        """The last row decides, so a later decision is repeated after an older one's return."""
+        again: Any = None
+        if table is AllowanceRow:
+            again = next((a for a in reversed(budget.allowances) if a.party == fact["party"]), None)
+        elif table is AmendmentRow and fact["purposes"]:
+            again = next((a for a in reversed(budget.amendments) if a.purposes), None)
+        if "people" in fact:
+            fact["people"] = base64.b64decode(fact["people"])
+        added = self._add(table, {**fact, "budget": budget}, "budget", "at")
+        if added and again and again.at > fact["at"]:
+            self._session.add(table(**{name: getattr(again, name) for name in fact}))
 
     def _charge(self, token: str) -> ChargeRow | None:
         return self._session.scalar(select(ChargeRow).filter_by(token=token))
 
-    def _record_charge(self, fact: dict[str, Any]) -> None:
-        if self._charge(fact["token"]):
-            return
-        budget = budgets.get(self._session, fact.pop("budget"))
+    def _record_use(self, fact: Fact) -> None:
+        if (charge := self._charge(fact["charge"])) is None:
+            self.gaps.add(_GAP)
+        elif "party" in fact:
+            before = len(charge.receipts)
+            parties.receive([charge], fact["party"], happened=True)
+            self.added |= len(charge.receipts) > before
+        else:
+            self.added |= charges.claim(charge)
+
+    def _record_charge(self, budget: BudgetRow, fact: Fact) -> None:
         # A budget that was made again under its old name sorts people into other blocks.
         same_blocks = fact.pop("salt") == budget.salt
         entries = [
@@ -107,24 +166,52 @@ class _Recovery:
             )
             for entry in fact["entries"]
         ]
+        if kept := self._charge(fact["token"]):
+            # Or a recovery would make an edited entry, under a rewritten chain, pass `verify`.
+            if kept.budget is not budget or _costs(kept.entries) != _costs(entries):
+                raise LedgerError(_EDITED)
+            return
         # dpops's own keys promise a stored result, and the result is lost.
-        keeps_key = not fact["note"] and not charges.with_key(self._session, budget, fact["key"])
+        own = fact["note"] not in (None, _OF_A_CALLER)
+        free = not charges.with_key(self._session, budget, fact["key"])
+        note = f"Recovered {fact['stage']} charge" if fact["stage"] else fact["note"]
         changes = {
+            "budget": budget,
             "entries": entries,
             "groups": self._groups(budget, fact["groups"]) if same_blocks else None,
-            "key": fact["key"] if keeps_key else None,
-            "note": f"Recovered {fact['stage'] or 'release'} charge",
+            "key": fact["key"] if free and not own else None,
+            "note": note or _OF_A_CALLER,
             "stage": None,
         }
-        charge = ChargeRow(budget=budget, **fact | changes)
+        charge = ChargeRow(**fact | changes)
         charges.enter(self._session, charge)
         charges.claim(charge)
-        self.charges += 1
+        if charge.note == "Recovered drift charge":
+            _count_as_drift(charge)
+        self.charges, self.added = self.charges + 1, True
 
     def _groups(self, budget: BudgetRow, named: list[str] | None) -> list[str] | None:
-        """People of a lost group may have been taken for new since, and be in a later one too."""
-        if named is None or not set(named) <= {group.name for group in budget.groups}:
+        """People of a lost group may have been taken for new since, and be in a later one too.
+
+        Such a group was made after the lost one, yet stands before it in the ledger.
+        """
+        if named is None:
             return None
-        lost = [self._lost_groups[name] for name in named if name in self._lost_groups]
-        later = [g for g in self._kept_groups if g.budget is budget and lost and g.at > min(lost)]
-        return sorted({*named, *(group.name for group in later)})
+        if not set(named) <= {group.name for group in budget.groups}:
+            self.gaps.add(_GAP)
+            return None
+        read = [group for group in budget.groups if group.name in named]
+        later = [g for g in budget.groups if any(g.id < r.id and g.at > r.at for r in read)]
+        return [*(group.name for group in later if group.name not in named), *named]
+
+
+def _costs(entries: list[EntryRow]) -> list[Curve]:
+    return [entry.curve for entry in entries]
+
+
+def _count_as_drift(charge: ChargeRow) -> None:
+    budget = charge.budget
+    share = charges.paid_for([charge]).used(budget.limit)
+    payers: list[Any] = [group for group in budget.groups if group.name in (charge.groups or ())]
+    for payer in payers or [budget]:
+        payer.drift_used += share

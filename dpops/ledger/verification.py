@@ -35,17 +35,20 @@ class Verification:
 def verify(database: Database) -> Verification:
     seen = database.witness.last()
     with database.unchecked(write=False) as session:
+        database.refuse_if_moved(session)
         return examine(session, database.witness, seen)
 
 
-def examine(session: Session, witness: Witness, seen: Seen | None) -> Verification:
+def examine(session: Session, witness: Witness | None, seen: Seen | None) -> Verification:
+    """Given no witness, it checks the ledger against itself alone."""
     problems: list[str] = []
     links: list[LinkRow] = []
     try:
         links += session.scalars(select(LinkRow).order_by(LinkRow.id))
-        for check in (_chain(session, links), _witness(session, witness, seen), _totals(session)):
-            problems.extend(check)
-    except (ValueError, TypeError, LookupError, AttributeError):
+        problems.extend(_witness(session, witness, seen) if witness else ())
+        problems.extend(_chain(session, links))
+        problems.extend(_totals(session))
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
         problems.append("A row holds a value of a kind that dpops never writes.")
     if (more := len(problems) - _MOST_PROBLEMS) > 0:
         problems[_MOST_PROBLEMS:] = [f"And {more:,} more."]
@@ -79,8 +82,8 @@ def _witness(session: Session, witness: Witness, seen: Seen | None) -> Iterator[
             f"The witness has seen a link {seen.number} that the ledger lacks: the ledger was "
             "rolled back or rewritten."
         )
-    elif witness.required and not witness.file.exists():
-        yield f"The witness is not at {witness.file}, so a rollback cannot be ruled out."
+    elif witness.required and not seen:
+        yield f"The witness at {witness.file} is missing or empty, so a rollback would not show."
 
 
 def _totals(session: Session) -> Iterator[str]:

@@ -23,6 +23,7 @@ from dpops.errors import LedgerError, LedgerUnavailable, RolledBack
 from dpops.ledger import chain, facts
 from dpops.ledger.tables import LinkRow
 
+_LINKS_AT_ONCE = 1_000
 _MARK = b"\nlink "
 _SEEN = re.compile(rb"\nlink (\d+) ([0-9a-f]{64})\n")
 
@@ -44,8 +45,15 @@ class Witness:
 
     def start(self) -> None:
         with self._plain_errors():
-            self.file.parent.mkdir(parents=True, exist_ok=True)
+            # A machine's own folder is private. One that an address names may have to be shared.
+            self.file.parent.mkdir(0o777 if self.required else 0o700, parents=True, exist_ok=True)
             self.file.touch()
+
+    def retire(self) -> None:
+        """After a move, so that a backup of the original, which is not closed, cannot spend."""
+        with self._plain_errors():
+            if self.file.exists():
+                self.file.rename(self.file.with_suffix(".moved"))
 
     def last(self) -> Seen | None:
         with self._contents() as text:
@@ -68,41 +76,65 @@ class Witness:
                 "for good,\n  `dpops recover` records the lost charges."
             )
 
-    def lost(self, session: Session) -> Iterator[dict[str, Any]]:
-        """The facts of the links that the witness saw and the ledger lacks, oldest first."""
+    def lost(self, session: Session) -> Iterator[dict[str, Any] | None]:
+        """The facts of the links that the witness saw and the ledger lacks, oldest first.
+
+        None stands for links that it cannot tell of: damaged ones, or those before its first.
+        """
         held = set(session.scalars(select(LinkRow.digest)))
         with self._contents() as text:
-            spans = [(m.start(), m.end(), m[2].decode()) for m in _SEEN.finditer(text)]
             start = 0
-            for stop, end, digest in spans:
-                if digest not in held:
-                    yield json.loads(text[start:stop])
-                start = end
+            for seen, stop in _every_seen(text):
+                if seen.digest not in held:
+                    if start == 0:
+                        yield None
+                    try:
+                        yield json.loads(text[start:stop])
+                    except ValueError:
+                        yield None
+                start = seen.end
 
     def news(self, session: Session) -> bytes:
         """The lines for the links that the witness has not seen. A new one starts at the head."""
-        seen, head = self.last(), chain.head(session)
-        assert head
-        first = seen.number + 1 if seen and not self.is_ahead(session, seen) else head.id
-        links = session.scalars(select(LinkRow).where(LinkRow.id >= first).order_by(LinkRow.id))
-        return "".join(
-            f"{json.dumps(facts.of_link(session, link))}\nlink {link.id} {link.digest}\n"
-            for link in links.all()
-        ).encode()
+        lines, told = [], self._last_in_common(session)
+        query = select(LinkRow).order_by(LinkRow.id).limit(_LINKS_AT_ONCE)
+        while links := session.scalars(query.where(LinkRow.id > told)).all():
+            for link, its_facts in zip(links, facts.of_links(session, links), strict=True):
+                lines.append(f"{json.dumps(its_facts)}\nlink {link.id} {link.digest}\n".encode())
+            if len(links) < _LINKS_AT_ONCE:
+                break
+            told = links[-1].id
+        return b"".join(lines)
+
+    def _last_in_common(self, session: Session) -> int:
+        seen = self.last()
+        if seen and not self.is_ahead(session, seen):
+            return seen.number
+        if seen:
+            held = set(session.scalars(select(LinkRow.digest)))
+            with self._contents() as text:
+                return max((s.number for s, _ in _every_seen(text) if s.digest in held), default=0)
+        return head.id - 1 if (head := chain.head(session)) else 0
 
     @contextmanager
-    def held(self) -> Iterator[Callable[[bytes], None]]:
+    def held(self, *, starting: bool = False) -> Iterator[Callable[[bytes], None]]:
         """Keep other writers off the file, and give the function that adds lines to it."""
-        if not self.required and not self.file.exists():
-            self.start()
         with self._plain_errors():
-            if not self.file.exists():
-                raise LedgerError(
-                    f"The ledger's witness is not at {self.file}.\n"
-                    "  Without it, a ledger that lost charges cannot be told from a whole one. Put "
-                    "it back, or name\n  its folder with ?witness= in the ledger's address. If it "
-                    "is gone for good, run `dpops recover`."
-                )
+            if self.last() is None:
+                if self.file.with_suffix(".moved").exists() and not self.file.exists():
+                    raise LedgerError(
+                        f"The ledger at {self.ledger} is a backup of one that `dpops copy` moved "
+                        "to another database.\n  Use that one, or name its witness's folder with "
+                        "?witness= and run `dpops recover`."
+                    )
+                if self.required and not starting:
+                    raise LedgerError(
+                        f"The ledger's witness at {self.file} is missing or empty.\n"
+                        "  Without it, a ledger that lost charges cannot be told from a whole one. "
+                        "Put it back, or name\n  its folder with ?witness= in the ledger's "
+                        "address. If it is gone for good, run `dpops recover`."
+                    )
+                self.start()
             file = self.file.open("r+b", buffering=0)
         with file:
             with self._plain_errors():
@@ -135,5 +167,11 @@ class Witness:
             yield
         except OSError as error:
             raise LedgerUnavailable(
-                f"The ledger's witness at {self.file} cannot be used: {error.strerror}."
+                f"The ledger's witness at {self.file} cannot be used: {error.strerror}.\n"
+                "  Mend that, or move it and name its folder with ?witness= in the address."
             ) from None
+
+
+def _every_seen(text: mmap.mmap | bytes) -> list[tuple[Seen, int]]:
+    """Each link, and where the line of its facts ends."""
+    return [(Seen(int(m[1]), m[2].decode(), m.end()), m.start()) for m in _SEEN.finditer(text)]
