@@ -1,0 +1,50 @@
+import pytest
+
+from dpops.cycle import measure
+from tests.renewing import Tally, deliver
+from tests.support import Clinic
+
+PATIENTS = range(4000)
+
+
+@pytest.fixture
+def clinic(tmp_path):
+    clinic = Clinic(tmp_path / "clinic", people=1)
+    deliver(clinic, 1, PATIENTS, "P-{}".format)
+    clinic.edit("[training]", "[drift]\nshare = 0.1\n[training]")
+    return clinic.edit('dose = "number"', "dose = { range = [0, 1e6] }").ready()
+
+
+def test_a_listed_person_is_read_by_nothing_that_follows(clinic, monkeypatch, tmp_path):
+    tally, listed = Tally(clinic, monkeypatch), tmp_path / "list.csv"
+    listed.write_bytes("\ufeffAsked on; Patient \r\nMay;p-3\r\nJune; P-4 \r\n;\r\n".encode())
+    assert clinic("stage", "charge").status == 0
+    used = clinic.used
+    assert clinic("opt-out", " p-1", "P-2", "nobody", "--file", listed).status == 0
+    assert clinic.used == used
+    others = set(PATIENTS) - {1, 2, 3, 4}
+
+    assert tally("run").json["outcome"] == "deployed"
+    assert tally.read == others
+    assert tally("drift", deliver(clinic, 2, PATIENTS, "P-{}".format)).json["paid"]
+    assert tally.read == others
+
+    audited, group_of = set(), measure.group_of
+    monkeypatch.setattr(
+        measure, "group_of", lambda *a: audited.update(a[2].columns["dose"]) or group_of(*a)
+    )
+    files = [deliver(clinic, n, PATIENTS[n::2], "P-{}".format) for n in (0, 1)]
+    options = "--members", files[0], "--non-members", files[1], "--share", "0.01"
+    assert clinic("audit", "--model", clinic.serving / "1", *options).status in (0, 3)
+    assert {5, 7} <= audited <= others
+
+
+@pytest.mark.parametrize("ids", [[], [""], ["1.2E+15"], ["--file", "absent.csv"]])
+def test_a_list_that_names_nobody_is_refused(clinic, ids):
+    assert clinic("opt-out", *ids).status == 2
+
+
+def test_a_project_with_other_ids_is_told_that_it_cannot_apply_the_list(clinic):
+    assert clinic("opt-out", "P-1").status == 0
+    clinic.edit("cycles = 3", 'cycles = 3\nids = "insurance number"')
+    assert "opted out" in clinic("stage", "check", "--json").json["notes"][0]
