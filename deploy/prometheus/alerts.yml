@@ -3,15 +3,18 @@
 groups:
   - name: dpops
     rules:
+      # The worst block of a budget that renews is full by design. Its cycles left are a newcomer's.
       - record: budget:dpops_exhausted
-        expr: dpops_budget_cycles_left == 0 or dpops_budget_used_ratio >= 0.9999
+        expr: |
+          dpops_budget_cycles_left == 0
+          or (dpops_budget_used_ratio >= 0.9999 unless dpops_budget_renews == 1)
 
       - alert: DpopsBudgetLow
         expr: |
           (
             dpops_budget_used_ratio >= 0.8
             or (dpops_budget_used_ratio > 0 and dpops_budget_cycles_left == 1)
-          ) unless budget:dpops_exhausted
+          ) unless budget:dpops_exhausted unless dpops_budget_renews == 1
         labels: {severity: warning}
         annotations:
           summary: "The budget {{ $labels.budget }} is {{ $value | humanizePercentage }} used."
@@ -30,6 +33,33 @@ groups:
         annotations:
           summary: "The budget {{ $labels.budget }} is past its limit, and nothing ships."
           runbook: docs/monitoring.md#dpopsbudgetoverdrawn
+
+      - alert: DpopsPeopleLow
+        expr: |
+          dpops_people_with_room < 1.5 * dpops_people_needed
+          and dpops_people_with_room >= dpops_people_needed
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            About {{ $value | printf "%.0f" }} people have room in {{ $labels.project }}, which is
+            near the fewest that a cycle needs.
+          runbook: docs/monitoring.md#dpopspeoplelow
+
+      - alert: DpopsTooFewPeople
+        expr: dpops_people_with_room < dpops_people_needed
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            About {{ $value | printf "%.0f" }} people have room in {{ $labels.project }}, which is
+            too few for a cycle.
+          runbook: docs/monitoring.md#dpopstoofewpeople
+
+      - alert: DpopsLedgerRolledBack
+        expr: dpops_ledger_rolled_back == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The ledger is an older copy than its witness has seen, and nothing runs.
+          runbook: docs/monitoring.md#dpopsledgerrolledback
 
       - alert: DpopsAuditFailed
         expr: dpops_audit_failed == 1

@@ -4,7 +4,7 @@ import re
 
 from dpops.cycle.state import paid_cycle, trained_model
 from dpops.ledger import budgets, models
-from dpops.monitoring import wording
+from dpops.monitoring import terms, wording
 from dpops.project import lock
 from dpops.project.project import Project
 from dpops.release import gate
@@ -21,8 +21,9 @@ def briefing(project: Project, key: str) -> tuple[Verdict, str]:
         model = trained_model(session, paid_cycle(session, project, key))
         verdict = gate.decide(session, project.name, project.settings.gate, model.digest)
         budget = budgets.status(lock.budget_of(session, project), project.cycle_share)
+        raised = terms.of_budget(session, model.charge.budget).raises
         measurement, started_by = models.latest_measurement(model), gate.starter_of(model)
-        purpose = model.charge.purpose
+        purpose, count = model.charge.purpose, terms.last_count(session, project.name)
     facts = {
         "Purpose": plain(purpose),
         "Model": f"`{model.digest}`",
@@ -32,6 +33,15 @@ def briefing(project: Project, key: str) -> tuple[Verdict, str]:
         "Remains": f"{max(0, 1 - budget.used):.0%} of the budget; "
         f"cycles left: {budget.cycles_left}",
     }
+    if budget.renews:
+        facts["Budget"] += ". That is the most that anyone has spent, as the budget renews"
+        facts["Remains"] = f"{count or 'people have not been counted'}"
+    if budget.overdrawn:
+        facts["Remains"] = "nothing: the budget is overdrawn"
+    if raised:
+        facts["Limit raised"] = "; ".join(
+            f"to {one.epsilon:g} by {plain(one.name)} on {one.at:%Y-%m-%d}" for one in raised
+        )
     for figure, estimate in measurement.quality.items() if measurement else ():
         facts["Quality"] = f"{wording.FIGURES[figure]} {estimate} on held-out people"
     for finding in verdict.evidence:

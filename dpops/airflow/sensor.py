@@ -57,7 +57,11 @@ class BudgetTrigger(BaseTrigger):
 
 class BudgetSensor(BaseSensorOperator):
     """Waits until the project's next cycle fits. Budgets never refill, so that happens only when
-    someone makes the cycle smaller, by raising `[budget] cycles`."""
+    someone raises the limit, or `[budget] cycles` to make the cycle smaller.
+
+    If the budget renews, it asks only whether a newcomer has room: counting people costs budget,
+    and the cycle does that itself.
+    """
 
     template_fields: Sequence[str] = ("project", "conn_id")
 

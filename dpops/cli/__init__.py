@@ -12,6 +12,7 @@ from dpops.cli import (
     demo,
     drift,
     ledger,
+    parties,
     release,
     report,
     serve,
@@ -35,6 +36,7 @@ for command in (
     *(drift.drift, tradeoff.tradeoff),
     *(release.gate, approval.approve, approval.reject, release.deploy, release.rollback),
     *(serve.serve, report.report),
+    *(parties.allow, parties.share, parties.parties),
     *(terms.amend, terms.opt_out, ledger.verify, ledger.recover, ledger.copy),
 ):
     app.command()(command)

@@ -1,6 +1,5 @@
 """Commands about the budget: plan, init, status, history and metrics."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -22,7 +21,9 @@ from dpops.cycle.plan import cycle_part, uses_blocks
 from dpops.cycle.setup import initialise
 from dpops.errors import LedgerError
 from dpops.ledger import budgets, cycles
+from dpops.monitoring import terms
 from dpops.monitoring.history import payments
+from dpops.monitoring.json_values import jsonable
 from dpops.monitoring.wording import epsilon
 from dpops.project import lock
 from dpops.project.project import Project
@@ -160,11 +161,11 @@ def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None
         row = cycles.current_deployment(session, project.name)
         serving = row and {"version": row.version, "digest": row.model.digest, "path": row.path}
         verdict = cycles.last_verdict(session, project.name)
+        count = terms.last_count(session, project.name)
     reasons = [reason["text"] for reason in verdict.reasons] if verdict else []
     if as_json:
-        print_json(
-            {"budgets": [asdict(s) for s in statuses], "serving": serving, "reasons": reasons}
-        )
+        shown = {"budgets": statuses, "serving": serving, "reasons": reasons, "count": count}
+        print_json(jsonable(shown))
         return
     print_table(
         ["Budget", "Unit", "Limit", "ε spent", "Used", "Cycles left"],
@@ -174,12 +175,19 @@ def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None
                 s.unit,
                 f"ε = {s.epsilon_limit:g}, δ = {s.delta:g}",
                 epsilon(s.epsilon_spent),
-                f"{s.used:.1%}" + (", overdrawn" if s.overdrawn else ""),
-                "" if s.cycles_left is None else s.cycles_left,
+                f"{s.used:.1%}" + " at most" * s.renews + ", overdrawn" * s.overdrawn,
+                "" if s.cycles_left is None else f"{s.cycles_left}{' for a newcomer' * s.renews}",
             ]
             for s in statuses
         ),
     )
+    for s in statuses:
+        if s.delta_aside or s.delta_aside_spent:
+            aside = f"{s.delta_aside_spent:g} of the δ = {s.delta_aside:g} set aside"
+            say(f'"{s.name}" has spent {aside}.')
+    if statuses[0].renews:
+        say(f'\n"{own.name}" renews, so its oldest groups fill up and retire.')
+        say(f"People: {count or 'not counted yet'}.")
     say(f"\nServing: version {row.version} at {row.path}" if row else "\nNothing is deployed yet.")
     if verdict and reasons:
         views.show_reasons(verdict.outcome, reasons)
@@ -191,7 +199,7 @@ def history(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> Non
     with lock.open_ledger(project).read() as session:
         paid = payments(session, lock.budget_of(session, project))
     if as_json:
-        print_json({"history": paid})
+        print_json(jsonable({"history": paid}))
     elif paid:
         views.show_payments(paid, project.name)
     else:
@@ -205,5 +213,7 @@ def metrics(file: ProjectFile = DEFAULT_PROJECT) -> None:
     project = Project.load(file)
     print(text := exposition(project), end="")
     if "\ndpops_ledger_up 0" in text:
-        place = lock.open_ledger(project).place  # This says why, if the fault is in opening it.
+        # This says why, if the ledger cannot be opened or is behind its witness.
+        with (database := lock.open_ledger(project)).read():
+            place = database.place
         raise LedgerError(f"The ledger at {place} is damaged. Restore it from a backup.")

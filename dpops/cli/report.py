@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from dpops.cli.console import DEFAULT_PROJECT, AsJson, ProjectFile, announce, print_json, say
+from dpops.cli.parties import Together
+from dpops.monitoring.json_values import jsonable
 from dpops.project.project import Project
 
 
@@ -14,14 +16,15 @@ def report(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The JSON goes beside it.")
     ] = Path("dpops-report.html"),
+    together: Together = None,
     as_json: AsJson = False,
 ) -> None:
     """Write the evidence for a data protection impact assessment, as HTML and JSON."""
     from dpops.monitoring.report.files import write_report
 
-    written = write_report(Project.load(file), output)
+    written = write_report(Project.load(file), output, together or ())
     if as_json:
-        print_json(written)
+        print_json(jsonable(written))
         return
     for flag in written.flags:
         announce("Flagged", flag.text, "yellow")

@@ -11,6 +11,7 @@ from dpops.cycle import stages
 from dpops.cycle.result import CycleResult
 from dpops.ledger import budgets, drifts, models
 from dpops.ledger.evidence import Drift, Estimate
+from dpops.monitoring import terms
 from dpops.monitoring.history import Payment
 from dpops.monitoring.wording import FIGURES, epsilon
 from dpops.project import lock
@@ -69,16 +70,21 @@ def _show_figures(project: Project, digest: str) -> None:
         cycle = model.charge.cycle
         row = cycle and drifts.of_charge(session, cycle.charge_for("measure"))
         status = budgets.status(model.charge.budget, project.cycle_share)
+        count = terms.last_count(session, project.name)
     say(f"  model    {digest[:12]}, ε = {epsilon(model.epsilon)}")
     for figure, estimate in measurement.quality.items() if measurement else ():
         say(f"  quality  {FIGURES[figure]} {estimate}")
     show_evidence(evidence)
     if row:
         say(f"  drift    {drift_summary(drifts.figures(row))}")
-    say(
-        f'  budget   "{status.name}": ε = {epsilon(status.epsilon_spent)} of '
-        f"{status.epsilon_limit:g}, {status.used:.0%} used, cycles left: {status.cycles_left}"
-    )
+    spent = f"ε = {epsilon(status.epsilon_spent)} of {status.epsilon_limit:g}"
+    if status.renews:
+        left = f" at most for anyone; cycles for a newcomer: {status.cycles_left}"
+    else:
+        left = f", {status.used:.0%} used, cycles left: {status.cycles_left}"
+    say(f'  budget   "{status.name}": {spent}{left}{", overdrawn" * status.overdrawn}')
+    if count:
+        say(f"  people   {count}")
 
 
 def finish(project: Project, result: CycleResult, as_json: bool) -> None:
@@ -118,6 +124,7 @@ def show_payments(payments: Sequence[Payment], project: str) -> None:
         measured = paid.measurement
         name = paid.cycle if paid.project == project else f"{paid.project}: {paid.cycle}"
         versions = ", ".join(map(str, paid.versions))
+        state = f"version {versions}" if versions else paid.state.replace("_", " ")
         return [
             str(name) if paid.cycle else paid.purpose,
             f"{paid.at:%Y-%m-%d}",
@@ -125,10 +132,12 @@ def show_payments(payments: Sequence[Payment], project: str) -> None:
             f"{paid.used:.0%}",
             brief(next(iter(measured.quality.values()), None) if measured else None),
             brief(measured.attack_auc if measured else None),
-            f"version {versions}" if versions else paid.state.replace("_", " "),
+            "; ".join([state, *paid.remarks]),
         ]
 
     figures = {FIGURES[f] for p in payments if p.measurement for f in p.measurement.quality}
     quality = figures.pop() if len(figures) == 1 else "quality"
     headings = ["Cycle", "Date", "ε spent", "Used", quality[0].upper() + quality[1:], "Attack AUC"]
     print_table([*headings, "Outcome"], map(row, payments))
+    if any(paid.groups for paid in payments):
+        say("\nThe budget renews: ε spent and the share used are those of the worst-off person.")

@@ -48,6 +48,11 @@ def allow(budget: BudgetRow, party: str, *, epsilon: float, name: str, reason: s
     )
     limit = allowance(budget, party)
     assert limit
+    if limit.room <= 0:
+        raise InputError(
+            f'An allowance of ε = {epsilon:g} leaves "{party}" no room at the Rényi order {order}, '
+            f"which their first one fixed. It must be above {epsilon - limit.room:.3g}."
+        )
     if earlier and epsilon < earlier.epsilon and not budgets.spend_of(budget, party).within(limit):
         raise InputError(f'"{party}" has received more than ε = {epsilon:g} allows.')
 

@@ -40,20 +40,29 @@ def samples(session: Session, project: Project) -> Iterator[Sample]:
             and share * budgets.for_cycles(budget.drift_share, budget.renews),
             "budget_cycles_left": status.cycles_left,
             "budget_overdrawn": status.overdrawn,
-            "budget_exhaustion_timestamp_seconds": _exhaustion(budget, status.used, span),
+            "budget_renews": status.renews,
+            "budget_newcomer_used_ratio": budgets.used_by_next(budget) if status.renews else None,
+            "budget_exhaustion_timestamp_seconds": _exhaustion(budget, status, span),
         }
         labels = {"budget": status.name}
         yield from ((name, labels, value) for name, value in figures.items() if value is not None)
 
 
-def _exhaustion(budget: BudgetRow, used: float, span: _Span | None) -> float | None:
+def _exhaustion(
+    budget: BudgetRow, status: budgets.BudgetStatus, span: _Span | None
+) -> float | None:
     """The first payment only starts the clock, so n monthly cycles end n − 1 months after it."""
     if span is None:
         return None
-    spent_since = used - span.first_cost.used(budget.limit)
+    if status.renews:
+        # Its oldest groups run out by design, and that says nothing of the next cycle.
+        return span.end if status.cycles_left == 0 else None
+    spent_since = status.used - span.first_cost.used(budget.limit)
     if spent_since < 1e-12:
         return None
-    return span.end + max(0, 1 - used) / spent_since * (span.end - span.start)
+    if status.overdrawn:
+        return span.end
+    return span.end + max(0, 1 - status.used) / spent_since * (span.end - span.start)
 
 
 def _spans(session: Session) -> dict[int, _Span]:

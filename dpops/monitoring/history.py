@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, selectinload
 
 from dpops.ledger import charges, cycles, models
 from dpops.ledger.evidence import Measurement
 from dpops.ledger.spend import Spend
-from dpops.ledger.tables import ApprovalRow, BudgetRow, ChargeRow, ModelRow
+from dpops.ledger.tables import ApprovalRow, BudgetRow, ChargeRow, CountRow, ModelRow
+from dpops.monitoring import terms
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,10 @@ class Approval:
 
 @dataclass(frozen=True)
 class Payment:
-    """A cycle's charges, or a charge made outside any cycle, and the budget just after it."""
+    """A cycle's charges, or a charge made outside any cycle, and the budget just after it.
+
+    `groups` is how many groups it read, or None for everyone.
+    """
 
     at: datetime
     project: str | None
@@ -43,6 +47,21 @@ class Payment:
     measurement: Measurement | None
     versions: tuple[int, ...]
     approvals: tuple[Approval, ...]
+    source: str | None
+    recipients: tuple[str, ...]
+    happened: bool
+    purpose_allowed: bool
+    groups: int | None
+    count: terms.Count | None
+
+    @property
+    def remarks(self) -> list[str]:
+        """What its state does not say."""
+        said = [f"for {', '.join(self.recipients)}"] if self.recipients else []
+        if count := self.count:
+            said.append(f"about {count.with_room.value:,.0f} with room, {count.needed:,} needed")
+        said += ["recorded afterwards"] * self.happened
+        return said + ["purpose not allowed"] * (not self.purpose_allowed)
 
 
 def approvals(session: Session, **wanted: str) -> tuple[Approval, ...]:
@@ -66,28 +85,40 @@ def payments(session: Session, budget: BudgetRow) -> list[Payment]:
     """All that the budget has paid for, oldest first."""
     groups: dict[tuple[str, int], list[ChargeRow]] = {}
     query = select(ChargeRow).filter_by(budget_id=budget.id).order_by(ChargeRow.id)
-    for charge in session.scalars(query):
+    for charge in session.scalars(query.options(selectinload(ChargeRow.receipts))):
         group = ("cycle", charge.cycle_id) if charge.cycle_id else ("charge", charge.id)
         groups.setdefault(group, []).append(charge)
-    spend, found = Spend({}), []
+    spend, epsilon, used, found = Spend({}), 0.0, 0.0, []
     for group_charges in groups.values():
         spend = spend.plus(charges.costs_of(group_charges))
-        found.append(_payment(session, budget, group_charges, spend))
+        # Spend only grows, so the groups that were not read need no second look.
+        read = _of_groups_read(spend, group_charges)
+        epsilon, used = max(epsilon, read.epsilon(budget.delta)), max(used, read.used(budget.limit))
+        found.append(_payment(session, group_charges, epsilon, used))
     return found
 
 
-def _payment(session: Session, budget: BudgetRow, paid: list[ChargeRow], spend: Spend) -> Payment:
+def _of_groups_read(spend: Spend, paid: list[ChargeRow]) -> Spend:
+    if any(charge.groups is None for charge in paid):
+        return spend
+    read = {"", *(group for charge in paid for group in charge.groups or ())}
+    return Spend({b: curve for b, curve in spend.by_block.items() if b.rpartition("/")[0] in read})
+
+
+def _payment(session: Session, paid: list[ChargeRow], epsilon: float, used: float) -> Payment:
     first, cycle = paid[0], paid[0].cycle
     model = session.scalar(select(ModelRow).filter_by(charge_id=first.id))
     project = cycle.project if cycle else None
     verdict = model and project and cycles.last_verdict(session, project, model)
     versions = tuple(sorted(row.version for row in model.deployments)) if model else ()
+    counted = select(CountRow).filter_by(charge_id=first.id)
+    count = session.scalar(counted) if first.stage == "count" else None
     if versions:
         state = "deployed"
     elif verdict:
         state = "passed" if verdict.outcome == "pass" else verdict.outcome
     elif first.claim and not model:
-        state = "checked" if first.stage == "drift" else "used"
+        state = "checked" if first.stage == "drift" else "counted" if count else "released"
     else:
         state = "charged" if not model else "measured" if model.measurements else "trained"
     return Payment(
@@ -96,8 +127,8 @@ def _payment(session: Session, budget: BudgetRow, paid: list[ChargeRow], spend: 
         cycle=cycle.key if cycle else None,
         purpose=f"{first.note}: {first.purpose}" if first.note else first.purpose,
         mechanisms=tuple(f"{e.name} ({e.block}): {e.mechanism}" for c in paid for e in c.entries),
-        epsilon_spent=spend.epsilon(budget.delta),
-        used=spend.used(budget.limit),
+        epsilon_spent=epsilon,
+        used=used,
         state=state,
         reasons=tuple(reason["text"] for reason in verdict.reasons) if verdict else (),
         digest=model.digest if model else None,
@@ -105,4 +136,10 @@ def _payment(session: Session, budget: BudgetRow, paid: list[ChargeRow], spend: 
         measurement=models.latest_measurement(model) if model else None,
         versions=versions,
         approvals=approvals(session, digest=model.digest) if model else (),
+        source=first.source,
+        recipients=tuple(sorted({row.party for charge in paid for row in charge.receipts})),
+        happened=first.happened,
+        purpose_allowed=terms.purpose_was_allowed(first),
+        groups=None if first.groups is None else len(first.groups),
+        count=terms.Count.of(count) if count else None,
     )

@@ -9,15 +9,21 @@ Sample = tuple[str, dict[str, str], float]
 
 # Those that end in _total are counters, and the rest gauges.
 HELP = {
+    "ledger_rolled_back": "1 if the ledger is behind its witness; otherwise absent.",
     "budget_epsilon_limit": "The budget's guarantee.",
     "budget_delta": "The delta of the budget's guarantee.",
     "budget_epsilon_spent": "Epsilon of the budget's history at its best order.",
-    "budget_used_ratio": "Share of the budget's room that is gone; 1 is all of it.",
+    "budget_used_ratio": "Share of the worst-off person's room that is gone; 1 is all of it.",
     "budget_cycle_ratio": "Share of the budget's room that one cycle is planned to take.",
     "budget_cycles_left": "Cycles that still fit in the budget.",
     "budget_overdrawn": "1 if the spend is past the limit.",
+    "budget_renews": "1 if new people get a budget of their own.",
+    "budget_newcomer_used_ratio": "If the budget renews, the share that is gone for a new person.",
     "budget_exhaustion_timestamp_seconds": "When the room runs out, at the pace so far.",
     "project_start_timestamp_seconds": "When the project joined the ledger.",
+    "people_with_room": "Noised number of people who had room for a cycle at the latest count.",
+    "people_needed": "People that a cycle needed at the latest count.",
+    "people_count_timestamp_seconds": "When people with room were last counted.",
     "last_success_timestamp_seconds": "When a new model last went out or a check found no drift.",
     "deployed_version": "Version of the model that is serving.",
     "last_deployment_timestamp_seconds": "When the serving version was deployed.",

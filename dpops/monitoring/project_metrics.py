@@ -10,9 +10,10 @@ from sqlalchemy.orm import Session
 
 from dpops.ledger import drifts
 from dpops.ledger.evidence import DriftOutcome
-from dpops.ledger.tables import BudgetRow, DeploymentRow, DriftRow, ProjectRow, VerdictRow
+from dpops.ledger.tables import BudgetRow, CountRow, DeploymentRow, DriftRow, ProjectRow, VerdictRow
 from dpops.monitoring import model_metrics
 from dpops.monitoring.metrics import Sample
+from dpops.monitoring.terms import Count
 from dpops.release.verdict import Outcome
 
 
@@ -27,6 +28,7 @@ def samples(session: Session) -> Iterator[Sample]:
         *_verdicts(session, list(budget_of)),
         *_reasons(session),
         *_drift(session),
+        *_counts(session),
         *_last_success(session),
         *model_metrics.samples(session),
     ):
@@ -70,6 +72,15 @@ def _drift(session: Session) -> Iterator[Sample]:
             if shift.outcome != "too_little_data":
                 column = {**labels, "kind": shift.kind, "column": shift.name}
                 yield "drift_distance", column, shift.distance.value
+
+
+def _counts(session: Session) -> Iterator[Sample]:
+    latest = select(func.max(CountRow.id)).group_by(CountRow.project)
+    for count in map(Count.of, session.scalars(select(CountRow).where(CountRow.id.in_(latest)))):
+        labels = {"project": count.project}
+        yield "people_with_room", labels, count.with_room.value
+        yield "people_needed", labels, count.needed
+        yield "people_count_timestamp_seconds", labels, count.at.timestamp()
 
 
 def _last_success(session: Session) -> Iterator[Sample]:

@@ -5,7 +5,7 @@ import secrets
 from dpops import Gaussian
 from dpops.ledger import charges, cycles, models
 from dpops.ledger.evidence import Drift, Estimate, Measurement, Membership, Shift
-from dpops.ledger.tables import ChargeRow, CycleRow, DeploymentRow, DriftRow
+from dpops.ledger.tables import ChargeRow, CountRow, CycleRow, DeploymentRow, DriftRow
 from dpops.project import lock
 from dpops.release import gate
 from dpops.release.verdict import Reason
@@ -59,12 +59,25 @@ def add_audit(project, digest, attack):
         models.add_measurement(model, charge, measurement(attack, extra=True))
 
 
+def _empty_charge(session, project):
+    """It fits in any budget."""
+    charge = ChargeRow(budget=lock.budget_of(session, project), purpose="Test")
+    session.add(charge)
+    session.flush()
+    return charge
+
+
+def add_count(project):
+    found = {"with_room": about(9000).model_dump(), "needed": 1000, "fingerprint": ""}
+    with lock.open_ledger(project).write() as session:
+        paid = {"charge_id": _empty_charge(session, project).id, "project": project.name}
+        session.add(CountRow(newest_group=secrets.token_hex(), **paid, **found))
+
+
 def add_drift(project, outcome, column="age"):
-    """A check between cycles. Its charge is empty, so that it fits in any budget."""
+    """A check between cycles."""
     shift = Shift(name=column, kind="feature", distance=about(0.3), p_value=0, outcome=outcome)
     figures = Drift(reference="", outcome=outcome, shifts=[shift]).model_dump()
     with lock.open_ledger(project).write() as session:
-        charge = ChargeRow(budget=lock.budget_of(session, project), purpose="Test")
-        session.add(charge)
-        session.flush()
+        charge = _empty_charge(session, project)
         session.add(DriftRow(project=project.name, charge_id=charge.id, figures=figures))

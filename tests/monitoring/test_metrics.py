@@ -16,7 +16,7 @@ from dpops.monitoring.metrics import HELP
 from dpops.project import lock
 from dpops.project.project import Project
 from tests.monitoring.deploy_files import ROOT, run
-from tests.monitoring.made_up_history import add_audit, add_cycle, add_drift, write_cycle
+from tests.monitoring.made_up_history import add_audit, add_count, add_cycle, add_drift, write_cycle
 from tests.support import Clinic
 
 AWKWARD = '<b>"a"\\n\n} 1\ndpops_ledger_up 0 é'
@@ -56,12 +56,18 @@ def test_promtool_accepts_the_metrics_and_names_stay_text(project, ledger):
     for outcome, reasons in (("pass", []), ("pass", []), ("awaiting_approval", ["approval"])):
         add_cycle(project, outcome=outcome, reasons=reasons)
     add_drift(project, "drift", column=AWKWARD)
+    add_count(project)
     checked = run("promtool", "check", "metrics", input=exposition(project))
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
     assert values(project, "budget_epsilon_limit") == {"patients": 8, AWKWARD: 1}
     assert values(project, "drift_distance", "column") == {AWKWARD: 0.3}
     absent = HELP.keys() - {sample.name.removeprefix("dpops_") for sample in scrape(project)}
-    assert absent == {"model_canary_epsilon_lower_bound", "model_canary_epsilon_charged"}
+    assert absent == {
+        "model_canary_epsilon_lower_bound",
+        "model_canary_epsilon_charged",
+        "ledger_rolled_back",
+        "budget_newcomer_used_ratio",
+    }
 
 
 def test_every_metric_is_documented():

@@ -59,7 +59,7 @@ def test_a_models_page_shows_its_evidence_and_who_decided(url, clinic):
 
 def test_every_link_leads_to_a_page_where_text_stays_text(url, overview):
     links = {link for link in overview.values("href") if not link.startswith("data:")}
-    assert len(links) == 3
+    assert len(links) == 4
     for link in links:
         page = Document(httpx.get(urljoin(url, link)).raise_for_status().text)
         assert PROSE in page.texts

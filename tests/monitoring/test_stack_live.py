@@ -20,7 +20,7 @@ import yaml
 
 from scripts.local_airflow import free_port
 from tests.monitoring.deploy_files import DEPLOY, dashboard, program, read
-from tests.monitoring.made_up_history import add_drift
+from tests.monitoring.made_up_history import add_count, add_drift
 from tests.support import Clinic
 
 BUDGET = '<b>"patients"</b>\nof \\ {{ ward }}'
@@ -129,6 +129,7 @@ def stack(tmp_path_factory):
         eventually(lambda: stack.received("DpopsBudgetLow"))
         assert not stack.received("DpopsBudgetExhausted")
         assert [stack.clinic("run", "--again").status for _ in range(2)] == [0, 3]
+        add_count(stack.clinic.project)
         add_drift(stack.clinic.project, "drift")
         eventually(lambda: stack.received("DpopsDrift"))
         yield stack

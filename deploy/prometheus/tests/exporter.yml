@@ -38,3 +38,16 @@ tests:
             exp_annotations:
               summary: The ledger's metrics cannot be read, so no other dpops alert can fire.
               runbook: docs/monitoring.md#dpopsexporterdown
+
+  - name: A ledger that was rolled back alerts at once
+    interval: 1m
+    input_series:
+      - {series: 'dpops_ledger_rolled_back{job="dpops"}', values: '1'}
+    alert_rule_test:
+      - alertname: DpopsLedgerRolledBack
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: dpops}
+            exp_annotations:
+              summary: The ledger is an older copy than its witness has seen, and nothing runs.
+              runbook: docs/monitoring.md#dpopsledgerrolledback

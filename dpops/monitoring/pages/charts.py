@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from dpops.ledger.evidence import Estimate
+from dpops.monitoring.terms import Count
 
 Point = tuple[float, float]
 _MOST_STEPS, _MOST_FORECAST = 400, 24
@@ -73,3 +74,10 @@ def around(aucs: Sequence[Estimate], limit: float) -> Frame:
     low = math.floor(20 * min(0.49, *(auc.low for auc in aucs))) / 20
     high = math.ceil(20 * max(limit + 0.01, *(auc.high for auc in aucs))) / 20
     return Frame(400, 250, len(aucs) + 0.5, low, high)
+
+
+def over(counts: Sequence[Count]) -> Frame:
+    """A frame from no people up to a round number above every count and what it needed."""
+    most = max(1, *(max(count.with_room.high, count.needed) for count in counts))
+    step = 4 * 10 ** max(0, math.floor(math.log10(most)) - 1)
+    return Frame(640, 290, len(counts) + 0.5, 0, step * math.ceil(most / step))

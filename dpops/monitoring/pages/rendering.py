@@ -26,6 +26,7 @@ def _environment() -> Environment:
         epsilon=wording.epsilon,
         lower_bound=wording.lower_bound,
         setting=wording.setting,
+        allowance=wording.allowance,
         day="{:%Y-%m-%d}".format,
         moment="{:%Y-%m-%d %H:%M} UTC".format,
         percent=lambda share: f"{100 * share:.1f}".removesuffix(".0") + "%",

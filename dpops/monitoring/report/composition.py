@@ -2,12 +2,13 @@
 is the guarantee."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dpops.accounting.curve import Curve
 from dpops.accounting.mechanisms import Mechanism
-from dpops.ledger.spend import ALL_BLOCKS
+from dpops.ledger.spend import blocks_of, overlaps
 from dpops.monitoring.report import pld
 
 _METHODS = {
@@ -40,6 +41,7 @@ class Paid:
     block: str
     mechanism: Mechanism
     curve: Curve
+    groups: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,7 @@ class Composition:
 
 
 def compositions(history: Sequence[Paid], delta: float) -> list[Composition]:
-    names = sorted({paid.block for paid in history} - {ALL_BLOCKS}) or [ALL_BLOCKS]
-    blocks = {name: [p for p in history if p.block in (name, ALL_BLOCKS)] for name in names}
+    blocks = _candidates(history)
     curves = {name: [paid.curve for paid in block] for name, block in blocks.items()}
     renyi = {name: sum(block, Curve()).epsilon(delta) for name, block in curves.items()}
     mechanisms = {name: [paid.mechanism for paid in block] for name, block in blocks.items()}
@@ -70,6 +71,29 @@ def compositions(history: Sequence[Paid], delta: float) -> list[Composition]:
         _worst("renyi", renyi),
         by_pld,
     ]
+
+
+def _candidates(history: Sequence[Paid]) -> dict[str, list[Paid]]:
+    """What was paid in each block, less the blocks that paid only a part of what another did.
+
+    No composition falls when a mechanism is added, and most groups repeat an earlier one's history.
+    """
+    kinds: dict[tuple[Mechanism, Curve], int] = {}
+    held = defaultdict(list)
+    for paid in history:
+        kind = kinds.setdefault((paid.mechanism, paid.curve), len(kinds))
+        for block in blocks_of(paid.block, paid.groups):
+            held[block].append((kind, paid))
+    places = {
+        name: [one for block in blocks for one in held[block]]
+        for name, blocks in overlaps(held).items()
+    }
+    kept: dict[str, Counter[int]] = {}
+    for name in sorted(places, key=lambda name: -len(places[name])):
+        counted = Counter(kind for kind, _ in places[name])
+        if not any(counted <= other for other in kept.values()):
+            kept[name] = counted
+    return {name: [paid for _, paid in places[name]] for name in kept}
 
 
 def _worst(method: str, by_block: Mapping[str, float]) -> Composition:

@@ -12,14 +12,14 @@ from dpops.ledger.budgets import BudgetStatus
 from dpops.ledger.tables import (
     BudgetRow,
     ChargeRow,
-    EntryRow,
     IdentityRow,
     ModelRow,
     ProjectRow,
     VerdictRow,
     now,
 )
-from dpops.monitoring import history, summaries, trend
+from dpops.ledger.verification import Verification, examine
+from dpops.monitoring import flags, history, recipients, summaries, terms, trend
 from dpops.monitoring.report import statements
 from dpops.monitoring.report.composition import Composition, Paid, compositions
 from dpops.project import lock
@@ -59,11 +59,12 @@ class Report:
     written_at: datetime
     ledger: str
     disclaimer: str
-    flags: list[statements.Flag]
+    flags: list[flags.Flag]
     purpose: str
     columns: Columns
     budget: BudgetStatus
     limit_fixed_at: datetime
+    terms: terms.Terms
     renyi_order: int
     rationale: str
     people: float | None
@@ -77,22 +78,38 @@ class Report:
     drift: list[summaries.DriftCheck]
     policy: Policy
     approvals: tuple[history.Approval, ...]
+    parties: recipients.PartyTable
+    verification: Verification
     not_protected: tuple[str, ...]
     notice: list[str]
 
 
-def gather(project: Project) -> Report:
-    with lock.open_ledger(project).read() as session:
+def gather(project: Project, together: Sequence[str] = ()) -> Report:
+    database = lock.open_ledger(project)
+    seen = database.witness.last()
+    with database.read() as session:
         budget = lock.budget_of(session, project)
-        report = _read(session, project, budget)
-        entries = select(EntryRow).join(ChargeRow).where(ChargeRow.budget_id == budget.id)
-        paid = [Paid(e.block, e.mechanism, e.curve) for e in session.scalars(entries)]
+        recipients.check_known(together, [budget])
+        # In the same view, so that the head stands for the very history that is shown.
+        verification = examine(session, database.witness, seen)
+        report = _read(session, project, budget, together, verification)
+        paid = [
+            Paid(entry.block, entry.mechanism, entry.curve, charge.groups)
+            for charge in session.scalars(select(ChargeRow).filter_by(budget_id=budget.id))
+            for entry in charge.entries
+        ]
     # Composing is slow, and a reader holds up the ledger's writers.
     report.compositions = compositions(paid, budget.delta)
     return report
 
 
-def _read(session: Session, project: Project, budget: BudgetRow) -> Report:
+def _read(
+    session: Session,
+    project: Project,
+    budget: BudgetRow,
+    together: Sequence[str],
+    verification: Verification,
+) -> Report:
     name, settings = project.name, project.settings
     status, own = (
         budgets.status(budget, project.cycle_share),
@@ -101,21 +118,28 @@ def _read(session: Session, project: Project, budget: BudgetRow) -> Report:
     people = _people(session, budget)
     sharing = session.scalars(select(ProjectRow.name).filter_by(budget_id=budget.id))
     refused = select(VerdictRow).filter_by(project=name, model_id=None).order_by(VerdictRow.id)
+    given, releases = terms.of_budget(session, budget), history.payments(session, budget)
+    table = recipients.table(session, budget, together)
     return Report(
         project=name,
         written_at=now(),
         ledger=session.scalars(select(IdentityRow.identity)).one(),
         disclaimer=statements.DISCLAIMER,
-        flags=list(statements.flags(status, settings, budget.rationale, people)),
+        flags=[
+            *([] if verification.ok else [statements.UNVERIFIED]),
+            *flags.of_budget(status, given, releases, table),
+            *statements.flags(status, settings, budget.rationale, people),
+        ],
         purpose=settings.purpose,
         columns=_columns(settings, own),
         budget=status,
         limit_fixed_at=budget.at,
+        terms=given,
         renyi_order=budget.renyi_order,
         rationale=budget.rationale,
         people=people,
         shared_with=sorted(set(sharing) - {name}),
-        releases=history.payments(session, budget),
+        releases=releases,
         deployments=[
             Deployment(row.version, row.at, row.model.digest, row.rollback)
             for row in cycles.deployments(session, name)
@@ -130,8 +154,10 @@ def _read(session: Session, project: Project, budget: BudgetRow) -> Report:
         drift=summaries.drift_checks(session, name),
         policy=policies.in_force(session, name, settings.gate),
         approvals=history.approvals(session, project=name),
+        parties=table,
+        verification=verification,
         not_protected=statements.NOT_PROTECTED,
-        notice=statements.notice(status, settings),
+        notice=statements.notice(status, settings, given, table),
     )
 
 

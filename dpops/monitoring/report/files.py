@@ -1,21 +1,23 @@
 """Writing a report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic_core import to_json
 
 from dpops.errors import InputError
+from dpops.monitoring.json_values import jsonable
 from dpops.monitoring.pages.rendering import render
 from dpops.monitoring.report.contents import Report, gather
 from dpops.project.project import Project
 
 
-def write_report(project: Project, file: Path) -> Report:
+def write_report(project: Project, file: Path, together: Sequence[str] = ()) -> Report:
     """Write the HTML to `file`, and the JSON beside it."""
     if file.suffix.lower() != ".html":
         raise InputError(f"A report's name must end in .html, and {file} does not.")
-    report = gather(project)
-    html, data = render("report.html", report=report), to_json(report, indent=2)
+    report = gather(project, together)
+    html, data = render("report.html", report=report), to_json(jsonable(report), indent=2)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(html, encoding="utf-8")

@@ -5,6 +5,7 @@ beforehand, and the others run in a process that is stopped in time.
 """
 
 import json
+import math
 import subprocess
 import sys
 from collections import Counter
@@ -32,6 +33,8 @@ def epsilons(
     parts = [part for block in blocks.values() for one in block for part in reduced(one)]
     if not parts:
         return dict.fromkeys(blocks, 0.0)
+    if math.isinf(renyi_epsilon):
+        raise LeftOut("Approximate-DP releases have taken all of δ.")
     if any(isinstance(part, Zcdp) for part in parts):
         raise LeftOut("A zCDP guarantee does not give a privacy loss distribution.")
     noises = [p.noise_multiplier for p in parts if isinstance(p, DpSgd | Gaussian | Laplace)]

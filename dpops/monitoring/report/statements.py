@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from dpops.ledger.budgets import BudgetStatus
+from dpops.monitoring.flags import Flag
+from dpops.monitoring.recipients import PartyTable
+from dpops.monitoring.terms import Terms
 from dpops.monitoring.wording import setting
 from dpops.project.settings import Settings
 
@@ -27,19 +29,14 @@ NOT_PROTECTED = (
     "The ledger, from anyone who can write to it.",
     "The noise, against attacks on its floating-point form.",
 )
-
-
-@dataclass(frozen=True)
-class Flag:
-    code: str
-    text: str
+UNVERIFIED = Flag(
+    "unverified", "The ledger fails verification, so no figure in this report can be trusted."
+)
 
 
 def flags(
     budget: BudgetStatus, settings: Settings, rationale: str, people: float | None
 ) -> Iterator[Flag]:
-    if budget.overdrawn:
-        yield Flag("overdrawn", "The budget is overdrawn: its limit is no longer a guarantee.")
     if budget.epsilon_limit > WEAK_EPSILON:
         yield Flag(
             "weak_epsilon",
@@ -67,7 +64,7 @@ def flags(
         yield Flag("no_rationale", "No rationale was recorded for the limit.")
 
 
-def notice(budget: BudgetStatus, settings: Settings) -> list[str]:
+def notice(budget: BudgetStatus, settings: Settings, terms: Terms, table: PartyTable) -> list[str]:
     yours = "any one of your records is" if _by_row(budget, settings) else "your records are"
     if budget.overdrawn:
         effect = "That limit has been passed, so we cannot promise the protection that it gave."
@@ -79,11 +76,22 @@ def notice(budget: BudgetStatus, settings: Settings) -> list[str]:
             f"{math.ceil(100 * math.exp(budget.epsilon_limit)) / 100:,.2f}, give or take a chance "
             f"of 1 in {math.floor(1 / budget.delta + 1e-6):,}."
         )
+    stop = (
+        "stop using your records when yours is reached. Training then goes on with other people's."
+        if budget.renews
+        else "stop training there."
+    )
+    if terms.raises:
+        stop += (
+            f" We have raised that limit since we set it, last on {terms.raises[-1].at:%Y-%m-%d}."
+        )
+    if any(party.epsilon for party in table.parties):
+        effect += " We have passed some results to other parties, and they count towards the limit."
     return [
         f"We use records about you to train a computer model. Its purpose: {settings.purpose}",
         "We add random noise while the model learns, and to the figures that we take of it, to "
         "limit what they can reveal about you. The method is called differential privacy. We set "
-        f"one limit for all versions of the model together, and stop training there. {effect}",
+        f"one limit for each person, for all versions of the model together, and {stop} {effect}",
         "This does not hide your records from those who may read them, and the model can still be "
         "used to make predictions about you. Your rights over your records are unchanged.",
     ]

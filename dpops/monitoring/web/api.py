@@ -4,18 +4,18 @@ import re
 
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import JSONResponse
-from pydantic_core import to_jsonable_python
 
 from dpops.monitoring import summaries, trend
 from dpops.monitoring.history import payments
-from dpops.monitoring.web.reading import budget_named, model_with, reading
+from dpops.monitoring.json_values import jsonable
+from dpops.monitoring.web.reading import Together, budget_named, model_with, party_table, reading
 from dpops.project import lock
 
 router = APIRouter(prefix="/api")
 
 
 def _json(value: object) -> JSONResponse:
-    return JSONResponse(to_jsonable_python(value), headers={"Cache-Control": "no-store"})
+    return JSONResponse(jsonable(value), headers={"Cache-Control": "no-store"})
 
 
 @router.get("/budgets")
@@ -29,6 +29,13 @@ def history(request: Request, budget: str | None = None) -> JSONResponse:
     with reading(request) as (session, project):
         row = budget_named(session, budget) if budget else lock.budget_of(session, project)
         return _json({"history": payments(session, row)})
+
+
+@router.get("/parties")
+def parties(request: Request, budget: str | None = None, together: Together = None) -> JSONResponse:
+    with reading(request) as (session, project):
+        row = budget_named(session, budget) if budget else lock.budget_of(session, project)
+        return _json({"budgets": [party_table(session, row, together)]})
 
 
 @router.get("/models")

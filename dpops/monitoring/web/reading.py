@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Annotated
 
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Query, Request
 from sqlalchemy.orm import Session
 
+from dpops.errors import InputError
 from dpops.ledger import budgets, models
 from dpops.ledger.tables import BudgetRow, ModelRow
+from dpops.monitoring import recipients
 from dpops.project import lock
 from dpops.project.project import Project
+
+Together = Annotated[list[str] | None, Query()]
 
 
 @contextmanager
@@ -30,3 +35,11 @@ def model_with(session: Session, digest: str) -> ModelRow:
     if model := models.with_digest(session, digest):
         return model
     raise HTTPException(404, "The ledger has no model with this digest.")
+
+
+def party_table(session: Session, budget: BudgetRow, asked: Together) -> recipients.PartyTable:
+    try:
+        recipients.check_known(asked or (), [budget])
+    except InputError as error:
+        raise HTTPException(404, str(error)) from None
+    return recipients.table(session, budget, asked or ())

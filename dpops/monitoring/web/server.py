@@ -31,10 +31,10 @@ def application(file: Path, token: str | None) -> FastAPI:
     def health() -> JSONResponse:
         """Needs no token, so it gives no reason."""
         try:
-            lock.open_ledger(Project.load(file))
+            with lock.open_ledger(Project.load(file)).read():
+                return JSONResponse({"status": "ok"})
         except DpopsError:
             return JSONResponse({"status": "unavailable"}, 503)
-        return JSONResponse({"status": "ok"})
 
     @app.get("/metrics")
     def metrics() -> PlainTextResponse:

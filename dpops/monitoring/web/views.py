@@ -1,14 +1,19 @@
 """The pages. Their links are relative, so they work under any prefix."""
 
+from typing import Any
+
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
+from sqlalchemy.orm import Session
 
 from dpops.errors import DpopsError
-from dpops.ledger import budgets, cycles
-from dpops.monitoring import summaries, trend
+from dpops.ledger import budgets, chain, cycles
+from dpops.ledger.tables import BudgetRow
+from dpops.ledger.verification import verify
+from dpops.monitoring import flags, summaries, terms, trend
 from dpops.monitoring.history import payments
 from dpops.monitoring.pages.rendering import render
-from dpops.monitoring.web.reading import budget_named, model_with, reading
+from dpops.monitoring.web.reading import Together, budget_named, model_with, party_table, reading
 from dpops.project import lock
 from dpops.release import policies
 
@@ -34,20 +39,35 @@ def explain_refusals(app: FastAPI) -> None:
     app.add_exception_handler(HTTPException, explain)
 
 
+def _of_budget(
+    session: Session, row: BudgetRow, cycle_share: float | None, together: Together
+) -> dict[str, Any]:
+    status, paid = budgets.status(row, cycle_share), payments(session, row)
+    given, table = terms.of_budget(session, row), party_table(session, row, together)
+    head = chain.head(session)
+    return {
+        "budget": status,
+        "paid": paid,
+        "share": cycle_share and cycle_share * budgets.for_cycles(row.drift_share, row.renews),
+        "terms": given,
+        "table": table,
+        "flags": list(flags.of_budget(status, given, paid, table)),
+        "head": head and head.digest,
+    }
+
+
 @router.get("/")
-def overview(request: Request) -> HTMLResponse:
+def overview(request: Request, together: Together = None) -> HTMLResponse:
     with reading(request) as (session, project):
-        own, *others = summaries.statuses(session, project)
-        row = lock.budget_of(session, project)
-        paid = payments(session, row)
+        _, *others = summaries.statuses(session, project)
+        own = _of_budget(session, lock.budget_of(session, project), project.cycle_share, together)
+        paid = own["paid"]
         measured = [p.measurement for p in paid if p.project == project.name and p.measurement]
         return page(
             "project.html",
             project=project,
-            budget=own,
+            **own,
             others=others,
-            paid=paid,
-            share=project.cycle_share * (1 - row.drift_share),
             serving=cycles.current_deployment(session, project.name),
             verdict=cycles.last_verdict(session, project.name),
             policy=policies.in_force(session, project.name, project.settings.gate),
@@ -58,13 +78,19 @@ def overview(request: Request) -> HTMLResponse:
 
 
 @router.get("/budget")
-def budget(request: Request, name: str) -> HTMLResponse:
+def budget(request: Request, name: str, together: Together = None) -> HTMLResponse:
     with reading(request) as (session, project):
         row = budget_named(session, name)
         share = project.cycle_share if name == project.settings.budget.name else row.cycle_share
-        status, paid = budgets.status(row, share), payments(session, row)
-        share = share and share * (1 - row.drift_share)
-        return page("budget.html", project=project, row=row, budget=status, paid=paid, share=share)
+        shown = _of_budget(session, row, share, together)
+        return page("budget.html", project=project, row=row, **shown)
+
+
+@router.get("/verification")
+def verification(request: Request) -> HTMLResponse:
+    """It reads every row, so it has a page of its own."""
+    project = request.app.state.project_of(request)
+    return page("verification.html", project=project, found=verify(lock.open_ledger(project)))
 
 
 @router.get("/models/{digest}")

@@ -1,0 +1,51 @@
+"""Writing a model to a party's folder: tried before they pay, and done only afterwards."""
+
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from dpops.errors import InputError
+from dpops.release.bundle import Bundle, digest_of
+
+
+@dataclass(frozen=True)
+class Handover:
+    bundle: Bundle
+    folder: Path
+
+    def try_out(self) -> None:
+        """Write as many bytes as the model has, but none of its own: a crash would leave them."""
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if any(self.folder.iterdir()) and digest_of(self.folder) != self.bundle.digest:
+                raise InputError(f"{self.folder} holds other files. Give a new or empty folder.")
+            with (
+                tempfile.TemporaryDirectory() as private,
+                tempfile.TemporaryFile(dir=self.folder) as probe,
+            ):
+                self.bundle.unpack(Path(private))
+                for file in Path(private).rglob("*"):
+                    probe.write(os.urandom(file.stat().st_size))
+                probe.flush()
+                os.fsync(probe.fileno())
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.folder}: {error.strerror}. Nothing was charged."
+            ) from None
+
+    def write(self) -> None:
+        before = set(self.folder.glob("*"))
+        if before and digest_of(self.folder) == self.bundle.digest:
+            return
+        try:
+            self.bundle.unpack(self.folder)
+        except BaseException:
+            # Half a model would stand in the way of the next try, which is free.
+            for part in set(self.folder.glob("*")) - before:
+                if part.is_dir():
+                    shutil.rmtree(part)
+                else:
+                    part.unlink()
+            raise

@@ -1,0 +1,122 @@
+"""Commands about those who receive results: allow, share and parties."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dpops.cli.account import Account, AnyProject, BudgetName, LedgerUrl, Signer, Why, signer
+from dpops.cli.console import (
+    DEFAULT_PROJECT,
+    EXIT_STATUS,
+    AsJson,
+    ProjectFile,
+    announce,
+    print_json,
+    print_table,
+    say,
+)
+from dpops.cli.handover import Handover
+from dpops.cli.views import show_reasons
+from dpops.cycle.shipping import named_model
+from dpops.ledger import budgets
+from dpops.ledger import parties as allowances
+from dpops.ledger.ledger import database_of
+from dpops.monitoring import recipients, wording
+from dpops.monitoring.json_values import jsonable
+from dpops.project import lock
+from dpops.project.project import Project
+from dpops.release import gate
+from dpops.release.bundle import Bundle
+
+Together = Annotated[
+    list[str] | None,
+    typer.Option("--together", metavar="PARTY", help="Give each party of a set to look at."),
+]
+
+
+def allow(
+    party: Annotated[str, typer.Argument(metavar="PARTY", help="Who may receive results.")],
+    epsilon: Annotated[float, typer.Option(help="The limit on all that they receive.")],
+    reason: Why,
+    name: Signer = None,
+    budget: BudgetName = None,
+    file: AnyProject = None,
+    url: LedgerUrl = None,
+) -> None:
+    """Give a party an allowance under a budget's limit, on record, with a name and a reason."""
+    account = Account.open(file, url)
+    budget = account.budget(budget)
+    account.ledger.allow(budget, party, epsilon=epsilon, name=signer(name), reason=reason)
+    allowed = f'"{party}" may receive up to ε = {epsilon:g} from the budget "{budget}".'
+    announce("Allowed", allowed, "green")
+
+
+def share(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A version, a cycle or a digest.")],
+    party: Annotated[str, typer.Option("--with", metavar="PARTY", help="Who gets it.")],
+    folder: Annotated[Path, typer.Option("--to", metavar="DIR", help="A new or empty folder.")],
+    file: ProjectFile = DEFAULT_PROJECT,
+) -> None:
+    """Write a model that the gate passes for a party, who pays for all that it descends from."""
+    project = Project.load(file)
+    with lock.open_ledger(project).write() as session:
+        budget = lock.budget_of(session, project)
+        row = named_model(session, project, model)
+        verdict = gate.evaluate(session, project.name, project.settings.gate, row.digest)
+        if not verdict.passed:
+            show_reasons(verdict.outcome, verdict.reasons)
+            raise typer.Exit(EXIT_STATUS[verdict.outcome])
+        allowances.share(session, row, party)
+        handover = Handover(Bundle(row.digest, row.archive), folder)
+        handover.try_out()
+        party = allowances.named(budget, party)
+        total = budgets.spend_of(budget, party).epsilon(budget.delta)
+    handover.write()
+    announce("Shared", f'model {row.digest[:12]} is in {folder}, for "{party}".', "green")
+    say(f'In all, they have received ε = {wording.epsilon(total)} from "{budget.name}".')
+
+
+def parties(
+    together: Together = None,
+    budget: Annotated[
+        str | None, typer.Option("--budget", metavar="NAME", help="By default, every budget.")
+    ] = None,
+    file: AnyProject = None,
+    url: LedgerUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what each party has received from each source, and what parties know together."""
+    with database_of(Account.open(file, url).ledger).read() as session:
+        every = budgets.every(session)
+        recipients.check_known(together or (), every)
+        chosen = every if budget is None else [budgets.get(session, budget)]
+        tables = [recipients.table(session, row, together or ()) for row in chosen]
+    if as_json:
+        print_json(jsonable({"budgets": tables}))
+        return
+    for table in tables:
+        _show(table)
+    if any(table.parties for table in tables):
+        say("An ε here is not the sum of its parts. The budget's limit is the guarantee.", "dim")
+
+
+def _show(table: recipients.PartyTable) -> None:
+    say(f'Budget "{table.budget}": limit ε = {table.epsilon_limit:g} (δ = {table.delta:g})', "bold")
+    if not table.parties:
+        say("No party has an allowance or has received anything.\n")
+        return
+    rows = [
+        [source or "(unnamed)", *(wording.epsilon(p.by_source[n].epsilon) for p in table.parties)]
+        for n, source in enumerate(table.sources)
+    ]
+    rows += [
+        ["All sources", *(wording.epsilon(party.epsilon) for party in table.parties)],
+        ["Allowance", *map(wording.allowance, table.parties)],
+    ]
+    print_table(["ε from", *(party.name for party in table.parties)], rows)
+    say()
+    if table.together:
+        sets = ([" + ".join(one.parties), wording.epsilon(one.epsilon)] for one in table.together)
+        print_table(["Together", "ε"], sets)
+        say()
