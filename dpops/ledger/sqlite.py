@@ -29,7 +29,10 @@ class Sqlite:
         sa.event.listen(self.engine, "connect", _configure)
 
     def exists(self) -> bool:
-        return self.file.exists()
+        try:
+            return self.file.exists()
+        except OSError as error:
+            raise LedgerError(f"Cannot reach {self.place}: {error.strerror}.") from None
 
     @contextmanager
     def draft(self) -> Iterator["Sqlite"]:

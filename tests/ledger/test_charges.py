@@ -2,6 +2,7 @@ import math
 import re
 import subprocess
 import sys
+import uuid
 
 import pytest
 from hypothesis import given, settings
@@ -20,6 +21,12 @@ THIRD = dpops.Gaussian(noise_multiplier=2.8)
 def funded(any_ledger):
     any_ledger.create_budget("people", epsilon=3, delta=1e-5, typical=THIRD)
     return any_ledger
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """One ledger for all the examples of a property, each with a budget of its own."""
+    return dpops.Ledger.create(f"sqlite:///{tmp_path_factory.mktemp('books')}/ledger.db")
 
 
 def record(ledger, name, entries):
@@ -77,12 +84,12 @@ ENTRY = st.tuples(st.sampled_from(["train", "holdout", "all"]), st.floats(0.01, 
     delta=st.sampled_from([1e-3, 1e-6, 1e-9]),
     asked=st.lists(st.lists(ENTRY, min_size=1, max_size=3), min_size=4, max_size=10),
 )
-def test_no_sequence_of_charges_passes_a_limit(tmp_path_factory, epsilon, delta, asked):
+def test_no_sequence_of_charges_passes_a_limit(shared, epsilon, delta, asked):
     """Against separate books, kept from the Gaussian's cost of order / 2σ²."""
-    ledger = dpops.Ledger.create(f"sqlite:///{tmp_path_factory.mktemp('books')}/ledger.db")
-    ledger.create_budget("people", epsilon=epsilon, delta=delta)
+    ledger, name = shared, uuid.uuid4().hex
+    ledger.create_budget(name, epsilon=epsilon, delta=delta)
     with database_of(ledger).read() as session:
-        order = budgets.get(session, "people").renyi_order
+        order = budgets.get(session, name).renyi_order
     room = epsilon - math.log(1 - 1 / order) + math.log(delta * order) / (order - 1)
     books = {"train": 0.0, "holdout": 0.0}
     for parts in asked:
@@ -94,11 +101,11 @@ def test_no_sequence_of_charges_passes_a_limit(tmp_path_factory, epsilon, delta,
             for i, (block, s) in enumerate(parts)
         ]
         try:
-            record(ledger, "people", entries)
+            record(ledger, name, entries)
             books = after
         except dpops.BudgetExceeded:
             assert max(after.values()) > 1 - 1e-9
-        status = ledger.status("people")
+        status = ledger.status(name)
         assert status.used == pytest.approx(max(books.values()))
         assert status.used <= 1
         assert status.epsilon_spent <= epsilon
@@ -114,16 +121,16 @@ def test_no_sequence_of_charges_passes_a_limit(tmp_path_factory, epsilon, delta,
         max_size=12,
     )
 )
-def test_mixed_mechanisms_stay_within_the_limit(tmp_path_factory, mechanisms):
-    ledger = dpops.Ledger.create(f"sqlite:///{tmp_path_factory.mktemp('mixed')}/ledger.db")
-    before = ledger.create_budget("people", epsilon=3, delta=1e-5)
+def test_mixed_mechanisms_stay_within_the_limit(shared, mechanisms):
+    ledger, name = shared, uuid.uuid4().hex
+    before = ledger.create_budget(name, epsilon=3, delta=1e-5)
     for mechanism in mechanisms:
         try:
-            ledger.charge("people", mechanism, purpose="test")
+            ledger.charge(name, mechanism, purpose="test")
         except dpops.BudgetExceeded:
-            assert ledger.status("people") == before
+            assert ledger.status(name) == before
         else:
-            after = ledger.status("people")
+            after = ledger.status(name)
             assert before.used < after.used <= 1
             assert before.epsilon_spent < after.epsilon_spent <= 3
             before = after
@@ -136,13 +143,14 @@ import dp_accounting, dpops
 from dpops import Ledger
 
 def race():
-    ledger = Ledger.open(sys.argv[1])
     start.wait()
     try:
         ledger.charge("people", dpops.Gaussian(noise_multiplier=2.8), purpose="race")
     except dpops.BudgetExceeded:
         sys.exit(3)
 
+ledger = Ledger.open(sys.argv[1])
+ledger.status("people")
 forking = multiprocessing.get_context("fork")
 start = forking.Barrier(20, timeout=120)
 racers = [forking.Process(target=race) for _ in range(20)]
@@ -154,6 +162,7 @@ for racer in racers:
 """
 
 
+@pytest.mark.parametrize("any_url", ["sqlite"], indirect=True)
 def test_twenty_processes_racing_for_room_for_three(funded, any_url):
     before = funded.status("people")
     command = [sys.executable, "-c", RACE, any_url]

@@ -1,5 +1,5 @@
+import math
 import sqlite3
-from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -7,67 +7,70 @@ from alembic.migration import MigrationContext
 
 import dpops
 from dpops.ledger.ledger import database_of
-from dpops.ledger.tables import REVISION, Table
+from dpops.ledger.tables import REVISION, DriftRow, Table
+from tests.ledger.admin import funded, sql
 
 # Running totals, a budget's forecast and a cycle's other keys change; history does not.
 MUTABLE = {"totals", "budgets", "aliases", "groups"}
-
-
-def sql(ledger, statement):
-    with closing(sqlite3.connect(database_of(ledger).store.file)) as connection, connection:
-        return connection.execute(statement).fetchall()
-
-
-@pytest.fixture
-def charged(ledger):
-    ledger.create_budget("people", epsilon=3, delta=1e-5)
-    ledger.charge("people", dpops.Laplace(noise_multiplier=2), purpose="a count")
-    return ledger
+TRIGGERS = {
+    "sqlite": "SELECT name FROM sqlite_master",
+    "postgresql": "SELECT tgname FROM pg_trigger",
+}
 
 
 @pytest.fixture
-def url(charged):
-    return f"sqlite:///{database_of(charged).store.file}"
+def url(tmp_path):
+    return f"sqlite:///{tmp_path}/ledger.db"
 
 
-def test_the_migrations_make_the_tables(ledger):
-    with database_of(ledger).read() as session:
+@pytest.fixture
+def charged(url):
+    return funded(url)
+
+
+def test_the_migrations_make_the_tables_and_guard_those_of_history(any_ledger, any_url):
+    with database_of(any_ledger).read() as session:
         context = MigrationContext.configure(session.connection(), opts={"compare_type": True})
         assert compare_metadata(context, Table.metadata) == []
         assert context.get_current_revision() == REVISION
+    triggers = {name for (name,) in sql(any_ledger, TRIGGERS[any_url.partition(":")[0]])}
+    for table in set(Table.metadata.tables) - MUTABLE:
+        assert {f"{table}_no_update", f"{table}_no_delete"} <= triggers
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
+def test_history_cannot_be_changed(any_url):
+    ledger = funded(any_url)
+    for statement in [
         "DELETE FROM entries",
         "DELETE FROM charges",
         "UPDATE entries SET block = 'elsewhere'",
         "DELETE FROM totals",
         "UPDATE budgets SET first_epsilon = 99",
-    ],
-)
-def test_history_cannot_be_changed(charged, statement):
-    with pytest.raises(sqlite3.IntegrityError, match="append-only"):
-        sql(charged, statement)
+        "DELETE FROM links" if any_url.startswith("sqlite") else "TRUNCATE links",
+    ]:
+        with pytest.raises(dpops.LedgerError, match="append-only"):
+            sql(ledger, statement)
 
 
-def test_every_table_of_history_is_guarded(ledger):
-    triggers = {name for (name,) in sql(ledger, "SELECT name FROM sqlite_master")}
-    for table in set(Table.metadata.tables) - MUTABLE:
-        assert {f"{table}_no_update", f"{table}_no_delete"} <= triggers
-
-
-def test_spend_outlives_the_connection(charged, url):
-    again = dpops.Ledger.open(url)
-    assert again.identity == charged.identity
-    assert again.status("people") == charged.status("people")
+def test_a_ledger_is_made_once_and_outlives_the_connection(any_url):
+    with pytest.raises(dpops.LedgerError, match="no ledger"):
+        dpops.Ledger.open(any_url)
+    first = funded(any_url)
+    with pytest.raises(dpops.LedgerError, match="exists already"):
+        dpops.Ledger.create(any_url)
+    again = dpops.Ledger.open(any_url)
+    assert again.identity == first.identity
+    assert again.status("people") == first.status("people")
     assert again.status("people").used > 0
 
 
-def test_a_ledger_is_never_made_over_another(url):
-    with pytest.raises(dpops.LedgerError, match="exists already"):
-        dpops.Ledger.create(url)
+def test_figures_that_are_not_finite_are_kept(any_url):
+    ledger, figures = funded(any_url), {"outcome": "é", "all": [math.nan, math.inf, -math.inf, 0.1]}
+    with database_of(ledger).write() as session:
+        session.add(DriftRow(project="clinic", charge_id=1, figures=figures))
+    with database_of(ledger).read() as session:
+        assert repr(session.get_one(DriftRow, 1).figures) == repr(figures)
+    assert ledger.verify().ok
 
 
 def test_a_missing_ledger_is_an_error_and_stays_missing(charged, url):
@@ -92,10 +95,10 @@ def test_a_damaged_ledger_is_an_error(charged, url, damage):
         dpops.Ledger.open(url).status("people")
 
 
-def test_a_newer_ledger_is_refused(charged, url):
-    sql(charged, "UPDATE alembic_version SET version_num = '9999'")
+def test_a_newer_ledger_is_refused(any_ledger, any_url):
+    sql(any_ledger, "UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(dpops.LedgerError, match="Upgrade dpops"):
-        dpops.Ledger.open(url)
+        dpops.Ledger.open(any_url)
 
 
 def test_a_full_disk_refuses_the_charge_and_keeps_the_books(charged, url, monkeypatch):
