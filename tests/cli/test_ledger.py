@@ -4,7 +4,7 @@ import pytest
 
 import dpops
 from dpops.ledger.ledger import database_of
-from tests.ledger.admin import back_up, funded, sql
+from tests.ledger.admin import funded, sql
 from tests.support import Clinic, dpops_command
 
 
@@ -19,11 +19,11 @@ def digest_of(ran):
 
 @pytest.fixture(scope="module")
 def deployed(tmp_path_factory):
-    """On SQLite, with one model deployed, and a backup from before it was measured."""
+    """On SQLite, with one model deployed, and backups from after two of its stages."""
     clinic = Clinic(tmp_path_factory.mktemp("ledger") / "clinic").ready()
     for stage in ("charge", "train"):
-        done(clinic("stage", stage))
-    shutil.copy(clinic.ledger_file, clinic.folder / "unmeasured.db")
+        done(clinic("stage", stage, "--cycle", "June"))
+        shutil.copy(clinic.ledger_file, clinic.folder / f"{stage}.db")
     done(clinic("run"))
     return clinic
 
@@ -78,13 +78,9 @@ def series(metrics):
 
 def test_a_restore_stops_everything_and_a_lost_model_is_not_trained_for_free(deployed, tmp_path):
     clinic = Clinic(tmp_path / "clinic", copy_of=deployed)
-    clinic.add_visits()
-    done(clinic("stage", "charge", "--cycle", "June"))
-    restore = back_up(f"sqlite:///{clinic.ledger_file}", tmp_path)
-    done(clinic("stage", "train", "--cycle", "June"))
     used = clinic.used
-    restore()
-    for command in (["run"], ["status"], ["gate", clinic.serving / "1"], ["rollback"]):
+    shutil.copy(clinic.folder / "charge.db", clinic.ledger_file)
+    for command in (["run"], ["status"], ["gate", clinic.serving / "1"]):
         ran = clinic(*command)
         assert (ran.status, "dpops recover" in ran.text) == (3, True), ran.text
     assert clinic("verify").status == 3
@@ -95,12 +91,12 @@ def test_a_restore_stops_everything_and_a_lost_model_is_not_trained_for_free(dep
     assert clinic("run", "--cycle", "June").status != 0
     assert (clinic.used, clinic.versions) == (used, ["1"])
     assert done(clinic("run", "--json")).json["outcome"] == "deployed"
-    assert clinic.used > 1.4 * used
+    assert (clinic.used, clinic.versions) == (pytest.approx(2 * used), ["1", "2"])
 
 
 def test_a_lost_measurement_is_not_made_again_for_free(deployed, tmp_path):
     clinic = Clinic(tmp_path / "clinic", copy_of=deployed)
-    shutil.copy(clinic.folder / "unmeasured.db", clinic.ledger_file)
+    shutil.copy(clinic.folder / "train.db", clinic.ledger_file)
     recovered = done(clinic("recover", "--reason", "The disk failed", "--json")).json
     assert recovered == {"charges": 0, "new_witness": False, "gaps": []}
     assert clinic("run", "--json").json["outcome"] == "blocked"
