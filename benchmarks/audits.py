@@ -152,7 +152,7 @@ class NumPyStep:
 def simulated_training(real: Trainer) -> TrainingAudit:
     """The canaries' sums over all steps are drawn at once, from their exact distribution."""
     step: Any = NumPyStep(real.step)
-    run, canaries = real.mechanism, Canaries()
+    run, canaries = real.mechanism, Canaries(real.step.team)
     spikes = canaries.included * RANDOM.binomial(run.steps, run.sampling_rate, CANARIES)
     noise = run.noise_multiplier * run.steps**0.5 * Generator().normal(CANARIES)
     canaries.scores, canaries.steps = (spikes + noise) / real.divisor, run.steps

@@ -17,6 +17,10 @@ class LedgerUnavailable(LedgerError):
     """The ledger cannot be reached or written just now; trying again may work."""
 
 
+class WorkerLost(DpopsError):
+    """A machine dropped out of training. The charge is unclaimed, so trying again is free."""
+
+
 class Blocked(DpopsError):
     """A budget or the gate said no."""
 

@@ -23,7 +23,7 @@ def make_step(shape: Shape) -> Callable[[], object]:
         Learner(model, loss, keras.optimizers.SGD(0.01)), made_up_like(rows), CLIP_NORM
     )
     run = dpops.DpSgd(sampling_rate=1 / BATCHES_IN_THE_DATA, noise_multiplier=NOISE, steps=10**6)
-    trainer, canaries = Trainer(step, run, len(rows)), Canaries()
+    trainer, canaries = Trainer(step, run, len(rows)), Canaries(step.team)
     batches = trainer.batches(np.concatenate([people.owners, len(rows) + canaries.owners]))
     return lambda: trainer.take_step(rows, next(batches), canaries)
 

@@ -43,7 +43,7 @@ def _movement(trainer: Trainer) -> tuple[float, float]:
     step, masks = trainer.step, np.zeros(2, np.int64)
 
     def total(*rows: int) -> Floats:
-        released = step.gradient(step.like[list(rows)], 0, trainer.divisor, masks=masks)
+        released = step.gradient(step.made_up(rows), 0, trainer.divisor, masks=masks)
         return released.astype(np.float64) * trainer.divisor / step.clip_norm
 
     company = [range(_OTHERS), range(_OTHERS, 2 * _OTHERS)]
@@ -62,7 +62,7 @@ def noise_checks(trainer: Trainer) -> list[Check]:
     step = trainer.step
     draws = 2 * min(150, max(20, 10_000 // step.size))
     empty = _released(trainer, step.like[:0], draws)
-    full = _released(trainer, step.like, draws)
+    full = _released(trainer, step.made_up(range(len(step.like))), draws)
 
     # The difference of two steps on one batch leaves their noise, and none of the gradient.
     scale = [np.hstack(empty), *empty, _between_steps(np.hstack(full))]

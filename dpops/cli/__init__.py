@@ -16,6 +16,7 @@ from dpops.cli import (
     release,
     report,
     serve,
+    spend,
     terms,
     tradeoff,
 )
@@ -31,7 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(demo.demo, budget.plan, budget.init, cycle.run, cycle.stage),
+    *(demo.demo, budget.plan, budget.init, cycle.run, cycle.stage, cycle.worker),
     *(budget.status, budget.history, budget.metrics, cycle.predict, audit.audit),
     *(drift.drift, tradeoff.tradeoff),
     *(release.gate, approval.approve, approval.reject, release.deploy, release.rollback),
@@ -40,6 +41,7 @@ for command in (
     *(terms.amend, terms.opt_out, ledger.verify, ledger.recover, ledger.copy),
 ):
     app.command()(command)
+app.add_typer(spend.app, name="spend")
 
 
 def main() -> None:

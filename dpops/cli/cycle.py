@@ -1,4 +1,4 @@
-"""Commands that read data: run, stage and predict."""
+"""Commands that read data: run, stage, worker and predict."""
 
 import csv
 import io
@@ -52,6 +52,16 @@ def stage(
         result = stages.run_stage(
             name, project, key, again=again, started_by=current_user(), progress=progress
         )
+    views.finish(project, result, as_json)
+
+
+def worker(
+    file: ProjectFile = DEFAULT_PROJECT, key: CycleKey = None, as_json: AsJson = False
+) -> None:
+    """Run the train stage together with the other machines that TF_CONFIG lists."""
+    project = Project.load(file)
+    with views.progress_bar() as progress:
+        result = stages.train(project, key, progress, together=True)
     views.finish(project, result, as_json)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
 from dpops.accounting.mechanisms import DpSgd, Gaussian, Mechanism
@@ -16,7 +17,7 @@ from dpops.data.population import Rows
 from dpops.data.table import Text
 from dpops.errors import InputError
 from dpops.ledger import models
-from dpops.ledger.evidence import TrainingAudit
+from dpops.ledger.evidence import Estimate, TrainingAudit
 from dpops.ledger.tables import ChargeRow, ModelRow
 from dpops.measure import estimates
 from dpops.measure.ranges import find_range
@@ -29,7 +30,10 @@ from dpops.training import tabular
 from dpops.training.backend import tf
 from dpops.training.encoder import Encoder, marked_missing
 from dpops.training.export import Exported, export_tabular, input_names
+from dpops.training.team import Team
 from dpops.training.trainer import Progress, Trainer
+
+_ALONE = Team()
 
 
 @dataclass(frozen=True)
@@ -60,20 +64,23 @@ def learn(
     mechanisms: Mapping[str, Mechanism],
     parent: tuple[Bundle, Encoding] | None = None,
     progress: Progress | None = None,
+    team: Team = _ALONE,
 ) -> Learnt:
     """Spends the mechanisms `people`, `training` and, if it is there, `ranges`."""
-    paid = {name: Allowance(m) for name, m in mechanisms.items() if isinstance(m, Gaussian)}
     mechanism = mechanisms["training"]
     assert isinstance(mechanism, DpSgd)
-    counted = estimates.count(
-        paid["people"].histogram(np.zeros(len(People.of(rows.owners)), int), 1)
-    )
-    encoder = Encoder(_with_ranges(encoding, rows, paid.get("ranges")))
+    # The charge pays for one count and one search for ranges, so the leader alone makes them.
+    survey = _survey(rows, encoding, mechanisms).model_dump_json() if team.leads else ""
+    found = _Survey.model_validate_json(team.told(survey))
+    encoder = Encoder(encoding.model_copy(update={"found_ranges": found.ranges}))
     rate = tabular.learning_rate(project, mechanism, warm=parent is not None)
     step = tabular.project_step(project, encoder, rate)
     if parent:
         tabular.start_from(step.learner.model, encoder, Exported(parent[0]).weights, parent[1])
-    trainer = Trainer(step, mechanism, public_people=max(counted.value, 1))
+    step.team = team
+    team.start_alike(step.learner.model)
+    trainer = Trainer(step, mechanism, public_people=max(found.people.value, 1))
+    rows = rows[team.owns(rows.lots)] if team.size > 1 else rows
     batch = tabular.batch_of(rows, encoder)
     audit = audit_training(
         trainer, trainer.train(batch, rows.owners, average=True, progress=progress)
@@ -82,7 +89,7 @@ def learn(
     card = Card(
         encoding=encoder.encoding,
         architecture=project.architecture(),
-        people=counted,
+        people=found.people,
         warm_start=parent[0].digest if parent else None,
         files=() if project.feed else tuple(map(mark_of, project.data_files())),
     )
@@ -101,14 +108,21 @@ def _as_json(card: Card) -> dict[str, Any]:
     return card.model_dump(mode="json", exclude_none=True)
 
 
-def _with_ranges(encoding: Encoding, rows: Rows, allowance: Allowance | None) -> Encoding:
-    """Find as many missing ranges as were paid for; the next cycle looks for the rest."""
-    if allowance is None:
-        return encoding
-    found, columns = dict(encoding.found_ranges), rows.one_for_each_person().columns
-    for name in encoding.without_range()[: allowance.left // HISTOGRAMS_A_RANGE]:
-        values = columns[name]
-        assert not isinstance(values, Text)
-        if bounds := find_range(values[~np.isin(values, marked_missing(encoding))], allowance):
-            found[name] = bounds
-    return encoding.model_copy(update={"found_ranges": found})
+class _Survey(BaseModel):
+    people: Estimate
+    ranges: dict[str, tuple[float, float]]
+
+
+def _survey(rows: Rows, encoding: Encoding, mechanisms: Mapping[str, Mechanism]) -> _Survey:
+    """Count the people, and find as many missing ranges as were paid for."""
+    paid = {name: Allowance(m) for name, m in mechanisms.items() if isinstance(m, Gaussian)}
+    counted = paid["people"].histogram(np.zeros(len(People.of(rows.owners)), int), 1)
+    found = dict(encoding.found_ranges)
+    if allowance := paid.get("ranges"):
+        columns = rows.one_for_each_person().columns
+        for name in encoding.without_range()[: allowance.left // HISTOGRAMS_A_RANGE]:
+            values = columns[name]
+            assert not isinstance(values, Text)
+            if bounds := find_range(values[~np.isin(values, marked_missing(encoding))], allowance):
+                found[name] = bounds
+    return _Survey(people=estimates.count(counted), ranges=found)

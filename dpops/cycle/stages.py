@@ -5,6 +5,7 @@ A paid stage that has a stored result returns it. The CLI and the orchestrators 
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Literal, get_args
 
 from dpops import extras
@@ -28,16 +29,22 @@ def silent(stage: Stage, done: int, total: int) -> None:
     pass
 
 
-def train(project: Project, key: str | None = None, progress: Progress = silent) -> CycleResult:
+def train(
+    project: Project, key: str | None = None, progress: Progress = silent, *, together: bool = False
+) -> CycleResult:
+    """With `together`, this process is one of the workers that TF_CONFIG lists."""
     database = lock.open_ledger(project)
     with database.read() as session:
+        lock.budget_of(session, project)
         cycle = paid_cycle(session, project, key)
         claimed = cycle.charge_for("train").claim is not None
     if not claimed:
         extras.require("train")
         from dpops.cycle.train import train_model
+        from dpops.training.team import Team
 
-        train_model(database, project, cycle.key, lambda done, of: progress("train", done, of))
+        team = Team.join() if together else Team()
+        train_model(database, project, cycle.key, partial(progress, "train"), team)
     with database.read() as session:
         cycle = paid_cycle(session, project, cycle.key)
         notes = [

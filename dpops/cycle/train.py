@@ -1,5 +1,6 @@
 """The train stage: all in memory, then one transaction that stores the model and claims."""
 
+import hashlib
 from dataclasses import replace
 
 from dpops.accounting.mechanisms import DpSgd
@@ -7,16 +8,18 @@ from dpops.cycle.heritage import card_of, heritage
 from dpops.cycle.learning import learn
 from dpops.cycle.paid import Paid
 from dpops.cycle.state import paid_cycle
+from dpops.errors import InputError
 from dpops.ledger import charges, people
 from dpops.ledger.database import Database
 from dpops.ledger.tables import ChargeRow
 from dpops.project.project import Project
 from dpops.release.bundle import Bundle
+from dpops.training.team import Team
 from dpops.training.trainer import Progress
 
 
 def train_model(
-    database: Database, project: Project, key: str | None, progress: Progress | None
+    database: Database, project: Project, key: str | None, progress: Progress | None, team: Team
 ) -> None:
     with database.read() as session:
         charge = paid_cycle(session, project, key).charge_for("train")
@@ -24,6 +27,12 @@ def train_model(
         inherited, parent = heritage(session, project), None
         if model := inherited.parent:
             parent = Bundle(model.digest, model.archive), card_of(model).encoding
+        terms = charge.token, project.settings.training, project.architecture(), inherited.encoding
+    # With another clip norm, one worker's people would outweigh the others' noise.
+    if not team.agrees(hashlib.sha256(repr(terms).encode()).hexdigest()):
+        raise InputError(
+            "The workers differ in their ledger, cycle or project file. Make them agree."
+        )
     if not project.feed:
         project = replace(project, files=tuple(project.data_files()))
     fingerprint, mechanism = project.fingerprint(), paid.mechanisms["training"]
@@ -33,8 +42,11 @@ def train_model(
         fingerprint = ""  # The settings were edited after the charge, which is what runs.
 
     rows = paid.population(project, inherited.encoding).train
-    learnt = learn(project, rows, inherited.encoding, paid.mechanisms, parent, progress)
-    with database.write() as session:
-        charge = session.get_one(ChargeRow, paid.id)
-        if charges.claim(charge):
-            learnt.store(session, charge, [*inherited.ancestors, *counts], fingerprint)
+    learnt = learn(project, rows, inherited.encoding, paid.mechanisms, parent, progress, team)
+    if team.leads:
+        with database.write() as session:
+            charge = session.get_one(ChargeRow, paid.id)
+            if charges.claim(charge):
+                learnt.store(session, charge, [*inherited.ancestors, *counts], fingerprint)
+    # The others wait, and then find the model in the ledger.
+    team.told("stored")

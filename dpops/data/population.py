@@ -11,6 +11,9 @@ from dpops.data.table import Column, Table
 from dpops.noise.generator import Generator
 from dpops.noise.sampler import People
 
+# The values of the macro `lot`.
+_LOTS = 2**16
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -21,6 +24,11 @@ class Rows:
     def __getitem__(self, rows: Any) -> "Rows":
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Rows(columns, self.labels[rows], self.owners[rows])
+
+    @property
+    def lots(self) -> NDArray[np.int64]:
+        """For each row, a number that follows from its person's id alone, on any machine."""
+        return self.owners % _LOTS
 
     def one_for_each_person(self) -> "Rows":
         return self[People.of(self.owners).one_row_each(Generator())]
@@ -42,7 +50,8 @@ def split(table: Table, salt: str, holdout_share: float) -> Population:
         content = f"row({row})::VARCHAR"
         identity, hashed = f"{content} || row_number() OVER (PARTITION BY {content})", "who"
     found = table.array(
-        f"""SELECT label, dense_rank() OVER (ORDER BY who) AS owner,
+        f"""SELECT label,
+                dense_rank() OVER (ORDER BY who) * {_LOTS} + lot(who) AS owner,
                 held_out(?, {hashed}, ?::DOUBLE) AS held
             FROM (SELECT rowid AS at_row, label, {identity} AS who FROM cells) ORDER BY at_row""",
         salt,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpops.noise.generator import Generator
+from dpops.training.team import Team
 
 CANARIES = 20_000
 # As a multiple of the clip norm, so that a canary stands out unless it is clipped.
@@ -16,9 +17,10 @@ SPIKE = 10.0
 
 
 class Canaries:
-    def __init__(self) -> None:
-        self.included = Generator().uniform(CANARIES) < 0.5
-        present = np.flatnonzero(self.included)
+    def __init__(self, team: Team) -> None:
+        self.included = team.leaders(Generator().uniform(CANARIES) < 0.5).astype(bool)
+        # In pairs, so that every worker has canaries of both kinds.
+        present = np.flatnonzero(self.included & team.owns(np.arange(CANARIES) // 2))
         # The owner of each canary row. Some have several, which must not make them louder.
         self.owners = np.repeat(present, 1 + 2 * (present % 2))
         self.scores = np.zeros(CANARIES)

@@ -1,7 +1,7 @@
 """One step of DP-SGD: clip, add up, add noise, divide by a public constant, update."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from dpops.training.backend import keras, tf
 from dpops.training.canaries import CANARIES, SPIKE
 from dpops.training.gradients import Spikes
 from dpops.training.losses import RowLoss
+from dpops.training.team import Team
 
 LEAST_CLIP_NORM, MOST_CLIP_NORM = 1e-6, 1e6
 _CHUNK_PEOPLE, _CHUNK_FLOATS = 4096, 2**25
@@ -63,6 +64,7 @@ class Step:
     ) -> None:
         self._vectorised = vectorised
         self.learner, self.clip_norm = learner, clip_norm
+        self.team = Team()
         self.variables = learner.model.trainable_variables
         self._shapes = [part.shape[1:] for part in (like.labels, *like.inputs)]
         turns = np.arange(len(like))[:, None] + np.arange(learner.rows_per_person)
@@ -97,11 +99,13 @@ class Step:
         """The noised gradient of a batch, which may be empty, as one flat vector.
 
         Given the sampled `canaries`, all canaries' coordinates follow the model's. `masks` fixes
-        dropout, so that a check can compare two batches.
+        dropout, so that a check can compare two batches. In a team, the batch is this worker's
+        part, and the result is that of all parts together.
         """
         clip_norm = np.float32(self.clip_norm)
         total = self._generator.normal(self.size + (0 if canaries is None else CANARIES))
-        total *= np.float32(noise_multiplier) * clip_norm
+        # Workers draw their noise independently, so the variances add up to the charged one.
+        total *= np.float32(noise_multiplier / math.sqrt(self.team.size)) * clip_norm
         waiting = _NOBODY if canaries is None else canaries
         if not len(batch):
             total[self.size :] += self._clipped_canaries(clip_norm, waiting)[
@@ -114,8 +118,14 @@ class Step:
                 : len(total)
             ]
             waiting = _NOBODY
+        total = self.team.total(total)
         total /= np.float32(divisor)
         return total
+
+    def made_up(self, rows: Iterable[int]) -> Batch:
+        """This worker's part of a batch of made-up people."""
+        chosen = np.fromiter(rows, np.int64)
+        return self.like[chosen[self.team.owns(chosen)]]
 
     def update(self, released: NDArray[np.float32]) -> None:
         self._update(released)

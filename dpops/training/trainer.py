@@ -60,7 +60,7 @@ class Trainer:
         With `average`, the model ends as the mean of its weights over the second half of the
         steps, which cancels much of the noise at no cost in privacy.
         """
-        step, steps, canaries = self.step, self.mechanism.steps, Canaries()
+        step, steps, canaries = self.step, self.mechanism.steps, Canaries(self.step.team)
         everyone = np.concatenate([owners, owners.max(initial=0) + 1 + canaries.owners])
         stride = max(1, steps // (2 * _MOST_SNAPSHOTS))
         snapshots = range(steps, steps // 2, -stride) if average else range(0)
