@@ -7,7 +7,7 @@ TFX ?= .venv-tfx
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo demo-tfx airflow test test-accounting test-airflow test-tfx speed lint constraints
+.PHONY: demo demo-tfx airflow test test-accounting test-long test-airflow test-tfx speed lint constraints
 
 demo: .venv/.train
 	$(BIN)/dpops demo
@@ -25,6 +25,10 @@ test: .venv/.dev .venv-base/.ready
 # This one also has OpenDP and Opacus, whose objects tests/peers charges.
 test-accounting: .venv-accounting/.ready
 	.venv-accounting/bin/pytest tests/accounting tests/peers $(ARGS)
+
+# Five years of cycles, and training on two machines.
+test-long: .venv/.dev
+	$(BIN)/pytest tests/long $(ARGS)
 
 test-airflow: .venv/.dev .venv-worker/.ready
 	$(BIN)/pytest tests/airflow $(ARGS)

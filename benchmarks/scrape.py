@@ -38,7 +38,9 @@ def fill(project: Project) -> None:
         for number in range(1, BUDGETS):
             budgets.create(session, f"budget-{number}", limit, **terms)
         ids = [budget.id for budget in budgets.every(session)]
-        totals = [{"budget_id": budget, "block": "all", "curve": total} for budget in ids]
+        totals = [
+            {"budget_id": budget, "party": "", "block": "all", "curve": total} for budget in ids
+        ]
         session.execute(insert(TotalRow), totals)
         entry = {"name": "count", "block": "all", "mechanism": mechanism, "curve": curve}
         for hour in range(CHARGES_EACH):

@@ -10,7 +10,7 @@ import typer
 from dpops.cli.console import DEFAULT_PROJECT
 from dpops.cycle.run import current_user
 from dpops.errors import InputError
-from dpops.ledger.ledger import Ledger
+from dpops.ledger.ledger import Ledger, database_of
 from dpops.project import lock
 from dpops.project.project import LEDGER_VARIABLE, Project
 
@@ -48,9 +48,14 @@ class Account:
         )
 
     def budget(self, given: str | None) -> str:
-        if given is None and self.project is None:
+        """The budget that was named, or else the one that the ledger has for the project."""
+        if given is not None:
+            return given
+        if self.project is None:
             raise InputError("Without a project file, name the budget with --budget.")
-        return self.project.settings.budget.name if given is None and self.project else str(given)
+        with database_of(self.ledger).read() as session:
+            known = lock.registered(session, self.project.name)
+            return known.budget.name if known else self.project.settings.budget.name
 
 
 def signer(given: str | None) -> str:

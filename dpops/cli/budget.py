@@ -23,7 +23,6 @@ from dpops.errors import LedgerError
 from dpops.ledger import budgets, cycles
 from dpops.monitoring import terms
 from dpops.monitoring.history import payments
-from dpops.monitoring.json_values import jsonable
 from dpops.monitoring.wording import epsilon
 from dpops.project import lock
 from dpops.project.project import Project
@@ -165,7 +164,7 @@ def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None
     reasons = [reason["text"] for reason in verdict.reasons] if verdict else []
     if as_json:
         shown = {"budgets": statuses, "serving": serving, "reasons": reasons, "count": count}
-        print_json(jsonable(shown))
+        print_json(shown)
         return
     print_table(
         ["Budget", "Unit", "Limit", "ε spent", "Used", "Cycles left"],
@@ -199,7 +198,7 @@ def history(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> Non
     with lock.open_ledger(project).read() as session:
         paid = payments(session, lock.budget_of(session, project))
     if as_json:
-        print_json(jsonable({"history": paid}))
+        print_json({"history": paid})
     elif paid:
         views.show_payments(paid, project.name)
     else:

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from pydantic_core import to_jsonable_python
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from dpops.monitoring.json_values import jsonable
 
 BAD_INPUT, BLOCKED, WAITING = 2, 3, 4
 EXIT_STATUS = {"blocked": BLOCKED, "awaiting_approval": WAITING}
@@ -60,7 +61,7 @@ def complain(heading: str, message: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(to_jsonable_python(value), indent=2))
+    print(json.dumps(jsonable(value), indent=2))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -23,7 +23,6 @@ from dpops.ledger import budgets
 from dpops.ledger import parties as allowances
 from dpops.ledger.ledger import database_of
 from dpops.monitoring import recipients, wording
-from dpops.monitoring.json_values import jsonable
 from dpops.project import lock
 from dpops.project.project import Project
 from dpops.release import gate
@@ -93,7 +92,7 @@ def parties(
         chosen = every if budget is None else [budgets.get(session, budget)]
         tables = [recipients.table(session, row, together or ()) for row in chosen]
     if as_json:
-        print_json(jsonable({"budgets": tables}))
+        print_json({"budgets": tables})
         return
     for table in tables:
         _show(table)

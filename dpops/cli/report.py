@@ -7,7 +7,6 @@ import typer
 
 from dpops.cli.console import DEFAULT_PROJECT, AsJson, ProjectFile, announce, print_json, say
 from dpops.cli.parties import Together
-from dpops.monitoring.json_values import jsonable
 from dpops.project.project import Project
 
 
@@ -24,7 +23,7 @@ def report(
 
     written = write_report(Project.load(file), output, together or ())
     if as_json:
-        print_json(jsonable(written))
+        print_json(written)
         return
     for flag in written.flags:
         announce("Flagged", flag.text, "yellow")

@@ -4,21 +4,16 @@ Each kind's options are the fields of its mechanism, so the command and Python c
 """
 
 import inspect
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
 
 import typer
 
 import dpops
 from dpops.accounting.mechanisms import Mechanism, to_json
-from dpops.cli.console import DEFAULT_PROJECT, AsJson, announce, complain, print_json, say
-from dpops.errors import InputError
-from dpops.ledger.ledger import Ledger
+from dpops.cli.account import Account, AnyProject, LedgerUrl
+from dpops.cli.console import AsJson, announce, complain, print_json, say
 from dpops.monitoring.wording import epsilon
-from dpops.project import lock
-from dpops.project.project import LEDGER_VARIABLE, Project
 
 app = typer.Typer(
     help="Pay for a release that another tool makes.", no_args_is_help=True, rich_markup_mode=None
@@ -86,15 +81,13 @@ def _spend(
     happened: Annotated[
         bool, typer.Option("--happened", help="It is out already: record it even past the limit.")
     ] = False,
-    file: Annotated[
-        Path | None, typer.Option("--project", "-p", metavar="FILE", help="The project file.")
-    ] = None,
-    url: Annotated[str | None, _text("--ledger", "URL", "In place of a project file.")] = None,
+    file: AnyProject = None,
+    url: LedgerUrl = None,
     as_json: AsJson = False,
 ) -> None:
-    ledger, names = _accounts(file, url, budgets)
-    statuses = ledger.spend(
-        names,
+    account = Account.open(file, url)
+    statuses = account.ledger.spend(
+        budgets or account.budget(None),
         mechanism,
         purpose=purpose,
         key=key,
@@ -120,25 +113,6 @@ def _spend(
                 f'budget "{status.name}" is past its limit, which is no longer a guarantee. '
                 "Every deployment that draws on it is blocked.",
             )
-
-
-def _accounts(
-    file: Path | None, url: str | None, budgets: list[str] | None
-) -> tuple[Ledger, list[str]]:
-    if file or (url is None and DEFAULT_PROJECT.exists()):
-        project = Project.load(file or DEFAULT_PROJECT, ledger=url)
-        database = lock.open_ledger(project)
-        if not budgets:
-            with database.read() as session:
-                budgets = [lock.budget_of(session, project).name]
-        return Ledger(database, database.identity), budgets
-    url = os.environ.get(LEDGER_VARIABLE) if url is None else url
-    if not url or not budgets:
-        raise InputError(
-            f"Give a project file with -p, or a ledger with --ledger or {LEDGER_VARIABLE} and a "
-            "budget with --budget."
-        )
-    return Ledger.open(url), budgets
 
 
 def _option(field: inspect.Parameter) -> inspect.Parameter:

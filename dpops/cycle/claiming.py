@@ -9,7 +9,7 @@ from typing import Any
 from dpops.accounting.mechanisms import DpSgd
 from dpops.cycle.trained import Trained, unclaimed
 from dpops.errors import InputError
-from dpops.ledger import charges, models
+from dpops.ledger import charges, models, parties
 from dpops.ledger.evidence import TrainingAudit
 from dpops.ledger.ledger import Charge, database_of
 from dpops.ledger.tables import ChargeRow
@@ -38,27 +38,29 @@ def train_and_store(
     database, started_from = database_of(charge.ledger), _state_digests(model, optimizer_state)
     with database.write() as session:
         unclaimed(charge, DpSgd, session)
-        charges.claim(session.get_one(ChargeRow, charge.id))
+        charges.claim(paid := session.get_one(ChargeRow, charge.id))
+        ancestors = [
+            ancestor
+            for earlier in models.outside_cycles(session)
+            if started_from & set(earlier.card.get("weights", ()))
+            for ancestor in parties.descent(session, earlier)
+            if ancestor.budget is paid.budget
+        ]
+        # Whoever is to receive this model receives all that shaped it.
+        for receipt in paid.receipts:
+            parties.receive(ancestors, receipt.party)
     with _undone_on_failure([*model.weights, *optimizer_state]):
         audit = train()
         card = {**card, "weights": sorted(_state_digests(model, optimizer_state) - started_from)}
         bundle = export(json.dumps({"budget": charge.budget, "charge": charge.id}, indent=2))
         with database.write() as session:
-            paid = session.get_one(ChargeRow, charge.id)
-            ancestors = {
-                ancestor
-                for earlier in models.outside_cycles(session)
-                if earlier.charge.budget is paid.budget
-                and started_from & set(earlier.card.get("weights", ()))
-                for ancestor in earlier.lineage
-            }
             stored = models.store(
                 session,
-                paid,
+                session.get_one(ChargeRow, charge.id),
                 digest=bundle.digest,
                 archive=bundle.archive,
                 card=card,
-                ancestors=ancestors,
+                ancestors=[ancestor.id for ancestor in ancestors],
                 audit=audit,
             )
         return Trained(model, stored.digest, stored.epsilon, charge)

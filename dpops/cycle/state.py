@@ -31,6 +31,11 @@ def paid_cycle(session: Session, project: Project, key: str | None) -> CycleRow:
 def trained_model(session: Session, cycle: CycleRow) -> ModelRow:
     if model := models.of_cycle(session, cycle):
         return model
+    if cycle.charge_for("train").claim:
+        raise InputError(
+            f'The model of the cycle "{cycle.key}" was lost when the ledger was restored. Start a '
+            "new cycle, under another key."
+        )
     raise InputError(f'The cycle "{cycle.key}" has no model yet. `dpops run` resumes it.')
 
 

@@ -6,7 +6,6 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from dpops.ledger import parties
 from dpops.ledger.charges import paid_for
 from dpops.ledger.evidence import Measurement, Profile, TrainingAudit
 from dpops.ledger.tables import ChargeRow, CycleRow, MeasurementRow, ModelRow
@@ -37,9 +36,6 @@ def store(
         archive=archive,
     )
     session.add(model)
-    # Whoever was to receive the charge's result receives all that shaped it.
-    for party in {receipt.party for receipt in charge.receipts}:
-        parties.receive(parties.descent(session, model), party, happened=True)
     session.flush()
     return model
 

@@ -64,7 +64,11 @@ def receive(paid: Iterable[ChargeRow], party: str, *, happened: bool = False) ->
         accounts.setdefault(charge.budget, []).append(charge)
     for budget, of_budget in accounts.items():
         known = named(budget, party)
-        new = [c for c in of_budget if all(receipt.party != known for receipt in c.receipts)]
+        new = [
+            c
+            for c in dict.fromkeys(of_budget)
+            if all(receipt.party != known for receipt in c.receipts)
+        ]
         if not happened:
             _admit(budget, known, new)
         budgets.add_to_total(budget, charges.costs_of(new), known)

@@ -137,3 +137,12 @@ def test_a_column_of_nan_is_refused_before_the_claim(pay):
     with pytest.raises(dpops.InputError, match="Most rows of x"):
         fitted(charge, (gaps, Y))
     assert fitted(charge).epsilon > 0
+
+
+def test_a_warm_start_must_fit_its_recipients_allowance_whole(pay, ledger):
+    first = fitted(pay(RUN))
+    ledger.allow("people", "lab", epsilon=1.2 * first.epsilon, name="Officer", reason="Contract")
+    charge = ledger.charge("people", RUN, purpose="test", recipient="lab")
+    with pytest.raises(dpops.BudgetExceeded, match='allowance of "lab"'):
+        dpops.fit(first.model, *MEMBERS, charge=charge, people=10_000)
+    assert fitted(charge).epsilon == first.epsilon
