@@ -106,6 +106,11 @@ def test_bad_input_spends_nothing(ledger, url, line, cause):
 
 
 def test_without_a_project_both_ledger_and_budget_are_needed(url):
-    for given in ([], ["--ledger", url], ["--budget", "people"]):
+    no_ledger = "--ledger or DPOPS_LEDGER"
+    for given, lacking in (
+        ([], no_ledger),
+        (["--budget", "people"], no_ledger),
+        (["--ledger", url], "name the budget with --budget"),
+    ):
         ran = spend("pure-dp --epsilon 1", *given)
-        assert (ran.status, "--ledger or DPOPS_LEDGER" in ran.err) == (2, True)
+        assert (ran.status, lacking in ran.err) == (2, True)
