@@ -12,6 +12,7 @@ from dpops.cli import (
     demo,
     drift,
     ledger,
+    new,
     parties,
     release,
     report,
@@ -32,7 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(demo.demo, budget.plan, budget.init, cycle.run, cycle.stage, cycle.worker),
+    *(demo.demo, new.new, budget.plan, budget.init, cycle.run, cycle.stage, cycle.worker),
     *(budget.status, budget.history, budget.metrics, cycle.predict, audit.audit),
     *(drift.drift, tradeoff.tradeoff),
     *(release.gate, approval.approve, approval.reject, release.deploy, release.rollback),

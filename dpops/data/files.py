@@ -6,6 +6,7 @@ The header alone decides how a file is read, so no row can change how the others
 import glob
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ from dpops.project.section import folded, suggestion
 from dpops.project.settings import Dialect
 
 MOST_TITLE_LINES = 20
+MOST_COLUMNS = 10_000
+_PARQUET = (".parquet", ".pq")
+_PACKED = (".xlsx", ".xls", ".ods", ".zip")
 
 # Only with these does DuckDB take mixed line endings and lines of spaces. They also make it pass
 # over real faults in silence, so they are for a file that is known to have none.
@@ -50,8 +54,16 @@ class Source:
         """The cells that a row must have: a header may end in separators that its rows lack."""
         return max(at for at, name in enumerate(self.header, 1) if name.strip())
 
+    @cached_property
+    def positions(self) -> dict[str, list[int]]:
+        """Where each folded name stands in the header."""
+        found: dict[str, list[int]] = {}
+        for at, name in enumerate(self.header):
+            found.setdefault(folded(name), []).append(at)
+        return found
+
     def position(self, column: str) -> int | None:
-        found = [i for i, name in enumerate(self.header) if folded(name) == folded(column)]
+        found = self.positions.get(folded(column), [])
         if len(found) > 1:
             raise InputError(f'{self.file} has two columns named "{column}". Rename one.')
         return found[0] if found else None
@@ -120,9 +132,9 @@ def locate(
     if isinstance(file, Frame):
         connection.register(view := f"frame_{id(file)}", file.table)
         best = Source(Path(file.name), file.table.column_names, view=view)
-    elif file.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip"):
+    elif file.suffix.lower() in _PACKED:
         raise InputError(f"{file} is not CSV, TSV or Parquet. Save or unpack it as one of those.")
-    elif file.suffix.lower() in (".parquet", ".pq"):
+    elif file.suffix.lower() in _PARQUET:
         query = "DESCRIBE FROM read_parquet(?, hive_partitioning = false)"
         try:
             described = connection.execute(query, [glob.escape(str(file))]).fetchall()
@@ -140,9 +152,18 @@ def locate(
             key=lambda source: (len(_absent(source, columns)), source.line),
             default=Source(file, (), texts[0]),
         )
+    if len(best.header) > MOST_COLUMNS:
+        raise InputError(
+            f"{best.file} has more columns than the limit of {MOST_COLUMNS:,}. "
+            "Export only those that the model needs."
+        )
     if absent := _absent(best, columns):
         raise _lacking(best, absent, len(columns))
     return best
+
+
+def is_text(file: Path) -> bool:
+    return file.suffix.lower() not in (*_PARQUET, *_PACKED)
 
 
 def unreadable(file: Path) -> InputError:

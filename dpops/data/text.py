@@ -9,9 +9,11 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from dpops.errors import InputError
 
@@ -19,8 +21,17 @@ SEPARATORS = ",\t;|"
 LONGEST_LINE = 2_000_000
 
 # Latin-1 leaves out 0x80 to 0x9F, so a file that has them is in some other encoding.
-_UNDECODED = {"latin-1": "[\x80-\x9f]", "utf-8": "[\udc80-\udcff]", "utf-16": "[\ud800-\udfff]"}
-_ENCODINGS = 'Save the file as UTF-8, or set [data] encoding to "utf-8", "latin-1" or "utf-16".'
+_UNDECODED = {"utf-8": "[\udc80-\udcff]", "utf-16": "[\ud800-\udfff]", "latin-1": "[\x80-\x9f]"}
+_ENCODINGS = (
+    '\n  Save the file as UTF-8, or set [data] encoding to "utf-8", "latin-1" or "utf-16".\n'
+    '  Excel\'s plain "CSV" is Windows-1252, which is "latin-1" unless it has signs such as €,\n'
+    '  long dashes or curly quotes. Those cannot be read: save it as "CSV UTF-8".'
+)
+_TOO_LONG = f"is longer than the limit of {LONGEST_LINE:,} bytes."
+
+
+class _Undecodable(InputError):
+    """The codec itself gave up."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +49,12 @@ class TextFile:
     ) -> Iterator[tuple[int, list[str]]]:
         """Each record's first line and its cells. An empty line has no cells."""
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-        opener: Any = gzip.open if self.is_gzip else open
-        codec = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         line = 1
         try:
-            with opener(self.file, "rt", encoding=codec, errors="surrogateescape") as text:
+            with self._open() as text:
+                lines = self._lines(text)
                 reader = csv.reader(
-                    text, delimiter=self.separator, skipinitialspace=padded, strict=strict
+                    lines, delimiter=self.separator, skipinitialspace=padded, strict=strict
                 )
                 for cells in reader:
                     yield line, cells
@@ -54,8 +64,23 @@ class TextFile:
                 raise self._at(
                     line, "has a quote that is not closed, or not doubled inside a quoted cell."
                 ) from None
+
+    def _lines(self, text: TextIO) -> Iterator[str]:
+        """No more of a line is ever held than the limit allows."""
+        for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE + 1), ""), 1):
+            if _too_long(line):
+                raise self._at(number, _TOO_LONG)
+            yield line
+
+    @contextmanager
+    def _open(self) -> Iterator[TextIO]:
+        opener: Any = gzip.open if self.is_gzip else open
+        codec = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        try:
+            with opener(self.file, "rt", encoding=codec, errors="surrogateescape") as text:
+                yield text
         except UnicodeError:
-            raise InputError(f"{self.file} is not {self.encoding} text. {_ENCODINGS}") from None
+            raise _Undecodable(f"{self.file} is not {self.encoding} text.{_ENCODINGS}") from None
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise InputError(f"{self.file} is not a whole gzip file. Copy it again.") from None
         except OSError as error:
@@ -67,9 +92,9 @@ class TextFile:
         for line, cells in self.records(strict=True):
             whole = "".join(cells)
             if undecoded.search(whole):
-                raise self._at(line, f"is not {self.encoding} text. {_ENCODINGS}")
-            if len(whole) > LONGEST_LINE:
-                raise self._at(line, f"is longer than the limit of {LONGEST_LINE:,} bytes.")
+                raise self._at(line, f"is not {self.encoding} text.{_ENCODINGS}")
+            if _too_long(whole):
+                raise self._at(line, _TOO_LONG)
             if line <= header_line or not whole.strip():
                 continue
             if len(cells) < fewest:
@@ -88,3 +113,21 @@ class TextFile:
 
     def _at(self, line: int, fault: str) -> InputError:
         return InputError(f"{self.file}, line {line}, {fault}")
+
+
+def _too_long(line: str) -> bool:
+    return len(line) > LONGEST_LINE / 4 and len(line.encode(errors="replace")) > LONGEST_LINE
+
+
+def encoding_of(file: Path) -> str | None:
+    """The first [data] encoding that fits, for a draft to propose. None if it is all ASCII."""
+    for encoding, undecoded in _UNDECODED.items():
+        text_file, found = TextFile(file, encoding, ","), None
+        with suppress(_Undecodable), text_file._open() as text:
+            for line in filterfalse(str.isascii, text_file._lines(text)):
+                if re.search(undecoded, line):
+                    break
+                found = encoding
+            else:
+                return encoding if encoding == "utf-16" else found
+    raise InputError(f"{file} is in no encoding that dpops reads.{_ENCODINGS}")

@@ -21,6 +21,7 @@ class Dialect(Section):
     decimal: Literal[".", ","] = "."
     encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
     id_case: Literal["ignore", "keep"] | None = None
+    skip_rows_without_id: StrictBool = False
     multiline: StrictBool = False
 
 

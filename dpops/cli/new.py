@@ -1,0 +1,69 @@
+"""The new command."""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+from dpops import extras
+from dpops.cli.console import DEFAULT_PROJECT, ProjectFile, announce, say
+from dpops.errors import InputError
+from dpops.project.card import Encoding
+from dpops.project.project import Project
+
+
+def new(
+    data: Annotated[
+        list[str],
+        typer.Argument(metavar="DATA", help="A file, a folder, or a pattern in quotes."),
+    ],
+    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
+    person: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column of people's ids.")
+    ] = None,
+    one_row_per_person: Annotated[
+        bool, typer.Option("--one-row-per-person", help="In place of --person.")
+    ] = False,
+    positive: Annotated[
+        list[str] | None, typer.Option(metavar="VALUE", help="A label that means yes.")
+    ] = None,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option("--class", metavar="VALUE", help="In place of --positive: give each class."),
+    ] = None,
+    bounds: Annotated[
+        tuple[float, float] | None,
+        typer.Option("--range", metavar="LOW HIGH", help="In place of --positive: regression."),
+    ] = None,
+    file: ProjectFile = DEFAULT_PROJECT,
+) -> None:
+    """Draft a project file from the data's columns. It reads raw rows, and copies no value."""
+    if len(data) > 1:
+        raise InputError('Give one DATA. A pattern needs quotes, as in "visits/*.csv".')
+    if (person is not None) == one_row_per_person:
+        raise InputError("Give either --person COLUMN or --one-row-per-person.")
+    if sum(map(bool, (positive, classes, bounds))) != 1:
+        raise InputError("Give one of --positive VALUE, --class VALUE for each class, and --range.")
+    extras.require("train")
+    from dpops.cycle.drafting import write_draft
+    from dpops.cycle.preflight import checked_table
+
+    file = file.expanduser()
+    file = file / DEFAULT_PROJECT if file.is_dir() else file
+    keys = {"column": label, "positive": positive, "classes": classes, "range": bounds}
+    found = write_draft(file, data[0], person, keys)
+    count = len(found.features)
+    announce("Drafted", f"{file}, with {count} feature{'s' * (count > 1)}.", "green")
+    for name, _, remark in found.left_out:
+        say(f'  Left out: "{name}" {remark}.')
+    project = Project.load(file)
+    try:
+        checked_table(
+            project, Encoding(features=project.settings.features, label=project.settings.label)
+        )
+    except InputError as error:
+        raise InputError(f"{file} is written, but does not run yet.\n{error}") from None
+    where = "" if file == DEFAULT_PROJECT else f" -p {shlex.quote(str(file))}"
+    say('Settle its lines marked "Decide". Then:')
+    for command in ("plan", "init", "run"):
+        say(f"  dpops {command}{where}")

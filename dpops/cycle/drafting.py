@@ -1,0 +1,84 @@
+"""From some files and a label to a project file."""
+
+import glob
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from dpops.data.survey import survey
+from dpops.errors import InputError, listing
+from dpops.project.columns import Label
+from dpops.project.draft import Survey, draft
+from dpops.project.project import Project, problems
+from dpops.project.section import folded
+from dpops.project.settings import Data, Settings
+
+_DATA_FILE = re.compile(r"^[^.].*?(\.(?:[ct]sv(?:\.gz)?|parquet|pq))$", re.IGNORECASE)
+
+
+def write_draft(file: Path, given: str, person: str | None, label_keys: dict[str, Any]) -> Survey:
+    if os.path.lexists(file):
+        raise InputError(f"{file} exists already, and stays as it is. Name a new file with -p.")
+    pattern = _pattern(os.path.expanduser(given))
+    try:
+        label = Label.model_validate(label_keys)
+        path = _seen_from(file.parent, pattern)
+        data = Data(path=path, person=person, one_row_per_person=person is None)
+    except ValidationError as error:
+        raise listing("The options cannot be used:", problems(error)) from None
+    if folded(person or "") == folded(label.column):
+        raise InputError("--person and --label name the same column.")
+    found = survey(_matches(pattern), label, data.person)
+    if not found.features:
+        reasons = [f'"{name}" {remark}' for name, _, remark in found.left_out]
+        raise listing("The data has no column that could be a feature.", reasons)
+    # A file's name may hold a date or a person's name, and the project's name is shown widely.
+    name = re.sub(r"[^a-z0-9]+", "-", label.column.lower())[:100].strip("-") or "model"
+    text = draft(name, data, label, found)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("x", encoding="utf-8") as written:
+            written.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot write {file}: {error.strerror}.") from None
+    return found
+
+
+def _pattern(given: str) -> str:
+    """A folder stands for its data files, and for those that come later."""
+    if not os.path.isdir(given):
+        return given
+    for depth in ("*", "**/*"):
+        names = map(os.path.basename, glob.glob(depth, root_dir=given, recursive=True))
+        if endings := sorted({found[1] for found in map(_DATA_FILE.match, names) if found}):
+            pattern = os.path.join(glob.escape(given), depth + endings[0])
+            if len(endings) > 1:
+                raise InputError(
+                    f"{given} holds files that end in {' and '.join(endings)}, which may be copies "
+                    f'of each other.\n  Give a pattern in quotes, such as "{pattern}".'
+                )
+            return pattern
+    raise InputError(f"{given} holds no CSV, TSV or Parquet file.")
+
+
+def _matches(pattern: str) -> list[Path]:
+    """The very files that a project in this folder would read."""
+    settings = Settings.model_construct(data=Data(path=pattern, one_row_per_person=True))
+    try:
+        return Project(Path("dpops.toml"), settings, ledger_url="").data_files()
+    except InputError:
+        raise InputError(f'"{pattern}" is no file or folder, and matches no file.') from None
+
+
+def _seen_from(folder: Path, pattern: str) -> str:
+    """Relative where it can be, so that the project and its data can move together."""
+    if os.path.isabs(pattern):
+        inside = Path(pattern).is_relative_to(folder.absolute())
+        return str(Path(pattern).relative_to(folder.absolute())) if inside else pattern
+    if Path(pattern).is_relative_to(folder):
+        return str(Path(pattern).relative_to(folder))
+    back = os.path.relpath(Path.cwd(), folder.resolve())
+    return str(Path(back if os.path.isfile(pattern) else glob.escape(back), pattern))

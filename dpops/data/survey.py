@@ -1,0 +1,154 @@
+"""A look at raw files, to draft a project file. It is outside the promise, and keeps no value."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import duckdb
+
+from dpops.data import cells, files
+from dpops.data.kinds import Outline, guess
+from dpops.data.text import encoding_of
+from dpops.errors import InputError
+from dpops.project.columns import MOST_FEATURES, Label
+from dpops.project.draft import Guess, Survey
+from dpops.project.section import folded
+from dpops.project.settings import Dialect
+
+# A draft's [data] missing comes from these lists alone, so it repeats nothing that a person wrote.
+_NO_VALUE = ("?", "NA", "N/A", "#N/A", "<NA>", "NULL", "(null)", "\\N", "NaN")
+# These may be real labels, and count only among numbers.
+_NO_NUMBER = ("None", "nil", "missing", "unknown", "n.a.", "-", "--", ".", "#DIV/0!", "#VALUE!")
+
+_LONGEST_NAME = 250
+_SAMPLED_ROWS, _SAMPLED_CELLS = 20_000, 1_000_000
+_DATE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d|(19|20)\d\d-[01]\d$"
+    r"|\d\d?[-. ]+\pL{3,9}[-. ]+\d{2,4}|\pL{3,9}\.? \d\d?,? \d{4}|(19|20)\d\d[01]\d[0-3]\d$)"
+)
+_NUMBER = (
+    "CASE WHEN getvariable('comma') AND in_text THEN comma_number(cell) ELSE point_number(cell) END"
+)
+
+# 1,234 and 1.234 speak for neither mark. Each column has one vote.
+_COMMA = r"""
+    SELECT coalesce(sum(sign(votes)) > 0, false) FROM (
+        SELECT sum(contains(cell, ',')::INTEGER - contains(cell, '.')::INTEGER) AS votes
+        FROM sampled WHERE in_text AND regexp_full_match(cell, '[-−+]?\d*[.,]\d+([eE][-+]?\d+)?')
+            AND NOT regexp_full_match(cell, '[-−+]?[1-9]\d{0,2}[.,]\d{3}')
+        GROUP BY place)"""
+_OUTLINES = rf"""
+    SELECT place, count(*), count(DISTINCT canonical(cell)), avg(len(split(cell, ' '))),
+        max(number) - min(number),
+        CASE WHEN min(len(cell)) = max(len(cell)) THEN min(len(cell)) END,
+        count(number) / count(*), avg(coalesce(number = round(number), false)::INTEGER),
+        avg(regexp_full_match(cell, '0\d+')::INTEGER), avg(regexp_matches(cell, $date)::INTEGER),
+        avg(regexp_matches(cell, '\S@\S+\.|://')::INTEGER)
+    FROM (SELECT *, {_NUMBER} AS number FROM sampled)
+    WHERE cell <> '' AND NOT list_contains($placeholders, lower(cell)) GROUP BY place"""
+
+
+def survey(paths: Sequence[Path], label: Label, person: str | None) -> Survey:
+    db, encoding = cells.connect(), _encoding(paths)
+    roles = [label.column, *filter(None, [person])]
+    dialect = Dialect.model_validate({"encoding": encoding})
+    sources = [files.locate(db, path, roles, dialect) for path in paths]
+    headed = list(_by_header(sources, roles))
+    names = [*roles, *(column.name for column in headed if not column.remark)]
+
+    rows = max(min(_SAMPLED_ROWS, _SAMPLED_CELLS // len(names)) // len(sources), 20)
+    sample = f"USING SAMPLE reservoir({rows} ROWS) REPEATABLE (0)"
+    _gather(db, "sampled", sources, names, "place, trimmed(cell), in_text FROM long", sample)
+    db.execute(f"SET VARIABLE comma = ({_COMMA})")
+    labels = {folded(value) for value in label.positive or label.classes or ()}
+    known = {folded(word): word for word in _NO_VALUE + _NO_NUMBER if folded(word) not in labels}
+    db.execute("SET VARIABLE known = ?", [["", *known]])
+    outlined = db.execute(_OUTLINES, {"date": _DATE, "placeholders": list(known)}).fetchall()
+    outlines = {names[place]: Outline(*rest) for place, *rest in outlined}
+
+    # One cell of text would stop a cycle, so here a sample is not enough.
+    numeric = [name for name in names if name in outlines and outlines[name].numbers == 1]
+    strays = _strays(db, sources, list(dict.fromkeys([*roles, *numeric])))
+    columns = []
+    for name, _, fault in headed:
+        only = name in numeric and None not in strays[name]
+        columns.append(
+            Guess(name, None, fault) if fault else guess(name, outlines.get(name), all_numbers=only)
+        )
+    numbers = [name for name, kind, _ in columns if kind == "number"]
+    numbers += [label.column] if label.range else []
+    missing = [
+        word
+        for cell, word in known.items()
+        if any(cell in strays[name] for name in numbers + (roles if word in _NO_VALUE else []))
+    ]
+    comma = db.execute("SELECT getvariable('comma')").fetchall()[0][0]
+    settings = {"missing": missing, "decimal": "," if comma else ".", "encoding": encoding}
+    return Survey(Dialect.model_validate(settings), columns)
+
+
+def _encoding(paths: Sequence[Path]) -> str:
+    found = {name: path for path in paths if files.is_text(path) and (name := encoding_of(path))}
+    if len(found) > 1:
+        each = " and ".join(f"{path} is {name}" for name, path in found.items())
+        raise InputError(f"The files differ in their encoding: {each}. Save them all as UTF-8.")
+    return next(iter(found), "utf-8")
+
+
+def _by_header(sources: Sequence[files.Source], roles: Sequence[str]) -> Iterator[Guess]:
+    """Each column but the person and the label, with a remark if the headers alone rule it out."""
+    seen = set(map(folded, roles))
+    for source in sources:
+        for at, cell in enumerate(source.header[: source.width], 1):
+            name = cell.strip() or f"column {at}"
+            if folded(name) in seen:
+                continue
+            seen.add(folded(name))
+            counts = {len(other.positions.get(folded(name), ())) for other in sources}
+            faults = {
+                "has no name": not cell.strip(),
+                "has a name that a project file cannot hold": len(name) > _LONGEST_NAME
+                or "\0" in name,
+                "is the name of two columns": max(counts) > 1,
+                "is not in every file": 0 in counts,
+                f"comes after the first {MOST_FEATURES:,}": len(seen) > MOST_FEATURES,
+            }
+            yield Guess(name, None, next((fault for fault, found in faults.items() if found), ""))
+
+
+def _strays(
+    db: duckdb.DuckDBPyConnection, sources: Sequence[files.Source], names: Sequence[str]
+) -> dict[str, set[str | None]]:
+    """For each column, the placeholders in any of its rows, and None for any other text."""
+    select = f"""DISTINCT place,
+            CASE WHEN list_contains(getvariable('known'), lower(trimmed(cell)))
+            THEN lower(trimmed(cell)) END, in_text
+        FROM long WHERE cell IS NOT NULL AND ({_NUMBER}) IS NULL"""
+    _gather(db, "strays", sources, names, select)
+    found: dict[str, set[str | None]] = {name: set() for name in names}
+    for place, cell in db.execute("SELECT DISTINCT place, cell FROM strays").fetchall():
+        found[names[place]].add(cell)
+    return found
+
+
+def _gather(
+    db: duckdb.DuckDBPyConnection,
+    table: str,
+    sources: Sequence[files.Source],
+    names: Sequence[str],
+    select: str,
+    sample: str = "",
+) -> None:
+    """Fill a new table by a query of `long`, which has a row for each of the columns' cells."""
+    db.execute(f"CREATE TABLE {table} (place INTEGER, cell VARCHAR, in_text BOOLEAN)")
+    listed = ", ".join(f"c{i}" for i in range(len(names)))
+    for source in sources:
+        for scan, parameters in source.scans(names):
+            long = f"""SELECT unnest(range({len(names)})) AS place, unnest([{listed}]) AS cell,
+                {source.text is not None} AS in_text FROM (FROM ({scan}) {sample})"""
+            try:
+                db.execute(f"INSERT INTO {table} WITH long AS ({long}) SELECT {select}", parameters)
+            except duckdb.Error:
+                continue
+            break
+        else:
+            raise files.unreadable(source.file)
