@@ -1,6 +1,6 @@
 """Counting rows for drift: a new model's own data, and new data in the deployed model's cells."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -49,6 +49,7 @@ def in_cycle(
         data = project.settings.data
         table = Table(unseen, data, encoding.features, encoding.label, data.person)
         rows = paid.people_in(table).train
+        del table
     return profile, against(baseline, rows, encoding, allowance, project.settings.drift.threshold)
 
 
@@ -76,15 +77,16 @@ def against(
 
 def _cells(
     exported: Exported | None, encoding: Encoding, rows: Rows, names: list[str], *, label: bool
-) -> list[cells.Cells]:
+) -> Iterator[cells.Cells]:
+    """A column at a time, since all at once would take more memory than the rows do."""
     chosen, encoder = rows.one_for_each_person(), Encoder(encoding)
-    found = [cells.of_feature(encoder, name, chosen.columns[name]) for name in names]
+    for name in names:
+        yield cells.of_feature(encoder, name, chosen.columns[name])
     if label:
-        found.append(cells.of_label(encoding.label, chosen.labels.astype(np.float64)))
+        yield cells.of_label(encoding.label, chosen.labels.astype(np.float64))
     if exported:
         scores = predictions(exported, encoding, chosen, chosen.columns)
-        found.append(cells.of_score(encoding.label, scores))
-    return found
+        yield cells.of_score(encoding.label, scores)
 
 
 def predictions(

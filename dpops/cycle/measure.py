@@ -41,6 +41,7 @@ def measure_model(database: Database, project: Project, key: str | None) -> None
         )
         allowances = paid.allowances()
         measurement = measured(members, held_out, allowances, encoding.label.names, delta)
+        del members, held_out  # Drift may read files again, and needs the memory.
         profile, drift = drifting.in_cycle(
             project, paid, allowances["drift"], (exported, encoding), population.train, baseline
         )

@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 from dpops.data.table import Column, Table
 from dpops.noise.generator import Generator
 from dpops.noise.sampler import People
+from dpops.project.columns import is_number
 
 # The values of the macro `lot`.
 _LOTS = 2**16
+# Each row's label, its owner, and whether it is held out.
+_Placed = tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True)
@@ -42,21 +45,49 @@ class Population:
 
 def split(table: Table, salt: str, holdout_share: float) -> Population:
     """Put each person, with all their rows, in the block that their id and the salt decide."""
-    identity, hashed = "id", "lower(who)"
-    if not table.person:
-        # Without ids a row stands for itself, and equal rows are told apart by counting them. One
-        # more row then leaves all others where they were, in whatever order they come.
-        row = ", ".join(["label", *(table.column_of(name) for name in sorted(table.features))])
-        content = f"row({row})::VARCHAR"
-        identity, hashed = f"{content} || row_number() OVER (PARTITION BY {content})", "who"
-    found = table.array(
-        f"""SELECT label,
-                dense_rank() OVER (ORDER BY who) * {_LOTS} + lot(who) AS owner,
-                held_out(?, {hashed}, ?::DOUBLE) AS held
-            FROM (SELECT rowid AS at_row, label, {identity} AS who FROM cells) ORDER BY at_row""",
-        salt,
-        holdout_share,
+    labels, owners, held = (
+        _by_id(table, salt, holdout_share) if table.person else _by_row(table, salt, holdout_share)
     )
-    columns = {name: table.column(name) for name in table.features}
-    rows = Rows(columns, found["label"], found["owner"])
-    return Population(train=rows[~found["held"]], holdout=rows[found["held"]])
+    train, holdout = {}, {}
+    # A column at a time, so that the rows are never held twice over.
+    for name in table.features:
+        column = table.column(name)
+        train[name], holdout[name] = column[~held], column[held]
+    return Population(
+        Rows(train, labels[~held], owners[~held]), Rows(holdout, labels[held], owners[held])
+    )
+
+
+def _by_id(table: Table, salt: str, share: float) -> _Placed:
+    query = "SELECT label, lot(id) AS lot, held_out(?, lower(id), ?::DOUBLE) AS held FROM cells"
+    found = table.array(query, salt, share)
+    people = _in_order(table, "dense_rank() OVER (ORDER BY digest(id))")
+    return found["label"], people * _LOTS + found["lot"], found["held"]
+
+
+def _by_row(table: Table, salt: str, share: float) -> _Placed:
+    """Without ids a row stands for itself, and equal rows are told apart by counting them.
+
+    One more row then leaves all others where they were, in whatever order they come.
+    """
+    cells = (
+        table.column_of(name) + ("" if is_number(feature) else "::VARCHAR")
+        for name, feature in sorted(table.features.items())
+    )
+    content = f"row(label, {', '.join(cells)})::VARCHAR"
+    turns = _in_order(table, f"row_number() OVER (PARTITION BY digest({content}))")
+    table.register("turns", {"turn": turns})
+    found = table.array(
+        f"""SELECT label, lot(who) AS lot, held_out(?, who, ?::DOUBLE) AS held
+            FROM (SELECT label, {content} || turn AS who FROM cells POSITIONAL JOIN turns)""",
+        salt,
+        share,
+    )
+    return found["label"], np.arange(len(turns)) * _LOTS + found["lot"], found["held"]
+
+
+def _in_order(table: Table, window: str) -> NDArray[np.int64]:
+    """A window function's value for each row, in the table's order."""
+    found = table.array(f"SELECT rowid AS place, {window} AS value FROM cells")
+    values: NDArray[np.int64] = found["value"][np.argsort(found["place"])]
+    return values

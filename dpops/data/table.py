@@ -1,6 +1,6 @@
 """The declared columns of some files, converted and held in memory."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,13 +22,15 @@ class Text:
     """A column of text, as its distinct values and each row's place among them."""
 
     values: NDArray[np.object_]
-    codes: NDArray[np.int32]
+    codes: NDArray[np.integer[Any]]
 
     def __getitem__(self, rows: Any) -> "Text":
         return Text(self.values, self.codes[rows])
 
 
 Column = NDArray[np.float32] | Text
+# A query for a file's rows, and its parameters.
+_Scan = tuple[str, dict[str, Any]]
 
 
 class Table:
@@ -55,20 +57,12 @@ class Table:
             ("listed", (label.positive or label.classes or ()) if label else ()),
         ):
             self._db.execute(f"SET VARIABLE {name} = canonical_list(?)", [list(values)])
-        columns = "".join(
-            f", {self.column_of(name)} {'FLOAT' if is_number(feature) else 'VARCHAR'}"
-            for name, feature in features.items()
-        )
-        self._db.execute(
-            f"CREATE TABLE cells (record BIGINT, fault SMALLINT, id VARCHAR, label FLOAT{columns})"
-        )
         required = [name for name in (label and person, label and label.column, *features) if name]
         self.sources = [files.locate(self._db, path, required, dialect) for path in paths]
-        for source in self.sources:
-            self._add(source)
+        for source, scan in zip(self.sources, self._create(), strict=True):
+            self._add(source, scan)
         # Splitting one person and merging two would each double what someone can change.
-        two_cases = "SELECT count(DISTINCT id) > count(DISTINCT lower(id)) FROM cells"
-        if label and not dialect.id_case and self.ask(two_cases):
+        if label and not dialect.id_case and self._distinct("id") > self._distinct("lower(id)"):
             raise InputError(
                 f'The column "{person}" holds ids that differ only in letter case.\n  Set [data] '
                 'id_case = "ignore" if they are one person, or "keep" if they are two.'
@@ -84,6 +78,10 @@ class Table:
     def array(self, query: str, *parameters: object) -> dict[str, Any]:
         return self._db.execute(query, parameters).fetchnumpy()
 
+    def register(self, name: str, arrays: dict[str, NDArray[Any]]) -> None:
+        """Let queries read these arrays as a table."""
+        self._db.register(name, arrays)
+
     def people(self) -> Iterator[str]:
         """Each id once, in lower case."""
         self._db.execute(
@@ -95,7 +93,7 @@ class Table:
 
     def keep_people(self, kept: NDArray[np.bool_]) -> None:
         """Take out the rows of all but these of `people`."""
-        self._db.register("unwanted", {"place": np.flatnonzero(~kept)})
+        self.register("unwanted", {"place": np.flatnonzero(~kept)})
         self._db.execute(
             """DELETE FROM cells WHERE lower(id) IN
                 (SELECT who FROM people WHERE rowid IN (SELECT place FROM unwanted))"""
@@ -106,22 +104,49 @@ class Table:
         if is_number(self.features[feature]):
             numbers: NDArray[np.float32] = self.array(f"SELECT {name} FROM cells")[name]
             return numbers
-        self._db.execute(f"CREATE OR REPLACE TYPE seen AS ENUM (SELECT DISTINCT {name} FROM cells)")
-        values = self.array("SELECT unnest(enum_range(NULL::seen))::VARCHAR AS v")["v"]
-        codes = self.array(f"SELECT enum_code({name}::seen)::INTEGER AS code FROM cells")["code"]
-        return Text(values, codes)
+        values = self.array(f"SELECT unnest(enum_range(NULL::{name}_values))::VARCHAR AS v")["v"]
+        return Text(values, self.array(f"SELECT enum_code({name}) AS code FROM cells")["code"])
 
-    def _add(self, source: files.Source) -> None:
-        for scan, parameters in source.scans(self._names):
+    def _distinct(self, expression: str) -> int:
+        return int(self.ask(f"SELECT count(DISTINCT {expression}) FROM cells"))
+
+    def _create(self) -> list[_Scan]:
+        """Make the empty table, and give the scan that reads each source.
+
+        A first pass lists each text column's values, so that a cell takes a byte or two and not
+        its whole text. The list holds every value as written, so it changes no cell's meaning.
+        """
+        places = list(enumerate(self.features.values(), _FEATURES))
+        texts = [i for i, feature in places if not is_number(feature)]
+        self._db.execute("CREATE TABLE seen (place INTEGER, cell VARCHAR)")
+        listing = f"""INSERT INTO seen SELECT DISTINCT
+            unnest({texts}), coalesce(unnest([{", ".join(f"c{i}" for i in texts)}]), '')
+            FROM scanned"""
+        scans = [self._read(source, listing, source.scans(self._names)) for source in self.sources]
+        for i in texts:
+            values = f"SELECT DISTINCT cell FROM seen WHERE place = {i}"
+            self._db.execute(f"CREATE TYPE c{i}_values AS ENUM ({values})")
+        self._db.execute("DROP TABLE seen")
+        columns = "".join(f", c{i} {f'c{i}_values' if i in texts else 'FLOAT'}" for i, _ in places)
+        self._db.execute(
+            f"CREATE TABLE cells (record BIGINT, fault SMALLINT, id VARCHAR, label FLOAT{columns})"
+        )
+        return scans
+
+    def _read(self, source: files.Source, statement: str, scans: Iterable[_Scan]) -> _Scan:
+        """Run the statement on the first scan that DuckDB takes, which it knows as `scanned`."""
+        for scan, parameters in scans:
             try:
-                self._db.execute(f"INSERT INTO cells {self._converted(source, scan)}", parameters)
+                self._db.execute(f"WITH scanned AS ({scan}) {statement}", parameters)
             except duckdb.OutOfMemoryException:
                 raise InputError(f"There is not enough memory to read {source.file}.") from None
             except duckdb.Error:
                 continue
-            break
-        else:
-            raise files.unreadable(source.file)
+            return scan, parameters
+        raise files.unreadable(source.file)
+
+    def _add(self, source: files.Source, scan: _Scan) -> None:
+        self._read(source, f"INSERT INTO cells {self._converted(source)}", [scan])
         faults = "SELECT record, fault FROM cells WHERE fault IS NOT NULL ORDER BY record LIMIT 1"
         for record, fault in self._db.execute(faults).fetchall():
             if fault == _SWALLOWED:
@@ -131,7 +156,7 @@ class Table:
                 + (_NO_ID if fault == _PERSON else _NO_NUMBER[self._dialect.decimal])
             )
 
-    def _converted(self, source: files.Source, scan: str) -> str:
+    def _converted(self, source: files.Source) -> str:
         comma = self._dialect.decimal == "," and source.text is not None
         to_number = "comma_number" if comma else "point_number"
 
@@ -171,7 +196,7 @@ class Table:
         return f"""
             SELECT record, CASE WHEN false THEN NULL{fault} END,
                 {person}, {label}, {", ".join(values)}
-            FROM ({scan}) WHERE {kept}"""
+            FROM scanned WHERE {kept}"""
 
 
 _STRAY_QUOTE = (

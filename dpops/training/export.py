@@ -103,7 +103,9 @@ def answer(serve: Any, inputs: Mapping[str, Column], rows: int) -> dict[str, NDA
 
     def tensor(name: str, at: int) -> tf.Tensor:
         column, spec = inputs[name][at : at + _SCORED_ROWS], specs[name]
-        given = tf.gather(texts[name], column.codes) if isinstance(column, Text) else column
+        given = (
+            tf.gather(texts[name], column.codes.astype(int)) if isinstance(column, Text) else column
+        )
         given = given[:, None] if spec.shape.rank == 2 and len(given.shape) == 1 else given
         return given if spec.dtype == tf.string else tf.cast(given, spec.dtype)
 
