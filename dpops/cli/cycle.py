@@ -3,6 +3,7 @@
 import csv
 import io
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -79,8 +80,11 @@ def predict(
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    for row in (columns, *zip(*columns.values(), strict=True)):
-        writer.writerow(map(_inert, row))
+    # Python 3.11 leaves a carriage return unquoted, where it would start a new row.
+    quoter = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    for row in chain([tuple(columns)], zip(*columns.values(), strict=True)):
+        breaks = any(isinstance(cell, str) and "\r" in cell for cell in row)
+        (quoter if breaks else writer).writerow(map(_inert, row))
 
 
 def _inert(cell: object) -> object:

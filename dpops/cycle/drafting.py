@@ -22,16 +22,17 @@ _DATA_FILE = re.compile(r"^[^.].*?(\.(?:[ct]sv(?:\.gz)?|parquet|pq))$", re.IGNOR
 def write_draft(file: Path, given: str, person: str | None, label_keys: dict[str, Any]) -> Survey:
     if os.path.lexists(file):
         raise InputError(f"{file} exists already, and stays as it is. Name a new file with -p.")
-    pattern = _pattern(os.path.expanduser(given))
+    given = os.path.expanduser(given)
+    inside = _pattern_in(given) if os.path.isdir(given) else None
     try:
         label = Label.model_validate(label_keys)
-        path = _seen_from(file.parent, pattern)
+        path = _joined(_seen_from(file.parent, given), inside)
         data = Data(path=path, person=person, one_row_per_person=person is None)
     except ValidationError as error:
         raise listing("The options cannot be used:", problems(error)) from None
     if folded(person or "") == folded(label.column):
         raise InputError("--person and --label name the same column.")
-    found = survey(_matches(pattern), label, data.person)
+    found = survey(_matches(_joined(given, inside)), label, data.person)
     if not found.features:
         reasons = [f'"{name}" {remark}' for name, _, remark in found.left_out]
         raise listing("The data has no column that could be a feature.", reasons)
@@ -47,18 +48,20 @@ def write_draft(file: Path, given: str, person: str | None, label_keys: dict[str
     return found
 
 
-def _pattern(given: str) -> str:
+def _joined(path: str, inside: str | None) -> str:
+    return str(Path(glob.escape(path), inside)) if inside else path
+
+
+def _pattern_in(given: str) -> str:
     """A folder stands for its data files, and for those that come later."""
-    if not os.path.isdir(given):
-        return given
     for depth in ("*", "**/*"):
         names = map(os.path.basename, glob.glob(depth, root_dir=given, recursive=True))
         if endings := sorted({found[1] for found in map(_DATA_FILE.match, names) if found}):
-            pattern = os.path.join(glob.escape(given), depth + endings[0])
+            pattern = depth + endings[0]
             if len(endings) > 1:
                 raise InputError(
                     f"{given} holds files that end in {' and '.join(endings)}, which may be copies "
-                    f'of each other.\n  Give a pattern in quotes, such as "{pattern}".'
+                    f'of each other.\n  Give a pattern in quotes, such as "{_joined(given, pattern)}".'
                 )
             return pattern
     raise InputError(f"{given} holds no CSV, TSV or Parquet file.")
@@ -73,12 +76,9 @@ def _matches(pattern: str) -> list[Path]:
         raise InputError(f'"{pattern}" is no file or folder, and matches no file.') from None
 
 
-def _seen_from(folder: Path, pattern: str) -> str:
+def _seen_from(folder: Path, given: str) -> str:
     """Relative where it can be, so that the project and its data can move together."""
-    if os.path.isabs(pattern):
-        inside = Path(pattern).is_relative_to(folder.absolute())
-        return str(Path(pattern).relative_to(folder.absolute())) if inside else pattern
-    if Path(pattern).is_relative_to(folder):
-        return str(Path(pattern).relative_to(folder))
-    back = os.path.relpath(Path.cwd(), folder.resolve())
-    return str(Path(back if os.path.isfile(pattern) else glob.escape(back), pattern))
+    path, home = Path(given).absolute(), folder.absolute()
+    if path.is_relative_to(home):
+        return str(path.relative_to(home))
+    return given if os.path.isabs(given) else str(Path(os.path.relpath(".", home.resolve()), given))

@@ -38,7 +38,8 @@ def predict(project: Project, file: Path, version: str | None = None) -> dict[st
     answers = Exported(bundle).answer_columns(encoding, columns, len(ids))
     output: dict[str, list[Any]] = {}
     if person and table.sources[0].position(person) is not None:
-        output[person] = ids.tolist()
+        taken = person in ("score", "prediction") or person.startswith("score_")
+        output[f"person_{person}" if taken else person] = ids.tolist()
     output["score"] = list(answers["score"])
     if encoding.label.classes:
         output["prediction"] = [name.decode() for name in answers["prediction"]]

@@ -25,7 +25,7 @@ _PACKED = (".xlsx", ".xls", ".ods", ".zip")
 
 # Only with these does DuckDB take mixed line endings and lines of spaces. They also make it pass
 # over real faults in silence, so they are for a file that is known to have none.
-_LENIENT = ", strict_mode = false, null_padding = true, parallel = false"
+_LENIENT = "header = false, strict_mode = false, null_padding = true, parallel = false"
 
 
 @dataclass(frozen=True)
@@ -86,40 +86,47 @@ class Source:
             scan = "FROM read_parquet($path, hive_partitioning = false)"
             yield f"{select}, false AS swallows {scan}", {"path": path}
             return
+        self.text.refuse_long_lines()
         parameters = {
             "path": path,
-            "skip": self.skip,
             "width": self.width,
             "separator": self.text.separator,
             "encoding": self.text.encoding,
             "compression": "gzip" if self.text.is_gzip else "none",
-            "columns": {f"at{i}": "VARCHAR" for i in range(len(self.header))},
+            # With one column DuckDB takes blank lines for rows, so a second is padded on.
+            "columns": {f"at{i}": "VARCHAR" for i in range(max(len(self.header), 2))},
         }
-        yield _text_query(select, ""), parameters
+        # DuckDB takes the first line ending for the file's, even within quotes. If it meets another
+        # before the rows, it may give none of them and no error.
+        even = self.text.ends_evenly(self.line + "".join(self.header).count("\n"))
+        if even and len(self.header) > 1:
+            yield _text_query(cells, 0, f"header = true, skip = {self.skip}"), parameters
         self.text.refuse_faults(self.line, self.width, len(self.header))
-        yield _text_query(select, _LENIENT), parameters
+        # Its `skip` miscounts mixed endings, so here the title and the header are read and dropped.
+        head = sum(bool(found) for _, found in islice(self.text.records(), self.skip + 1))
+        yield _text_query(cells, head, _LENIENT), parameters
 
     def place(self, record: int) -> str:
         """The file and line of a record. Blank lines and quoted line breaks set them apart."""
         if self.text:
             below = islice(self.text.records(), self.skip + 1, None)
-            lines = (line for line, cells in below if cells or len(self.header) == 1)
+            lines = (line for line, cells in below if cells)
             for line in islice(lines, record - 1, record):
                 return f"{self.file}, line {line}"
         return f"{self.file}, row {record}"
 
 
-def _text_query(select: str, options: str) -> str:
+def _text_query(cells: str, head: int, options: str) -> str:
     return f"""
         SELECT * EXCLUDE (whole), CASE WHEN regexp_matches(whole, '[\\r\\n]')
             THEN len(split(whole, $separator)) >= $width ELSE false END AS swallows
         FROM (
-            {select}, concat(*COLUMNS(*)) AS whole
-            FROM read_csv($path, auto_detect = false, header = true, skip = $skip,
+            SELECT row_number() OVER () - {head} AS record, {cells}, concat(*COLUMNS(*)) AS whole
+            FROM read_csv($path, auto_detect = false, {options},
                 delim = $separator, quote = '"', escape = '"', columns = $columns,
                 encoding = $encoding, compression = $compression, hive_partitioning = false,
-                max_line_size = {LONGEST_LINE}{options}))
-        WHERE regexp_matches(whole, '[^\\s\\p{{Z}}]')"""
+                max_line_size = {LONGEST_LINE}))
+        WHERE record > 0 AND regexp_matches(whole, '[^\\s\\p{{Z}}]')"""
 
 
 def locate(

@@ -8,10 +8,11 @@ import csv
 import gzip
 import re
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import filterfalse
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -65,6 +66,24 @@ class TextFile:
                     line, "has a quote that is not closed, or not doubled inside a quoted cell."
                 ) from None
 
+    def refuse_long_lines(self) -> None:
+        """DuckDB refuses a long line, but passes over a very long one in silence."""
+        # A line over the limit covers a whole piece, even with four bytes to each letter.
+        size = LONGEST_LINE // 8
+        with self._open() as text:
+            if all(
+                "\n" in piece or len(piece) < size for piece in iter(lambda: text.read(size), "")
+            ):
+                return
+        with self._open() as text:
+            deque(self._lines(text), maxlen=0)
+
+    def ends_evenly(self, lines: int) -> bool:
+        """Whether the first lines all have the same line ending."""
+        with self._open(newline="") as text:
+            head = islice(self._lines(text), lines)
+            return len({line[len(line.rstrip("\r\n")) :] for line in head}) == 1
+
     def _lines(self, text: TextIO) -> Iterator[str]:
         """No more of a line is ever held than the limit allows."""
         for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE + 1), ""), 1):
@@ -73,11 +92,13 @@ class TextFile:
             yield line
 
     @contextmanager
-    def _open(self) -> Iterator[TextIO]:
+    def _open(self, newline: str | None = None) -> Iterator[TextIO]:
         opener: Any = gzip.open if self.is_gzip else open
         codec = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         try:
-            with opener(self.file, "rt", encoding=codec, errors="surrogateescape") as text:
+            with opener(
+                self.file, "rt", encoding=codec, errors="surrogateescape", newline=newline
+            ) as text:
                 yield text
         except UnicodeError:
             raise _Undecodable(f"{self.file} is not {self.encoding} text.{_ENCODINGS}") from None

@@ -2,11 +2,13 @@ import csv
 import gzip
 import io
 import random
+from contextlib import suppress
 
 import duckdb
 import numpy as np
 import pytest
 
+from dpops.data.files import locate
 from dpops.data.table import Table
 from dpops.errors import InputError
 from dpops.project.columns import Label
@@ -52,6 +54,9 @@ FORMS = {
     "title": "Visits, by ward\n\nMarch\n" + PLAIN,
     "title of two lines": '"Visits\nin March",,,\n,,,\n' + PLAIN,
     "title on windows": ("\n\nVisits\n\n" + PLAIN).replace("\n", "\r\n"),
+    "title added on another system": "Visits\n" + PLAIN.replace("\n", "\r\n"),
+    "title wrapped in a spreadsheet": '"Visits\nin March",,,\r\n' + PLAIN.replace("\n", "\r\n"),
+    "header wrapped in a spreadsheet": PLAIN.replace("\n", "\r\n").replace("back", '"back\n"'),
     "blank lines": PLAIN.replace("no\n", "no\n\n,,,\n  \n"),
     "header's case and spaces": PLAIN.replace(HEADER, "ID, Dose ,WARD,back\n"),
     "separator ends rows": HEADER + PLAIN.removeprefix(HEADER).replace("\n", ",\n"),
@@ -102,6 +107,22 @@ def test_quoted_cells_survive_any_mix_of_line_endings(write, seed):
     for row in [HEADER.strip().split(","), *([i, 1, ward, "no"] for i, ward in enumerate(wards))]:
         csv.writer(text, lineterminator=draw.choice(["\n", "\r\n"])).writerow(row)
     assert [row[3] for row in rows_of(write(text.getvalue()), multiline=True)] == wards
+
+
+@pytest.mark.parametrize("header", ["id", "id,ward"])
+def test_no_mix_of_endings_above_the_rows_adds_or_loses_one(write, header):
+    draw, db = random.Random(0), duckdb.connect()
+    for _ in range(60):
+        titles = draw.choices(["", " ", "Visits", '"a\nb"', '"a\r\nb",', "a,b,c,d", '5" x'], k=3)
+        rows = [f"{i},w"[: 1 + 2 * header.count(",")] for i in range(3)]
+        endings = draw.choice([["\n"], ["\r\n"], ["\n", "\r\n"], ["\n", "\r\n"]])
+        text = "".join(line + draw.choice(endings) for line in [*titles, header, *rows])
+        for scan, parameters in locate(db, write(text), ["id"], Dialect()).scans(["id"]):
+            with suppress(duckdb.Error):
+                found = db.execute(f"SELECT record, c0 FROM ({scan})", parameters).fetchall()
+                break
+        assert found == [(1, "0"), (2, "1"), (3, "2")], repr(text)
+        del found
 
 
 FAULTS = {
