@@ -61,7 +61,7 @@ def _pattern_in(given: str) -> str:
             if len(endings) > 1:
                 raise InputError(
                     f"{given} holds files that end in {' and '.join(endings)}, which may be copies "
-                    f'of each other.\n  Give a pattern in quotes, such as "{_joined(given, pattern)}".'
+                    f'of each other.\n  Give a pattern in quotes, like "{_joined(given, pattern)}".'
                 )
             return pattern
     raise InputError(f"{given} holds no CSV, TSV or Parquet file.")

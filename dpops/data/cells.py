@@ -21,8 +21,8 @@ CREATE MACRO person_id(cell) AS cased(
     CASE WHEN regexp_full_match(trimmed(cell), '\d{{1,3}}([,\s\p{{Z}}]\d{{3}})+(\.0*)?')
     THEN regexp_replace(cell, '[,\s\p{{Z}}]', '', 'g') ELSE cell END);
 -- What programs write in place of an id. Taken for one, it would split a person's rows in two.
-CREATE MACRO lost_id(id) AS regexp_full_match(id,
-    '|nan|n/?a|<na>|none|null|\\n|#n/a|#[a-z/0]+[!?]|\d([.,]\d+)?e\+\d+');
+CREATE MACRO no_id(id) AS regexp_full_match(id, '|nan|n/?a|<na>|none|null|\\n|#n/a|#[a-z/0]+[!?]');
+CREATE MACRO rounded_id(id) AS regexp_full_match(id, '\d([.,]\d+)?e\+\d+');
 CREATE MACRO held_out(salt, id, share) AS
     ('0x' || left(sha256(salt || id), 8))::UBIGINT < share * 4294967296;
 -- Stands for a text in a sort, in a fraction of the memory.

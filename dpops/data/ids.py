@@ -20,7 +20,7 @@ class Id(NamedTuple):
 
 def canonical_ids(ids: Sequence[str], what: str) -> list[Id]:
     """DuckDB folds the case too, since Python folds a few letters otherwise."""
-    query = """SELECT person_id(c) AS id, lower(id), lost_id(lower(id))
+    query = """SELECT person_id(c) AS id, lower(id), no_id(lower(id)) OR rounded_id(lower(id))
         FROM unnest(?::VARCHAR[]) t(c)"""
     found = cells.connect().execute(query, [list(ids)]).fetchall()
     if any(lost for *_, lost in found):

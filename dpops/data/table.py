@@ -14,7 +14,7 @@ from dpops.errors import InputError
 from dpops.project.columns import Feature, Label, is_number
 from dpops.project.settings import Dialect
 
-_SWALLOWED, _PERSON, _LABEL, _FEATURES = -1, 0, 1, 2
+_SWALLOWED, _ROUNDED, _PERSON, _LABEL, _FEATURES = -2, -1, 0, 1, 2
 
 
 @dataclass(frozen=True)
@@ -151,10 +151,9 @@ class Table:
         for record, fault in self._db.execute(faults).fetchall():
             if fault == _SWALLOWED:
                 raise InputError(f"{source.place(record)}, {_STRAY_QUOTE}")
-            raise InputError(
-                f'{source.place(record)}, column "{self._names[fault]}": '
-                + (_NO_ID if fault == _PERSON else _NO_NUMBER[self._dialect.decimal])
-            )
+            column = self._names[max(fault, _PERSON)]
+            cause = _ID_FAULTS.get(fault, _NO_NUMBER[self._dialect.decimal])
+            raise InputError(f'{source.place(record)}, column "{column}": {cause}')
 
     def _converted(self, source: files.Source) -> str:
         comma = self._dialect.decimal == "," and source.text is not None
@@ -189,7 +188,13 @@ class Table:
             if self.person:
                 ignore_case = self._dialect.id_case == "ignore"
                 person = "lower(person_id(c0))" if ignore_case else "person_id(c0)"
-                faults[_PERSON] = f"{missing(_PERSON)} OR lost_id(canonical(c0))"
+                nobody = f"({missing(_PERSON)} OR no_id(canonical(c0)))"
+                # Rounding hits every long id, so skipping those rows would lose people unnoticed.
+                faults[_ROUNDED] = "rounded_id(canonical(c0))"
+                if self._dialect.skip_rows_without_id:
+                    kept += f" AND NOT {nobody}"
+                else:
+                    faults[_PERSON] = nobody
         if not self._dialect.multiline:
             faults[_SWALLOWED], kept = "swallows", f"swallows OR ({kept})"
         fault = "".join(f" WHEN {test} THEN {i}" for i, test in sorted(faults.items()))
@@ -204,10 +209,12 @@ _STRAY_QUOTE = (
     "  A stray quote may have swallowed other rows. If the cell is meant so, set [data] "
     "multiline = true."
 )
-_NO_ID = (
-    "the person's id is missing, or was rounded to a form like 1.2E+15.\n"
-    "  Every row needs its person's full id, or nobody can say whose budget it spends."
-)
+_ID_FAULTS = {
+    _PERSON: "the person's id is missing, so nobody can say whose budget the row spends.\n"
+    "  To leave such rows out, set [data] skip_rows_without_id = true.",
+    _ROUNDED: "the person's id was rounded to a form like 1.2E+15, as spreadsheets do.\n"
+    "  Export the ids again, as text.",
+}
 _NO_NUMBER = {
     mark: f"the cell is not a plain number with a decimal {name}.\n"
     f"  If its text stands for no value, add it to [data] missing. For decimal {other}s,\n"

@@ -8,8 +8,9 @@ import duckdb
 import numpy as np
 import pytest
 
-from dpops.data.files import locate
+from dpops.data.files import MOST_COLUMNS, locate
 from dpops.data.table import Table
+from dpops.data.text import LONGEST_LINE
 from dpops.errors import InputError
 from dpops.project.columns import Label
 from dpops.project.settings import Dialect
@@ -134,7 +135,7 @@ FAULTS = {
     f"4,1,{SECRET}\udcfc,no": "line 8, is not utf-8",
     f'4,{SECRET},"a\nb",no': 'line 8, column "dose": the cell is not a plain number',
     f",1,{SECRET},no": 'line 8, column "id": the person\'s id is missing',
-    f"1.2E+15,1,{SECRET},no": 'line 8, column "id"',
+    f"1.2E+15,1,{SECRET},no": 'line 8, column "id": the person\'s id was rounded',
 }
 
 
@@ -161,6 +162,7 @@ def test_a_quote_left_open_at_the_end_loses_no_rows_in_silence(write):
         ("", "v.csv", "has no header"),
         (f"1,2,{SECRET},yes\n", "v.csv", "has no header"),
         (PLAIN.encode("utf-16"), "v.csv", "encoding"),
+        (PLAIN.replace("süd", "5 €").encode("cp1252"), "v.csv", "(?s)line 2, .*Windows-1252"),
         (PLAIN.replace("dose", "doze"), "v.csv", 'did you mean "doze"'),
         ("id,dose,ward,back,Dose\n", "v.csv", 'two columns named "dose"'),
         (PLAIN, "v.parquet", "cannot be read"),
@@ -196,3 +198,38 @@ def test_ids_that_differ_only_in_case_are_ambiguous_until_a_setting_decides(writ
         rows_of(file)
     assert [row[0] for row in rows_of(file, id_case="keep")] == ["aB", "Ab"]
     assert [row[0] for row in rows_of(file, id_case="ignore")] == ["ab", "ab"]
+
+
+def test_rows_with_no_id_are_refused_until_a_setting_leaves_them_out(write):
+    file = write(PLAIN + "".join(f"{who},x,a,yes\n" for who in ["", " ", "NULL", "#N/A", "?"]))
+    with pytest.raises(InputError, match=r"line 5, .*\n.*skip_rows_without_id = true"):
+        rows_of(file)
+    assert rows_of(file, skip_rows_without_id=True, missing=["?"]) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"), [("1.2E+15,1,a,no\n", "rounded"), (',1,"a,no\n4,1,b",no\n', "stray quote")]
+)
+def test_leaving_out_rows_with_no_id_loses_nobody_who_had_one(write, rows, cause):
+    with pytest.raises(InputError, match=cause):
+        rows_of(write(PLAIN + rows), skip_rows_without_id=True)
+
+
+def test_a_header_over_the_limit_is_refused(write):
+    more = "".join(f",c{i}" for i in range(MOST_COLUMNS - 3))
+    with pytest.raises(InputError, match="limit of 10,000"):
+        rows_of(write(HEADER.strip() + more))
+
+
+@pytest.mark.parametrize("name", ["v.csv", "v.csv.gz"])
+@pytest.mark.parametrize("above", [0, 100])
+def test_a_line_over_the_limit_is_refused_and_not_passed_over(write, name, above):
+    head = HEADER + "1,2,a,no\n" * (above - 1) if above else ""
+    content = head.encode() + b"x" * 35 * LONGEST_LINE
+    with pytest.raises(InputError, match=f"line {above + 1}, is longer than the limit"):
+        rows_of(write(gzip.compress(content, 1) if name.endswith("gz") else content, name))
+
+
+def test_a_line_just_under_the_limit_is_read(write):
+    ward = "ü" * (LONGEST_LINE // 2 - 20)
+    assert rows_of(write(f"{PLAIN}4,1,{ward},no\n")) == [*ROWS, ("4", 0, 1, ward)]
