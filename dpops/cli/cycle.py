@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import sys
 from itertools import chain
 from pathlib import Path
@@ -90,4 +91,4 @@ def predict(
 def _inert(cell: object) -> object:
     """Keep a spreadsheet from running a cell as a formula."""
     risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if risky and not str(cell)[1:].isdecimal() else cell
+    return f"'{cell}" if risky and not re.fullmatch(r"[-+]\d+", str(cell)) else cell

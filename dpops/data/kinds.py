@@ -31,6 +31,8 @@ class Outline:
     zero_led: float
     dates: float
     addresses: float
+    # Numbers, if a currency sign, a unit and thousands separators are allowed.
+    amounts: float
 
     @property
     def counts_rows(self) -> bool:
@@ -63,7 +65,7 @@ def guess(name: str, seen: Outline | None, *, all_numbers: bool) -> Guess:
     coded = seen.whole == 1 and (seen.zero_led > 0 or _ID.search(words) or _CODE.search(words))
     if all_numbers and not coded:
         return Guess(name, "number")
-    mixed = not all_numbers and seen.numbers > 0.5
+    mixed = not all_numbers and seen.amounts > 0.5
     if mostly_new or seen.distinct > _MOST_CATEGORIES:
         if mixed:
             return Guess(name, None, "has many values, and text, units or separators among numbers")

@@ -42,7 +42,9 @@ _OUTLINES = rf"""
         CASE WHEN min(len(cell)) = max(len(cell)) THEN min(len(cell)) END,
         count(number) / count(*), avg(coalesce(number = round(number), false)::INTEGER),
         avg(regexp_full_match(cell, '0\d+')::INTEGER), avg(regexp_matches(cell, $date)::INTEGER),
-        avg(regexp_matches(cell, '\S@\S+\.|://')::INTEGER)
+        avg(regexp_matches(cell, '\S@\S+\.|://')::INTEGER),
+        avg(regexp_full_match(cell, '[-+\p{{Sc}} ]*\d[\d.,''\p{{Z}}]*(%|\p{{Sc}}|\pL{{1,3}})?')
+            ::INTEGER)
     FROM (SELECT *, {_NUMBER} AS number FROM sampled)
     WHERE cell <> '' AND NOT list_contains($placeholders, lower(cell)) GROUP BY place"""
 
