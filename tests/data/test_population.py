@@ -74,3 +74,24 @@ def test_a_placeholder_is_not_taken_for_a_person(table, lost):
 def test_rows_without_a_usable_label_are_left_out(table, label, expected):
     rows = [f"1,1,a,{cell}" for cell in ("1", "1.0", "", "?", "2", "9")]
     assert table(rows, label=label).array("SELECT label FROM cells")["label"].tolist() == expected
+
+
+def test_text_is_kept_as_written_however_many_values_there_are(table):
+    wards = ["", " a", "a", "A", "007", "7", *(f"w{i}" for i in range(70_000))]
+    ward = table([f"{i},1,{ward},1" for i, ward in enumerate(wards)]).column("ward")
+    assert ward.values[ward.codes].tolist() == wards
+
+
+@pytest.mark.parametrize(
+    ("person", "lots"),
+    [("id", [28294, 29944, 42849, 49404, 59459]), (None, [1351, 26663, 31655, 38296])],
+)
+def test_who_is_held_out_never_changes(table, person, lots):
+    wards = ["a", "a", "a", " a", "", "NULL", "it's", '"a,b"', "007", "?"]
+    visits = table([f"P{i},2.5,{ward},1" for i, ward in enumerate(wards)], person)
+    assert sorted(split(visits, "salt", 0.5).holdout.lots) == lots
+
+
+@pytest.mark.parametrize("person", ["id", None])
+def test_a_file_with_no_rows_has_no_people(table, person):
+    assert placed(table([], person)) == []
