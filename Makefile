@@ -7,7 +7,7 @@ TFX ?= .venv-tfx
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo demo-tfx airflow test test-accounting test-long test-airflow test-tfx speed lint constraints
+.PHONY: demo demo-tfx airflow test test-accounting test-long test-airflow test-tfx test-wheel speed lint constraints
 
 demo: .venv/.train
 	$(BIN)/dpops demo
@@ -37,6 +37,10 @@ test-airflow: .venv/.dev .venv-worker/.ready
 test-tfx: .venv/.dev $(TFX)/.ready
 	$(TFX)/bin/python -m pytest tests/tfx tests/accounting $(ARGS)
 
+# The test builds the wheel and installs it with no pins, in a temporary folder.
+test-wheel: .venv/.dev $(UV)
+	$(BIN)/pytest tests/packaging $(ARGS)
+
 speed: .venv/.train $(TFX)/.ready .venv-opacus/.ready
 	$(BIN)/python -m benchmarks.speed $(TFX)/bin/python .venv-opacus/bin/python
 
@@ -49,7 +53,7 @@ lint: .venv/.dev
 # Pins hold no download addresses. Existing pins stay unless ARGS=--upgrade.
 constraints: $(UV)
 	$(COMPILE) pyproject.toml --extra train --extra web --extra airflow --extra postgres --group dev -o constraints/main.txt $(ARGS)
-	printf 'apache-airflow\nnumpy>=2\n' | $(COMPILE) - -o constraints/airflow.txt $(ARGS)
+	printf 'apache-airflow[celery]\nnumpy>=2\n' | $(COMPILE) - -o constraints/airflow.txt $(ARGS)
 	echo pytest | $(COMPILE) pyproject.toml - --extra tfx --extra tf-privacy \
 		--python-platform x86_64-manylinux_2_39 -o constraints/tfx.txt $(ARGS)
 
@@ -85,7 +89,7 @@ $(BIN)/python: | $(UV)
 .venv-worker/.ready: pyproject.toml constraints/airflow.txt | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) .venv-worker
 	$(INSTALL) --python .venv-worker/bin/python -r constraints/airflow.txt
-	$(INSTALL) --python .venv-worker/bin/python -e '.[airflow]'
+	$(INSTALL) --python .venv-worker/bin/python -e '.[airflow,postgres]'
 	touch $@
 
 # TFX cannot share an environment with Airflow 3.

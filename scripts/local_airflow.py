@@ -34,6 +34,23 @@ def free_port(preferred: int = 0) -> int:
         return int(probe.getsockname()[1])
 
 
+@contextmanager
+def stopped_afterwards(
+    processes: list[subprocess.Popen[bytes]],
+) -> Iterator[list[subprocess.Popen[bytes]]]:
+    """Each process in the list, by then, must lead a group of its own."""
+    try:
+        yield processes
+    finally:
+        for process in processes:
+            process.send_signal(signal.SIGINT)
+        for process in processes:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(10)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
 class LocalAirflow:
     def __init__(
         self, home: Path, python: str = sys.executable, port: int = 0, **variables: str
@@ -81,25 +98,20 @@ class LocalAirflow:
     @contextmanager
     def running(self) -> Iterator[None]:
         self.migrate()
-        processes = [self._start(*component) for component in _COMPONENTS]
-        try:
+        with stopped_afterwards([]) as processes:
+            for component in _COMPONENTS:
+                processes.append(self.start(*component))
             self._wait_until_healthy(processes)
             yield
-        finally:
-            for process in processes:
-                process.send_signal(signal.SIGINT)
-            for process in processes:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(10)
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
 
-    def _start(self, name: str, *options: str) -> subprocess.Popen[bytes]:
-        with (self.home / f"{name}.log").open("wb") as log:
+    def start(self, name: str, *options: str, **variables: str) -> subprocess.Popen[bytes]:
+        environment = {**self.environment, **variables}
+        home = Path(environment["AIRFLOW_HOME"])
+        with (home / f"{name}.log").open("wb") as log:
             return subprocess.Popen(
                 [self._python, "-m", "airflow", name, *options],
-                env=self.environment,
-                cwd=self.home,
+                env=environment,
+                cwd=home,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,

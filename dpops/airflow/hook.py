@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from airflow.sdk import BaseHook
 
+from dpops.airflow.provider import LEDGER_EXAMPLE
 from dpops.errors import DpopsError, InputError
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class DpopsHook(BaseHook):
         except (exc.ArgumentError, ValueError):
             raise InputError(
                 f'The connection "{self.dpops_conn_id}" needs a Ledger URL (the extra "ledger"), '
-                "such as sqlite:////srv/dpops/ledger.db."
+                f"such as {LEDGER_EXAMPLE}"
             ) from None
         url = url.set(username=connection.login or None, password=connection.password or None)
         return url.render_as_string(hide_password=False)
@@ -42,8 +43,13 @@ class DpopsHook(BaseHook):
         return Ledger.open(self.ledger_url())
 
     def test_connection(self) -> tuple[bool, str]:
+        from dpops.ledger.ledger import database_of
+
         try:
-            return True, f"Found the ledger {self.get_conn().identity}."
+            ledger = self.get_conn()
+            # A ledger that has moved, or is behind its witness, opens but cannot be read.
+            with database_of(ledger).read():
+                return True, f"Found the ledger {ledger.identity}."
         except DpopsError as error:
             return False, str(error)
 

@@ -35,7 +35,10 @@ class Interpreter:
                 answer: dict[str, Any] = json.loads(reply.read_text(encoding="utf-8"))
                 return answer
         if "No module named 'dpops" in last:
-            raise InputError(f"{self._python} lacks dpops. Install dpops[train] into it.")
+            raise InputError(
+                f"{self._python} lacks dpops. Install dpops[train] into it, from the wheel, git "
+                "URL or checkout that Airflow's dpops came from."
+            )
         raise RuntimeError(f"{self._python} ended with status {process.returncode}.")
 
     def kill(self) -> None:

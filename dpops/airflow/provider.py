@@ -2,6 +2,8 @@
 
 from typing import Any
 
+LEDGER_EXAMPLE = "postgresql://db.example.org/dpops?witness=/mnt/dpops&keys=/etc/dpops"
+
 
 def get_provider_info() -> dict[str, Any]:
     return {
@@ -17,7 +19,7 @@ def get_provider_info() -> dict[str, Any]:
                 "ui-field-behaviour": {
                     "hidden-fields": ["host", "port", "schema"],
                     "relabeling": {},
-                    "placeholders": {"ledger": "sqlite:////srv/dpops/ledger.db"},
+                    "placeholders": {"ledger": LEDGER_EXAMPLE},
                 },
             }
         ],

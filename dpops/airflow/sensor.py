@@ -1,6 +1,7 @@
 """Waiting for room in a budget without holding a worker."""
 
 import asyncio
+import logging
 import os
 from collections.abc import AsyncIterator, Sequence
 from datetime import timedelta
@@ -24,6 +25,14 @@ def _has_room(file: str, conn_id: str | None) -> bool:
 
     project = load_project(file, conn_id)
     with lock.open_ledger(project).read() as session:
+        # A limit is raised in the ledger and in the file, and one of the two comes first.
+        known = lock.registered(session, project.name)
+        if known and known.budget.epsilon != project.settings.budget.epsilon:
+            logging.getLogger(__name__).warning(
+                "Waiting until [budget] epsilon and the ledger's limit, %g, agree.",
+                known.budget.epsilon,
+            )
+            return False
         if budgets.status(lock.budget_of(session, project), project.cycle_share).cycles_left:
             return True
         last = cycles.last(session, project.name)
@@ -56,8 +65,9 @@ class BudgetTrigger(BaseTrigger):
 
 
 class BudgetSensor(BaseSensorOperator):
-    """Waits until the project's next cycle fits. Budgets never refill, so that happens only when
-    someone raises the limit, or `[budget] cycles` to make the cycle smaller.
+    """Waits until the project's next cycle fits. Time refills no budget. Room comes when
+    `dpops amend` raises the limit and the project file agrees, or when a larger `[budget] cycles`
+    makes the cycle smaller.
 
     If the budget renews, it asks only whether a newcomer has room: counting people costs budget,
     and the cycle does that itself.

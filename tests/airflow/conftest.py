@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture(scope="session")
 def worker_python():
-    """An Airflow with NumPy 2 and no TensorFlow, into which only dpops[airflow] was installed."""
+    """An Airflow with NumPy 2 and no TensorFlow, into which dpops[airflow,postgres] was put."""
     python = ROOT / ".venv-worker/bin/python"
     if not python.exists():
         pytest.skip("the worker's environment is missing: `make test-airflow` builds it")

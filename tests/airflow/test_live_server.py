@@ -1,4 +1,4 @@
-"""A worker that holds only dpops[airflow], under a real API server, scheduler and triggerer."""
+"""A worker that has no TensorFlow, under a real API server, scheduler and triggerer."""
 
 import json
 import os
@@ -43,6 +43,8 @@ with dag("unanswered"):
     RetrainingCycle(project("unanswered"), python="{python}", approval=brief)
 with dag("sensed"):
     BudgetSensor(task_id="room", project=project("sensed"), conn_id="sensed", poke_interval=1)
+with dag("raised"):
+    BudgetSensor(task_id="room", project=project("raised"), poke_interval=0.2)
 with dag("loosened"):
     PolicyApprovalOperator(task_id="policy", project=project("loosened"))
 """
@@ -213,9 +215,24 @@ def test_the_sensor_defers_until_a_cycle_fits(rest, folder, waiting):
     clinic("reject", "--reason", "So that no cycle is left to finish")
     run = rest.trigger("sensed")
     run.reaches("room", "deferred")
-    clinic.file.with_name("next").write_text(clinic.file.read_text().replace("es = 1", "es = 2"))
-    clinic.file.with_name("next").replace(clinic.file)
+    edit_at_once(clinic, "cycles = 1", "cycles = 2")
     assert run.end() == "success"
+
+
+def test_the_sensor_waits_between_a_raised_limit_and_the_files_agreeing(rest, folder, waiting):
+    clinic = Clinic(folder / "raised", copy_of=waiting)
+    assert clinic("amend", "--epsilon", "16", "--reason", "A new assessment").status == 0
+    run = rest.trigger("raised")
+    run.reaches("room", "deferred")
+    assert "the ledger's limit, 16, agree" in run.log("room")
+    edit_at_once(clinic, "epsilon = 8.0", "epsilon = 16.0")
+    assert run.end() == "success"
+
+
+def edit_at_once(clinic, old, new):
+    """So that the triggerer never reads half a file."""
+    clinic.file.with_name("next").write_text(clinic.file.read_text().replace(old, new))
+    clinic.file.with_name("next").replace(clinic.file)
 
 
 def test_a_looser_policy_is_approved_only_as_it_was_shown(rest, folder, waiting):
