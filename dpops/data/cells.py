@@ -25,8 +25,6 @@ CREATE MACRO no_id(id) AS regexp_full_match(id, '|nan|n/?a|<na>|none|null|\\n|#n
 CREATE MACRO rounded_id(id) AS regexp_full_match(id, '\d([.,]\d+)?e\+\d+');
 CREATE MACRO held_out(salt, id, share) AS
     ('0x' || left(sha256(salt || id), 8))::UBIGINT < share * 4294967296;
--- Stands for a text in a sort, in a fraction of the memory.
-CREATE MACRO digest(text) AS left(sha256(text), 32)::UUID;
 CREATE MACRO lot(id) AS (md5_number_lower(id) % 65536)::INTEGER;
 
 CREATE MACRO point_number(cell) AS

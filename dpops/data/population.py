@@ -61,8 +61,7 @@ def split(table: Table, salt: str, holdout_share: float) -> Population:
 def _by_id(table: Table, salt: str, share: float) -> _Placed:
     query = "SELECT label, lot(id) AS lot, held_out(?, lower(id), ?::DOUBLE) AS held FROM cells"
     found = table.array(query, salt, share)
-    people = _in_order(table, "dense_rank() OVER (ORDER BY digest(id))")
-    return found["label"], people * _LOTS + found["lot"], found["held"]
+    return found["label"], _numbered(table, "id") * _LOTS + found["lot"], found["held"]
 
 
 def _by_row(table: Table, salt: str, share: float) -> _Placed:
@@ -75,7 +74,7 @@ def _by_row(table: Table, salt: str, share: float) -> _Placed:
         for name, feature in sorted(table.features.items())
     )
     content = f"row(label, {', '.join(cells)})::VARCHAR"
-    turns = _in_order(table, f"row_number() OVER (PARTITION BY digest({content}))")
+    turns = _turns(_numbered(table, content))
     table.register("turns", {"turn": turns})
     found = table.array(
         f"""SELECT label, lot(who) AS lot, held_out(?, who, ?::DOUBLE) AS held
@@ -86,8 +85,27 @@ def _by_row(table: Table, salt: str, share: float) -> _Placed:
     return found["label"], np.arange(len(turns)) * _LOTS + found["lot"], found["held"]
 
 
-def _in_order(table: Table, window: str) -> NDArray[np.int64]:
-    """A window function's value for each row, in the table's order."""
-    found = table.array(f"SELECT rowid AS place, {window} AS value FROM cells")
-    values: NDArray[np.int64] = found["value"][np.argsort(found["place"])]
-    return values
+def _numbered(table: Table, text: str) -> NDArray[np.int64]:
+    """For each row, a number that is equal where the text is.
+
+    Sorting 128 bits of its hash here takes a fraction of the memory that a sort in SQL does.
+    """
+    halves = table.array(
+        f"""SELECT ('0x' || left(hashed, 16))::UBIGINT AS a,
+                ('0x' || right(hashed, 16))::UBIGINT AS b
+            FROM (SELECT sha256({text}) AS hashed FROM cells)"""
+    )
+    order = np.lexsort(list(halves.values()))
+    differs = np.zeros(len(order), bool)
+    for half in halves.values():
+        differs[1:] |= np.diff(half[order]) != 0
+    numbers = np.empty(len(order), np.int64)
+    numbers[order] = np.cumsum(differs)
+    return numbers
+
+
+def _turns(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+    """1 for the first of each number, 2 for the second, and so on."""
+    alike, turns = People.of(numbers), np.empty_like(numbers)
+    turns[alike.rows] = np.arange(1, len(numbers) + 1) - alike.starts.repeat(alike.sizes)
+    return turns

@@ -98,6 +98,7 @@ class Table:
             """DELETE FROM cells WHERE lower(id) IN
                 (SELECT who FROM people WHERE rowid IN (SELECT place FROM unwanted))"""
         )
+        self._db.execute("DROP TABLE people")
 
     def column(self, feature: str) -> Column:
         name = self.column_of(feature)
