@@ -75,7 +75,8 @@ def plan(
         return
     say(
         f'Budget "{settings.budget.name}": limit ε = {ahead.limit.epsilon:g} '
-        f"(δ = {ahead.limit.delta:g}), {ahead.used:.0%} used.",
+        f"(δ = {ahead.limit.delta:g}), {ahead.used:.0%} used"
+        f"{' for a newcomer' if settings.budget.renew else ''}.",
         "bold",
     )
     start = f"warm, from model {ahead.warm_start[:12]}" if ahead.warm_start else "cold"
@@ -120,7 +121,7 @@ def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
         "Created" if setup.new_ledger else "Using", f"the ledger at {setup.ledger.place}", "green"
     )
     announce("Created" if setup.new_budget else "Using", f'the budget "{budget.name}"', "green")
-    say("\nThese are fixed. ε can be raised on record, and the rest can never be changed:")
+    say("\nThese are fixed. The limit can be raised on record, and the rest can never be changed:")
     say(f"  limit     ε = {budget.epsilon:g}, δ = {budget.delta:g} for each {budget.unit}")
     if budget.delta_aside:
         say(f"  aside     δ = {budget.delta_aside:g} of that, for approximate-DP releases")

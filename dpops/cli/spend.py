@@ -5,6 +5,7 @@ Each kind's options are the fields of its mechanism, so the command and Python c
 
 import inspect
 from collections.abc import Callable
+from datetime import datetime
 from typing import Annotated, Any, Literal, get_origin
 
 import typer
@@ -13,6 +14,9 @@ import dpops
 from dpops.accounting.mechanisms import Mechanism, to_json
 from dpops.cli.account import Account, AnyProject, LedgerUrl
 from dpops.cli.console import AsJson, announce, complain, print_json, say
+from dpops.ledger import charges
+from dpops.ledger.budgets import get as get_budget
+from dpops.ledger.ledger import database_of
 from dpops.monitoring.wording import epsilon
 
 app = typer.Typer(
@@ -77,7 +81,9 @@ def _spend(
     key: Annotated[str | None, _text("--key", "KEY", "A key pays once.")] = None,
     source: Annotated[str | None, _text("--source", "NAME", "The data that it reads.")] = None,
     recipient: Annotated[str | None, _text("--recipient", "PARTY", "Who gets it.")] = None,
-    unit: Annotated[str | None, _text("--unit", "UNIT", "What its guarantee protects.")] = None,
+    unit: Annotated[
+        list[str] | None, _text("--unit", "UNIT", "Each unit that it protects.")
+    ] = None,
     happened: Annotated[
         bool, typer.Option("--happened", help="It is out already: record it even past the limit.")
     ] = False,
@@ -86,8 +92,10 @@ def _spend(
     as_json: AsJson = False,
 ) -> None:
     account = Account.open(file, url)
+    names = budgets or [account.budget(None)]
+    paid_at = _paid_at(account, names[0], key)
     statuses = account.ledger.spend(
-        budgets or account.budget(None),
+        names,
         mechanism,
         purpose=purpose,
         key=key,
@@ -97,9 +105,13 @@ def _spend(
         happened=happened,
     )
     if as_json:
-        print_json({"mechanism": to_json(mechanism), "budgets": statuses})
+        print_json({"mechanism": to_json(mechanism), "paid": not paid_at, "budgets": statuses})
     else:
-        announce("Recorded" if happened else "Paid", str(mechanism), "green")
+        if paid_at:
+            covers = "That covers one result; fresh noise needs a new key."
+            announce("Already paid", f"on {paid_at:%Y-%m-%d}, under this key. {covers}", "yellow")
+        else:
+            announce("Recorded" if happened else "Paid", str(mechanism), "green")
         for status in statuses:
             say(
                 f'  Budget "{status.name}": limit ε = {status.epsilon_limit:g} '
@@ -110,9 +122,16 @@ def _spend(
         if status.overdrawn:
             complain(
                 "Overdrawn",
-                f'budget "{status.name}" is past its limit, which is no longer a guarantee. '
+                f'budget "{status.name}" is past its limit ({status.excess}), which is no longer '
+                "a guarantee. "
                 "Every deployment that draws on it is blocked.",
             )
+
+
+def _paid_at(account: Account, budget: str, key: str | None) -> datetime | None:
+    with database_of(account.ledger).read() as session:
+        earlier = charges.with_key(session, get_budget(session, budget), key and key.strip())
+        return earlier.at if earlier else None
 
 
 def _option(field: inspect.Parameter) -> inspect.Parameter:

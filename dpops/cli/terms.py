@@ -14,6 +14,9 @@ from dpops.project.project import Project
 def amend(
     reason: Why,
     epsilon: Annotated[float | None, typer.Option(help="The new, higher limit.")] = None,
+    delta: Annotated[
+        float | None, typer.Option(help="A higher δ; the increase is for approximate-DP releases.")
+    ] = None,
     purposes: Annotated[
         list[str] | None,
         typer.Option("--purpose", metavar="TEXT", help="Give each that is allowed from now on."),
@@ -27,13 +30,20 @@ def amend(
     """Raise a budget's limit or list its purposes, on record, with a name and a reason."""
     account = Account.open(file, url)
     status = account.ledger.amend(
-        account.budget(budget), name=signer(name), reason=reason, epsilon=epsilon, purposes=purposes
+        account.budget(budget),
+        name=signer(name),
+        reason=reason,
+        epsilon=epsilon,
+        delta=delta,
+        purposes=purposes,
     )
     if as_json:
         print_json({"budgets": [status]})
         return
     limit = f"limit ε = {status.epsilon_limit:g} (δ = {status.delta:g}), {status.used:.1%} used"
     announce("Amended", f'the budget "{status.name}": {limit}.', "green")
+    if status.overdrawn:
+        announce("Warning", f"it is still overdrawn: {status.excess}.", "yellow")
     say("Now make [budget] say the same in each project file that spends it.")
 
 
@@ -50,7 +60,8 @@ def opt_out(
     extras.require("train")
     from dpops.cycle import opt_out
 
-    scheme, key = opt_out.opt_out(project, ids or [], lists or [])
-    announce("Listed", f'no project that knows people by "{scheme}" will read them again.', "green")
+    listed, key = opt_out.opt_out(project, ids or [], lists or [])
+    scheme = f'No project that knows people by "{project.settings.ids}" will read them again.'
+    announce("Listed", f"{listed:,} {'id' if listed == 1 else 'ids'}. {scheme}", "green")
     say("Models trained so far, and warm starts from them, still descend from their rows.")
     say(f"Back up the key at {key}: cycles cannot run without it.")

@@ -87,7 +87,12 @@ def charged_audit(
 
     with database.read() as session:
         rows = session.get_one(ModelRow, model.id).measurements
-        figures = next(row.figures for row in rows if row.charge_id == charge.id)
+        figures = next((row.figures for row in rows if row.charge_id == charge.id), None)
+        if figures is None:
+            raise InputError(
+                "This audit's result was lost when the ledger was restored. Another --share pays "
+                "for a new one."
+            )
         policy = policies.in_force(session, project.name, project.settings.gate)
     stored = Membership.model_validate(figures["membership"])
     return stored, judge_attacks(stored, policy.max_attack_auc, model.epsilon, limit.delta)

@@ -43,8 +43,7 @@ def train_and_store(
             ancestor
             for earlier in models.outside_cycles(session)
             if started_from & set(earlier.card.get("weights", ()))
-            for ancestor in parties.descent(session, earlier)
-            if ancestor.budget is paid.budget
+            for ancestor in charges.descent(session, earlier.lineage)
         ]
         # Whoever is to receive this model receives all that shaped it.
         for receipt in paid.receipts:

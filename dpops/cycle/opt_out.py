@@ -1,5 +1,7 @@
 """Listing people whom nothing may read any more."""
 
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,8 +15,8 @@ from dpops.project import lock
 from dpops.project.project import Project
 
 
-def opt_out(project: Project, ids: Sequence[str], files: Sequence[Path] = ()) -> tuple[str, Path]:
-    """Gives the scheme of the ids, and the key's file. It never says who was in the data."""
+def opt_out(project: Project, ids: Sequence[str], files: Sequence[Path] = ()) -> tuple[int, Path]:
+    """Gives the number of ids listed, and the key's file. It never says who was in the data."""
     data, scheme = project.settings.data, project.settings.ids
     if not data.person or not scheme:
         raise InputError("This project's rows have no ids. Delete the person's row from the files.")
@@ -22,9 +24,15 @@ def opt_out(project: Project, ids: Sequence[str], files: Sequence[Path] = ()) ->
     if not named:
         raise InputError("Give at least one id, or a --file that has one.")
     listed = [one.lower for one in canonical_ids(named, "The list")]
+    for typed, one in zip(ids, listed, strict=False):
+        if os.path.isfile(typed) or re.search(r"[,;\n]", one):
+            raise InputError(
+                "An argument looks like a file or a list, and not like one id. Put spaces between "
+                "ids, and --file before a file."
+            )
     with lock.open_ledger(project).write() as session:
         budget = lock.budget_of(session, project)
         key = people.key(session, create=True)
         hashed = pseudonyms.of_ids(listed, key, context_of(budget, scheme))
         budget.opt_outs.append(OptOutRow(ids=scheme, people=pseudonyms.packed(hashed)))
-        return scheme, session.info[people.KEY_FILE]
+        return len(set(listed)), session.info[people.KEY_FILE]

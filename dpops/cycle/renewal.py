@@ -77,7 +77,7 @@ def count_people(
         newest_group=groups[-1],
         with_room=estimates.count(counted).model_dump(),
         needed=needed(project, plan),
-        fingerprint=_fingerprint(project, budget),
+        fingerprint=count_fingerprint(project, budget),
     )
     session.add(row)
     return row, groups
@@ -88,7 +88,7 @@ def standing_shortage(
 ) -> str | None:
     """Why the last count blocked, if counting the same files again would only cost more."""
     last = people.last_count(session, project.name)
-    if last and last.fingerprint == _fingerprint(project, budget):
+    if last and last.fingerprint == count_fingerprint(project, budget):
         return shortage(budget, last, needed(project, plan))
     return None
 
@@ -108,6 +108,6 @@ def needed(project: Project, plan: CyclePlan) -> int:
     return project.settings.budget.min_people or fewest_people(project, plan)
 
 
-def _fingerprint(project: Project, budget: BudgetRow) -> str:
+def count_fingerprint(project: Project, budget: BudgetRow) -> str:
     terms = project.fingerprint(), project.cycle_share, budget.epsilon, budget.drift_share
     return hashlib.sha256(repr(terms).encode()).hexdigest()

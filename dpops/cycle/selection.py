@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from dpops.data import pseudonyms
 from dpops.data.pseudonyms import Pseudonyms
 from dpops.data.table import Table
+from dpops.errors import InputError
 from dpops.ledger import people
 from dpops.ledger.tables import BudgetRow
 from dpops.project.project import Project
@@ -34,6 +35,12 @@ class Selection:
     ) -> "Selection":
         ids = project.settings.ids
         barred = [row.people for row in budget.opt_outs if row.ids == ids]
+        if ids and budget.opt_outs and not barred:
+            raise InputError(
+                f'People have opted out of the budget "{budget.name}" by their '
+                f'"{budget.opt_outs[0].ids}", and this project knows people by "{ids}".\n  If '
+                "those are the same ids, say so in [budget] ids. If not, list people here too."
+            )
         if groups is None and not barred:
             return cls()
         key, context = people.key(session), context_of(budget, ids)

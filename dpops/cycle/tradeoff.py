@@ -105,7 +105,7 @@ def _survey(
         for charge in charges.keyed(session, budget, f"trial {epsilon!r} "):
             model = models.of_charge(session, charge)
             same = [Entry(e.name, e.mechanism, e.block) for e in charge.entries] == entries
-            if same and (model is None or model.fingerprint == fingerprint):
+            if same and (model.fingerprint == fingerprint if model else not charge.claim):
                 paid[epsilon] = charge
     unpaid = [entry for e, entries in plans.items() if e not in paid for entry in entries]
     if unpaid:

@@ -7,6 +7,7 @@ from dpops.accounting.mechanisms import DpSgd
 from dpops.cycle.heritage import card_of, heritage
 from dpops.cycle.learning import learn
 from dpops.cycle.paid import Paid
+from dpops.cycle.renewal import count_fingerprint
 from dpops.cycle.state import paid_cycle
 from dpops.errors import InputError
 from dpops.ledger import charges, people
@@ -23,30 +24,38 @@ def train_model(
 ) -> None:
     with database.read() as session:
         charge = paid_cycle(session, project, key).charge_for("train")
-        paid, counts = Paid.of(session, charge, project), people.counts_behind(session, charge)
+        paid = Paid.of(session, charge, project)
         inherited, parent = heritage(session, project), None
         if model := inherited.parent:
             parent = Bundle(model.digest, model.archive), card_of(model).encoding
-        terms = charge.token, project.settings.training, project.architecture(), inherited.encoding
-    # With another clip norm, one worker's people would outweigh the others' noise.
-    if not team.agrees(hashlib.sha256(repr(terms).encode()).hexdigest()):
-        raise InputError(
-            "The workers differ in their ledger, cycle or project file. Make them agree."
+        counted = people.count_behind(session, charge)
+        counted_others = counted and counted.fingerprint != count_fingerprint(
+            project, charge.budget
         )
     if not project.feed:
         project = replace(project, files=tuple(project.data_files()))
     fingerprint, mechanism = project.fingerprint(), paid.mechanisms["training"]
     assert isinstance(mechanism, DpSgd)
+    # Read otherwise, a person could be on two workers; clipped otherwise, outweigh the noise.
+    terms = charge.token, fingerprint, inherited.encoding
+    if not team.agrees(hashlib.sha256(repr(terms).encode()).hexdigest()):
+        raise InputError(
+            "The workers differ in their ledger, their cycle, their project file, or their data "
+            "files' names or times."
+        )
     asked = project.settings.training
     if (asked.sampling_rate, asked.steps) != (mechanism.sampling_rate, mechanism.steps):
         fingerprint = ""  # The settings were edited after the charge, which is what runs.
+    if counted_others:
+        fingerprint = ""  # People may have arrived after the charge, and the next cycle reads them.
 
     rows = paid.population(project, inherited.encoding).train
     learnt = learn(project, rows, inherited.encoding, paid.mechanisms, parent, progress, team)
+    ancestors = [*inherited.ancestors, *([counted.charge_id] if counted else [])]
     if team.leads:
         with database.write() as session:
             charge = session.get_one(ChargeRow, paid.id)
             if charges.claim(charge):
-                learnt.store(session, charge, [*inherited.ancestors, *counts], fingerprint)
+                learnt.store(session, charge, ancestors, fingerprint)
     # The others wait, and then find the model in the ledger.
     team.told("stored")

@@ -20,7 +20,7 @@ from dpops.cycle import arrays, measure
 from dpops.cycle.plan import holdout_parts
 from dpops.data.table import Column
 from dpops.errors import Blocked, InputError, listing
-from dpops.ledger import models
+from dpops.ledger import charges, models
 from dpops.ledger.evidence import Measurement
 from dpops.ledger.ledger import Charge, database_of
 from dpops.ledger.tables import ChargeRow
@@ -59,8 +59,12 @@ def unclaimed(charge: Charge, kind: type[M], session: Session | None = None) -> 
 
 def refuse_people_on_rows(charge: Charge, person: Any) -> None:
     """Removing a row would swap in another of that person's, at twice the price."""
-    if person is not None and charge.ledger.status(charge.budget).unit == "row":
-        raise InputError(f'The budget "{charge.budget}" protects rows. Leave out person.')
+    with database_of(charge.ledger).read() as session:
+        for part in charges.jointly(session.get_one(ChargeRow, charge.id)):
+            if person is not None and part.budget.unit == "row":
+                raise InputError(
+                    f'The budget "{part.budget.name}" protects rows. Leave out person.'
+                )
 
 
 @dataclass(frozen=True)

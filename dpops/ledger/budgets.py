@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from dpops import arguments
 from dpops.accounting.curve import Curve
-from dpops.accounting.filter import MOST_EPSILON, Filter
+from dpops.accounting.filter import MOST_ASIDE, MOST_DELTA, MOST_EPSILON, Filter
 from dpops.errors import Blocked, InputError
 from dpops.ledger.spend import Spend
 from dpops.ledger.tables import AmendmentRow, BudgetRow, TotalRow
@@ -42,6 +42,13 @@ class BudgetStatus:
     delta_aside: float
     delta_aside_spent: float
     renews: bool
+
+    @property
+    def excess(self) -> str:
+        """In what way an overdrawn budget is past its limit."""
+        if self.used > 1:
+            return f"{self.used:.1%} used"
+        return f"δ = {self.delta_aside_spent:g} spent, with {self.delta_aside:g} set aside"
 
 
 def spend_of(budget: BudgetRow, party: str = OWN) -> Spend:
@@ -139,8 +146,8 @@ def create(
     budget = BudgetRow(
         name=name,
         first_epsilon=limit.epsilon,
-        delta=limit.delta,
-        delta_aside=limit.delta_aside,
+        first_delta=limit.delta,
+        first_delta_aside=limit.delta_aside,
         renyi_order=limit.order,
         unit=unit,
         ids=ids,
@@ -164,18 +171,26 @@ def amend(
     name: str,
     reason: str,
     epsilon: float | None,
+    delta: float | None,
     purposes: Sequence[str] | None,
 ) -> None:
-    """Raise the limit or list other purposes. δ and the filter's order stay."""
+    """Raise the limit or list other purposes. The filter's order stays."""
     name, reason = arguments.text("name", name), arguments.text("reason", reason, 10_000)
-    if epsilon is None and purposes is None:
-        raise InputError("Give a higher epsilon, a new list of purposes, or both.")
+    if epsilon is None and delta is None and purposes is None:
+        raise InputError("Give a higher epsilon or delta, or a new list of purposes.")
     if epsilon is not None:
         epsilon = arguments.number("epsilon", epsilon, 0, MOST_EPSILON)
         if epsilon <= budget.epsilon:
             raise InputError(f"The limit is ε = {budget.epsilon:g}, and can only be raised.")
+    if delta is not None:
+        most = min(MOST_DELTA, (budget.first_delta - budget.first_delta_aside) / (1 - MOST_ASIDE))
+        delta = arguments.number("delta", delta, 0, most)
+        if delta <= budget.delta:
+            raise InputError(f"The limit has δ = {budget.delta:g}, and can only be raised.")
     budget.amendments.append(
-        AmendmentRow(name=name, reason=reason, epsilon=epsilon, purposes=_listed(purposes))
+        AmendmentRow(
+            name=name, reason=reason, epsilon=epsilon, delta=delta, purposes=_listed(purposes)
+        )
     )
 
 

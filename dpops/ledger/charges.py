@@ -16,7 +16,7 @@ from dpops.errors import BudgetExceeded, InputError
 from dpops.ledger import budgets
 from dpops.ledger.budgets import kept_for_drift, spend_of
 from dpops.ledger.spend import ALL_BLOCKS, Spend, blocks_of
-from dpops.ledger.tables import BudgetRow, ChargeRow, ClaimRow, EntryRow
+from dpops.ledger.tables import BudgetRow, ChargeRow, ClaimRow, EntryRow, new_token
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def admit(
         f"this {what} needs {percent(needed.used(limit))}.\n  "
     )
     if not before.within(limit):
-        cause += "The budget is overdrawn."
+        cause += f"The budget is overdrawn: {budgets.status(budget).excess}."
     elif after.used(limit) <= 1:
         cause = (
             f"It needs δ = {needed.delta:g}. The budget set {budget.delta_aside:g} aside for "
@@ -146,12 +146,30 @@ def jointly(charge: ChargeRow) -> list[ChargeRow]:
     return list(session.scalars(query))
 
 
+def descent(session: Session, lineage: Sequence[int]) -> list[ChargeRow]:
+    """A model's charges, with those that other budgets paid for the same results."""
+    own = session.scalars(select(ChargeRow).where(ChargeRow.id.in_(lineage)).order_by(ChargeRow.id))
+    return list(dict.fromkeys(part for charge in own for part in jointly(charge)))
+
+
+def by_budget(charges: Iterable[ChargeRow]) -> dict[BudgetRow, list[ChargeRow]]:
+    """Each charge once."""
+    accounts: dict[BudgetRow, list[ChargeRow]] = {}
+    for charge in dict.fromkeys(charges):
+        accounts.setdefault(charge.budget, []).append(charge)
+    return accounts
+
+
 def claim(charge: ChargeRow) -> bool:
     """Use the charge up. False means that it has given its result already."""
+    return claim_as(charge, new_token())
+
+
+def claim_as(charge: ChargeRow, result: str | None) -> bool:
     if charge.claim:
         return False
     for part in jointly(charge):
-        part.claim = part.claim or ClaimRow()
+        part.claim = part.claim or ClaimRow(result=result)
     return True
 
 

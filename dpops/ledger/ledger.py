@@ -110,10 +110,13 @@ class Ledger:
         key: str | None = None,
         source: str | None = None,
         recipient: str | None = None,
-        unit: str | None = None,
+        unit: str | Sequence[str] | None = None,
     ) -> tuple[Charge, ...]:
-        """Charge every budget for one result, or none. Using one of the charges uses them all."""
-        release = Release.checked(budgets, mechanism, purpose, key, source, recipient, unit)
+        """Charge every budget for one result, or none. Using one of the charges uses them all.
+
+        Where the budgets' units differ, `unit` must list each that the mechanism protects.
+        """
+        release = Release.checked(budgets, mechanism, purpose, unit, key, source, recipient)
         with self._database.write() as session:
             return tuple(
                 Charge(row.id, row.budget.name, release.mechanism, row.purpose, self)
@@ -129,7 +132,7 @@ class Ledger:
         key: str | None = None,
         source: str | None = None,
         recipient: str | None = None,
-        unit: str | None = None,
+        unit: str | Sequence[str] | None = None,
         happened: bool = False,
     ) -> tuple[BudgetStatus, ...]:
         """Pay for a release that another tool makes, from one budget or jointly from several.
@@ -138,7 +141,7 @@ class Ledger:
         """
         if not isinstance(happened, bool):
             raise InputError(f"happened must be True or False, not {happened!r}.")
-        release = Release.checked(budgets, mechanism, purpose, key, source, recipient, unit)
+        release = Release.checked(budgets, mechanism, purpose, unit, key, source, recipient)
         return self._spend(release, happened)
 
     def _spend(self, release: Release, happened: bool) -> tuple[BudgetStatus, ...]:
@@ -154,12 +157,15 @@ class Ledger:
         name: str,
         reason: str,
         epsilon: float | None = None,
+        delta: float | None = None,
         purposes: Sequence[str] | None = None,
     ) -> BudgetStatus:
         """Raise a limit or list other purposes. Reports show it, with the name and the reason."""
         with self._database.write() as session:
             row = budgets.get(session, budget)
-            budgets.amend(row, name=name, reason=reason, epsilon=epsilon, purposes=purposes)
+            budgets.amend(
+                row, name=name, reason=reason, epsilon=epsilon, delta=delta, purposes=purposes
+            )
             return budgets.status(row)
 
     def allow(self, budget: str, party: str, *, epsilon: float, name: str, reason: str) -> None:

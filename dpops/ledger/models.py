@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from dpops.ledger.charges import paid_for
+from dpops.ledger.charges import by_budget, descent, paid_for
 from dpops.ledger.evidence import Measurement, Profile, TrainingAudit
 from dpops.ledger.tables import ChargeRow, CycleRow, MeasurementRow, ModelRow
 
@@ -22,14 +22,17 @@ def store(
     fingerprint: str | None = None,
     audit: TrainingAudit | None = None,
 ) -> ModelRow:
-    """Store the result of a charge. `ancestors` are the other charges that shaped it."""
+    """Store the result of a charge. `ancestors` are the other charges that shaped it.
+
+    Where several budgets paid, the model's ε is the largest that any of them paid.
+    """
     lineage = sorted({charge.id, *ancestors})
-    paid = paid_for(session.scalars(select(ChargeRow).where(ChargeRow.id.in_(lineage))))
+    accounts = by_budget(descent(session, lineage))
     model = ModelRow(
         digest=digest,
         charge=charge,
         lineage=lineage,
-        epsilon=paid.epsilon(charge.budget.delta),
+        epsilon=max(paid_for(own).epsilon(budget.delta) for budget, own in accounts.items()),
         card=card,
         fingerprint=fingerprint,
         training_audit=audit.model_dump() if audit else None,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dpops import arguments
@@ -59,16 +58,9 @@ def allow(budget: BudgetRow, party: str, *, epsilon: float, name: str, reason: s
 
 def receive(paid: Iterable[ChargeRow], party: str, *, happened: bool = False) -> None:
     """The party gets these charges' results. One that it has already costs nothing more."""
-    accounts: dict[BudgetRow, list[ChargeRow]] = {}
-    for charge in paid:
-        accounts.setdefault(charge.budget, []).append(charge)
-    for budget, of_budget in accounts.items():
+    for budget, of_budget in charges.by_budget(paid).items():
         known = named(budget, party)
-        new = [
-            c
-            for c in dict.fromkeys(of_budget)
-            if all(receipt.party != known for receipt in c.receipts)
-        ]
+        new = [c for c in of_budget if all(receipt.party != known for receipt in c.receipts)]
         if not happened:
             _admit(budget, known, new)
         budgets.add_to_total(budget, charges.costs_of(new), known)
@@ -77,17 +69,11 @@ def receive(paid: Iterable[ChargeRow], party: str, *, happened: bool = False) ->
 
 
 def share(session: Session, model: ModelRow, party: str) -> None:
-    paid = descent(session, model)
+    paid = charges.descent(session, model.lineage)
     for budget in {charge.budget for charge in paid}:
         if budgets.status(budget).overdrawn:
             raise Blocked(f'budget "{budget.name}" is overdrawn, so no model may be shared.')
     receive(paid, party)
-
-
-def descent(session: Session, model: ModelRow) -> list[ChargeRow]:
-    """Every charge that the model descends from, in whichever budget."""
-    lineage = session.scalars(select(ChargeRow).where(ChargeRow.id.in_(model.lineage)))
-    return list({part.id: part for charge in lineage for part in charges.jointly(charge)}.values())
 
 
 def _admit(budget: BudgetRow, party: str, new: list[ChargeRow]) -> None:

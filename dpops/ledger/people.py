@@ -68,12 +68,10 @@ def last_count(session: Session, project: str) -> CountRow | None:
     return session.scalar(query.limit(1))
 
 
-def counts_behind(session: Session, charge: ChargeRow) -> list[int]:
-    """The charge of the count that let this one go ahead, if there was one."""
+def count_behind(session: Session, charge: ChargeRow) -> CountRow | None:
+    """The count that let this charge go ahead, if there was one."""
     newest = (charge.groups or [])[-1:]
-    return list(
-        session.scalars(select(CountRow.charge_id).where(CountRow.newest_group.in_(newest)))
-    )
+    return session.scalar(select(CountRow).where(CountRow.newest_group.in_(newest)))
 
 
 def _write_key(file: Path) -> None:

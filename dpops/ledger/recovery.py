@@ -37,7 +37,14 @@ from dpops.ledger.verification import examine
 
 Fact = dict[str, Any]
 _OF_A_CALLER = "Recovered release charge"
-_TERMS = ("first_epsilon", "delta", "delta_aside", "renyi_order", "holdout_share", "renews")
+_TERMS = (
+    "first_epsilon",
+    "first_delta",
+    "first_delta_aside",
+    "renyi_order",
+    "holdout_share",
+    "renews",
+)
 _GAP = (
     "this witness cannot tell of all that may be lost. Recover on the ledger's other machines, "
     "then here again, and record what none of them saw with `dpops spend --happened`."
@@ -151,8 +158,27 @@ class _Recovery:
             before = len(charge.receipts)
             parties.receive([charge], fact["party"], happened=True)
             self.added |= len(charge.receipts) > before
-        else:
-            self.added |= charges.claim(charge)
+        elif charges.claim_as(charge, fact["result"]):
+            self.added = True
+        elif fact["result"] and charge.claim and charge.claim.result not in (None, fact["result"]):
+            self._record_second_result(charge, fact["result"])
+
+    def _record_second_result(self, charge: ChargeRow, result: str) -> None:
+        """A machine that knew nothing of the restore has used the charge again."""
+        if self._charge(token := f"{charge.token}-{result}"):
+            return
+        entries = [
+            EntryRow(name=e.name, block=e.block, mechanism=e.mechanism, curve=e.curve)
+            for e in charge.entries
+        ]
+        same = {name: getattr(charge, name) for name in ("budget", "purpose", "source", "groups")}
+        note = "Recovered second result of one charge"
+        self._enter(ChargeRow(token=token, entries=entries, note=note, happened=True, **same))
+
+    def _enter(self, charge: ChargeRow) -> None:
+        charges.enter(self._session, charge)
+        charges.claim_as(charge, None)
+        self.charges, self.added = self.charges + 1, True
 
     def _record_charge(self, budget: BudgetRow, fact: Fact) -> None:
         # A budget that was made again under its old name sorts people into other blocks.
@@ -183,12 +209,9 @@ class _Recovery:
             "note": note or _OF_A_CALLER,
             "stage": None,
         }
-        charge = ChargeRow(**fact | changes)
-        charges.enter(self._session, charge)
-        charges.claim(charge)
+        self._enter(charge := ChargeRow(**fact | changes))
         if charge.note == "Recovered drift charge":
             _count_as_drift(charge)
-        self.charges, self.added = self.charges + 1, True
 
     def _groups(self, budget: BudgetRow, named: list[str] | None) -> list[str] | None:
         """People of a lost group may have been taken for new since, and be in a later one too.

@@ -23,38 +23,48 @@ class Release:
     key: str | None
     source: str | None
     recipient: str | None
-    unit: str | None
+    units: tuple[str, ...]
 
     @classmethod
     def checked(
-        cls, names: str | Sequence[str], mechanism: object, purpose: str, *optional: str | None
+        cls,
+        names: str | Sequence[str],
+        mechanism: object,
+        purpose: str,
+        unit: str | Sequence[str] | None,
+        *optional: str | None,
     ) -> "Release":
-        listed = names if isinstance(names, list | tuple) else [names]
-        distinct = dict.fromkeys(arguments.text("A budget's name", name) for name in listed)
+        distinct = _texts("A budget's name", names)
         if not distinct:
             raise InputError("Name at least one budget.")
         own = mechanism_of(mechanism)
         price(own)  # Cached, so that the ledger is not locked while it is slow.
         texts = (
             None if value is None else arguments.text(name, value)
-            for name, value in zip(("key", "source", "recipient", "unit"), optional, strict=True)
+            for name, value in zip(("key", "source", "recipient"), optional, strict=True)
         )
-        return cls(tuple(distinct), own, arguments.text("purpose", purpose, 10_000), *texts)
+        key, source, recipient = texts
+        purpose, units = arguments.text("purpose", purpose, 10_000), _texts("unit", unit)
+        return cls(distinct, own, purpose, key, source, recipient, units)
 
     def pay(self, session: Session, *, happened: bool = False) -> list[ChargeRow]:
         """A charge to each budget. A refusal by one ends the transaction, and so undoes all."""
         accounts = [budgets.get(session, name) for name in self.budgets]
-        for budget in accounts:
-            if self.unit and budgets.plain(self.unit) != budgets.plain(budget.unit):
-                raise InputError(
-                    f'The budget "{budget.name}" protects each {budget.unit}, and this release '
-                    f"each {self.unit}.\n  Different units are never added together. Use a budget "
-                    "of the release's own unit."
-                )
+        self._check_units(accounts)
         paid = self._paid_before(session, accounts) or self._record(session, accounts, happened)
         if self.recipient:
             parties.receive(paid, self.recipient, happened=happened)
         return paid
+
+    def _check_units(self, accounts: list[BudgetRow]) -> None:
+        stated = self.units or (accounts[0].unit,)
+        for budget in accounts:
+            if budgets.plain(budget.unit) not in map(budgets.plain, stated):
+                raise InputError(
+                    f'The budget "{budget.name}" protects each {budget.unit}, and this release '
+                    f"each {' and '.join(stated)}.\n  Different units are never added together. If "
+                    "its guarantee holds for several, name each as a unit."
+                )
 
     def _paid_before(self, session: Session, accounts: list[BudgetRow]) -> list[ChargeRow]:
         paid = [row for budget in accounts if (row := charges.with_key(session, budget, self.key))]
@@ -62,6 +72,10 @@ class Release:
             raise InputError(f'The key "{self.key}" paid from another set of budgets.')
         if paid and (other := paid[0].entries[0].mechanism) != self.mechanism:
             raise InputError(f'The key "{self.key}" paid for another mechanism: {other}.')
+        if paid and (paid[0].purpose, paid[0].source) != (self.purpose, self.source):
+            raise InputError(
+                f'The key "{self.key}" paid for another purpose or source: "{paid[0].purpose}".'
+            )
         return paid
 
     def _record(
@@ -74,3 +88,8 @@ class Release:
             charges.record(session, budget, entries, happened=happened, joint=joint, **details)
             for budget in accounts
         ]
+
+
+def _texts(name: str, given: str | Sequence[str] | None) -> tuple[str, ...]:
+    listed = given if isinstance(given, list | tuple) else () if given is None else [given]
+    return tuple(dict.fromkeys(arguments.text(name, one) for one in listed))

@@ -99,8 +99,8 @@ class BudgetRow(_Event, Table):
     __tablename__ = "budgets"
     name: Mapped[str] = mapped_column(unique=True)
     first_epsilon: Mapped[float]
-    delta: Mapped[float]
-    delta_aside: Mapped[float]
+    first_delta: Mapped[float]
+    first_delta_aside: Mapped[float]
     renyi_order: Mapped[int]
     unit: Mapped[str]
     ids: Mapped[str | None]
@@ -129,6 +129,15 @@ class BudgetRow(_Event, Table):
         return max([self.first_epsilon, *(row.epsilon or 0 for row in self.amendments)])
 
     @property
+    def delta(self) -> float:
+        return max([self.first_delta, *(row.delta or 0 for row in self.amendments)])
+
+    @property
+    def delta_aside(self) -> float:
+        """All that δ was raised by is set aside, so the filter's own δ never changes."""
+        return self.first_delta_aside + (self.delta - self.first_delta)
+
+    @property
     def purposes(self) -> list[str] | None:
         """None allows any."""
         listed = (row.purposes for row in reversed(self.amendments) if row.purposes)
@@ -148,6 +157,7 @@ class AmendmentRow(_Signed, _OfBudget, Table):
 
     __tablename__ = "amendments"
     epsilon: Mapped[float | None]
+    delta: Mapped[float | None]
     purposes: Mapped[list[Any] | None]
     budget: Mapped[BudgetRow] = relationship(back_populates="amendments")
 
@@ -270,6 +280,8 @@ class ClaimRow(_Event, Table):
 
     __tablename__ = "claims"
     charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"), unique=True)
+    # Tells this result from another that a restored ledger let out. None if it is only presumed.
+    result: Mapped[str | None]
     charge: Mapped[ChargeRow] = relationship(back_populates="claim")
 
 

@@ -52,6 +52,10 @@ def _amendments(terms: Terms) -> Iterator[Flag]:
                 f"seen before. Reason: {one.reason}",
             )
             before = one.epsilon
+        if one.delta:
+            yield Flag(
+                "limit_raised", f"{who} raised δ to {setting(one.delta)}. Reason: {one.reason}"
+            )
         if one.purposes:
             listed = ", ".join(f"“{purpose}”" for purpose in one.purposes)
             yield Flag(

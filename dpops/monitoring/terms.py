@@ -20,6 +20,7 @@ class Decision:
     reason: str
     epsilon: float | None
     purposes: list[str] | None = None
+    delta: float | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Terms:
     """A charge makes a group whether or not anyone is new, so `groups` tells nothing of people."""
 
     first_epsilon: float
+    first_delta: float
     first_purposes: list[str] | None
     purposes: list[str] | None
     amendments: list[Decision]
@@ -47,7 +49,7 @@ class Terms:
 
     @property
     def raises(self) -> list[Decision]:
-        return [amendment for amendment in self.amendments if amendment.epsilon]
+        return [one for one in self.amendments if one.epsilon or one.delta]
 
 
 @dataclass(frozen=True)
@@ -79,10 +81,11 @@ def of_budget(session: Session, budget: BudgetRow) -> Terms:
     recoveries = session.scalars(select(RecoveryRow).order_by(RecoveryRow.id))
     return Terms(
         first_epsilon=budget.first_epsilon,
+        first_delta=budget.first_delta,
         first_purposes=budget.first_purposes,
         purposes=budget.purposes,
         amendments=[
-            Decision(row.at, row.name, row.reason, row.epsilon, row.purposes)
+            Decision(row.at, row.name, row.reason, row.epsilon, row.purposes, row.delta)
             for row in budget.amendments
         ],
         recoveries=[Recovery(r.at, r.name, r.reason, r.charges, r.new_witness) for r in recoveries],

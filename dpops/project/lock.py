@@ -83,10 +83,10 @@ def budget_of(session: Session, project: Project) -> BudgetRow:
             f"but [budget] says ε = {wanted.epsilon}, δ = {wanted.delta}.\n"
             "  Editing the file never changes a stored limit; `dpops amend` does."
         )
-    if wanted.delta_aside not in (None, budget.delta_aside):
+    if wanted.delta_aside not in (None, budget.first_delta_aside):
         raise InputError(
-            f'The budget "{budget.name}" was made with delta_aside = {budget.delta_aside:g}, and '
-            "that can never change."
+            f'The budget "{budget.name}" was made with delta_aside = '
+            f"{budget.first_delta_aside:g}, and [budget] must say the same."
         )
     if bool(wanted.renew) != budget.renews:
         made = 'with renew = "new_people"' if budget.renews else "without renew"

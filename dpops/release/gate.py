@@ -92,15 +92,11 @@ def _standing_objections(session: Session, model: ModelRow, project: str) -> Ite
     elif (own := registered(session, project)) and own.budget is not model.charge.budget:
         text = f'The budget "{budget.name}" paid for the model, not "{own.budget.name}".'
         yield Reason("other_project", text)
-    for part in charges.jointly(model.charge):
-        if (paying := budgets.status(part.budget)).overdrawn:
-            yield Reason("overdrawn", f'The budget "{paying.name}" is overdrawn: {_past(paying)}.')
-
-
-def _past(budget: budgets.BudgetStatus) -> str:
-    if budget.used > 1:
-        return f"{budget.used:.1%} used"
-    return f"δ = {budget.delta_aside_spent:g} spent of the {budget.delta_aside:g} set aside"
+    # A cycle's model descends from its own budget alone.
+    paid = [model.charge] if cycle else charges.descent(session, model.lineage)
+    for payer in charges.by_budget(paid):
+        if (paying := budgets.status(payer)).overdrawn:
+            yield Reason("overdrawn", f'The budget "{paying.name}" is overdrawn: {paying.excess}.')
 
 
 def _people_objections(

@@ -60,6 +60,7 @@ def test_the_projects_budget_pays_by_default_and_a_key_pays_once(tmp_path, monke
     assert (ran.status, ran.err) == (0, "")
     assert "Paid: zCDP, ρ = 0.01" in ran.out
     once = clinic.used
+    assert "Already paid" in spend("zcdp --rho 0.01 --key tables", "-p", clinic.file).out
     monkeypatch.chdir(clinic.folder)
     assert spend("zcdp --rho 0.01 --key tables").status == 0
     assert clinic.used == once > 0

@@ -146,3 +146,14 @@ def test_a_warm_start_must_fit_its_recipients_allowance_whole(pay, ledger):
     with pytest.raises(dpops.BudgetExceeded, match='allowance of "lab"'):
         dpops.fit(first.model, *MEMBERS, charge=charge, people=10_000)
     assert fitted(charge).epsilon == first.epsilon
+
+
+def test_a_warm_start_from_another_budget_keeps_its_ancestors(pay, ledger):
+    first = fitted(pay(RUN))
+    ledger.create_budget("others", epsilon=3, delta=1e-5)
+    faint = dpops.DpSgd(sampling_rate=0.1, noise_multiplier=99, steps=1)
+    charge = ledger.charge("others", faint, purpose="test")
+    second = dpops.fit(first.model, *MEMBERS, charge=charge, people=10_000)
+    assert second.epsilon == first.epsilon
+    ledger.spend("people", dpops.Zcdp(rho=1e4), purpose="leak", happened=True)
+    assert "overdrawn" in codes(second.gate())

@@ -39,12 +39,16 @@ def test_a_listed_person_is_read_by_nothing_that_follows(clinic, monkeypatch, tm
     assert {5, 7} <= audited <= others
 
 
-@pytest.mark.parametrize("ids", [[], [""], ["1.2E+15"], ["--file", "absent.csv"]])
+@pytest.mark.parametrize(
+    "ids", [[], [""], ["1.2E+15"], ["10,11"], [__file__], ["--file", "absent.csv"]]
+)
 def test_a_list_that_names_nobody_is_refused(clinic, ids):
     assert clinic("opt-out", *ids).status == 2
 
 
-def test_a_project_with_other_ids_is_told_that_it_cannot_apply_the_list(clinic):
+def test_a_project_that_cannot_apply_the_list_is_told(clinic):
     assert clinic("opt-out", "P-1").status == 0
-    clinic.edit("cycles = 3", 'cycles = 3\nids = "insurance number"')
+    ran = clinic.edit("cycles = 3", 'cycles = 3\nids = "insurance number"')("run")
+    assert (ran.status, "opted out" in ran.err, clinic.used) == (2, True, 0)
+    clinic.edit('person = "patient"', "one_row_per_person = true")
     assert "opted out" in clinic("stage", "check", "--json").json["notes"][0]

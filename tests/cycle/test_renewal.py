@@ -75,8 +75,9 @@ def test_people_who_arrive_after_the_charge_wait_for_the_next(clinic, monkeypatc
     deliver(clinic, "second", SECOND)
     assert tally("stage", "charge").json["outcome"] == "charged"
     deliver(clinic, "late", range(5000, 6000))
-    assert tally("stage", "train").status == 0
+    assert tally("run").status == 0
     assert tally.read == set(SECOND)
+    assert tally("stage", "check").json["outcome"] == "checked"
 
 
 def test_each_group_has_drift_checks_of_its_own(clinic, monkeypatch):

@@ -14,6 +14,7 @@ from dpops.ledger.tables import ChargeRow
 from dpops.monitoring import recipients
 
 DELTA = 1e-6
+BOTH = ["patient", "household"]
 SIGNED = {"name": "Ada", "reason": "Contract"}
 
 
@@ -120,19 +121,24 @@ def test_what_has_happened_is_recorded_past_an_allowance_or_without_one(ledger):
 
 
 def test_a_joint_charge_is_paid_by_all_or_by_none(ledger):
-    paid = ledger.charge_jointly(["a", "b", "a"], gaussian(10), purpose="P", key="k")
+    paid = ledger.charge_jointly(["a", "b", "a"], gaussian(10), purpose="P", key="k", unit=BOTH)
     assert [charge.budget for charge in paid] == ["a", "b"]
-    assert ledger.charge_jointly(["b", "a"], gaussian(10), purpose="P", key="k") == paid[::-1]
+    assert (
+        ledger.charge_jointly(["b", "a"], gaussian(10), purpose="P", key="k", unit=BOTH)
+        == paid[::-1]
+    )
     ledger.allow("a", "lab", epsilon=2, **SIGNED)
     for names, noise, more, refusal in (
         (["a", "b"], 2, {}, 'budget "b" cannot pay'),
         (["a", "c"], 50, {}, 'no budget "c"'),
         (["a", "b"], 50, {"recipient": "lab"}, 'no allowance in the budget "b"'),
         (["a", "b"], 50, {"unit": "patient"}, "Different units"),
+        (["a", "b"], 50, {"unit": None}, "Different units"),
+        (["a", "b"], 10, {"key": "k", "source": "other"}, "another purpose or source"),
         (["a"], 10, {"key": "k"}, "another set of budgets"),
     ):
         with pytest.raises(dpops.DpopsError, match=refusal):
-            ledger.charge_jointly(names, gaussian(noise), purpose="P", **more)
+            ledger.charge_jointly(names, gaussian(noise), purpose="P", **{"unit": BOTH, **more})
     assert [ledger.status(name).epsilon_spent for name in "ab"] == [booked([10])] * 2
     assert totals(ledger) == {"lab": 0}
     ledger.charge("a", gaussian(10), purpose="P", unit=" Patient")
@@ -156,7 +162,9 @@ def test_a_model_costs_each_charge_that_it_descends_from_once(ledger):
 
 
 def test_a_joint_model_needs_an_allowance_in_each_budget_and_none_overdrawn(ledger):
-    stored(ledger, ledger.charge_jointly(["a", "b"], gaussian(10), purpose="P")[0], "joint")
+    stored(
+        ledger, ledger.charge_jointly(["a", "b"], gaussian(10), purpose="P", unit=BOTH)[0], "joint"
+    )
     ledger.allow("a", "lab", epsilon=1, **SIGNED)
     with pytest.raises(dpops.InputError, match='budget "b"'):
         ledger.share("joint", "lab")

@@ -97,6 +97,27 @@ def test_a_restore_blocks_until_all_that_was_lost_is_recorded_again(any_url, tmp
         recovered(ledger)
 
 
+def test_a_charge_used_before_and_after_a_restore_is_paid_twice(postgres, tmp_path, monkeypatch):
+    def on(machine):
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / machine))
+        return dpops.Ledger.open(url)
+
+    def use(machine):
+        with database_of(on(machine)).write() as session:
+            assert charges.claim(session.get_one(ChargeRow, charge.id))
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "unaware"))
+    charge = pay(funded(url := postgres.new_database()))
+    once, restore = on("unaware").status("people").used, back_up(url, tmp_path)
+    use("other")
+    restore()
+    use("unaware")
+    assert recovered(on("other")).charges == 1
+    with pytest.raises(dpops.InputError, match="Nothing was lost"):
+        recovered(on("other"))
+    assert on("other").status("people").used == pytest.approx(2 * once)
+
+
 def test_machines_with_witnesses_of_their_own_recover_in_any_order(postgres, tmp_path, monkeypatch):
     def on(machine):
         monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / machine))

@@ -63,6 +63,10 @@ def test_approximate_releases_take_from_the_delta_set_aside_alone(ledger):
     with pytest.raises(dpops.BudgetExceeded, match="aside"):
         ledger.spend("some", release, purpose="table")
     assert ledger.spend("some", release, purpose="table", happened=True)[0].overdrawn
+    before = ledger.amend("some", epsilon=4, **SIGNED)
+    after = ledger.amend("some", delta=1.1e-5, **SIGNED)
+    assert (before.overdrawn, after.overdrawn) == (True, False)
+    assert (after.delta_aside, after.used) == pytest.approx((2e-6, before.used), rel=1e-9, abs=0)
 
 
 def test_the_delta_set_aside_is_gone_from_the_filter(ledger):

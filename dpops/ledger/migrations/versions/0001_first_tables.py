@@ -13,8 +13,8 @@ _APPEND_ONLY = (
     *("policies", "approvals"),
 )
 _FIXED_COLUMNS = {
-    "budgets": "id, at, name, first_epsilon, delta, delta_aside, renyi_order, unit, ids, salt, "
-    "holdout_share, rationale, first_purposes, renews",
+    "budgets": "id, at, name, first_epsilon, first_delta, first_delta_aside, renyi_order, unit, "
+    "ids, salt, holdout_share, rationale, first_purposes, renews",
     "groups": "id, at, name, people, budget_id",
 }
 _REFUSAL = "'the ledger is append-only'"
@@ -67,8 +67,8 @@ def _create_tables() -> None:
         sa.Column("at", sa.DateTime(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("first_epsilon", sa.Double(), nullable=False),
-        sa.Column("delta", sa.Double(), nullable=False),
-        sa.Column("delta_aside", sa.Double(), nullable=False),
+        sa.Column("first_delta", sa.Double(), nullable=False),
+        sa.Column("first_delta_aside", sa.Double(), nullable=False),
         sa.Column("renyi_order", sa.Integer(), nullable=False),
         sa.Column("unit", sa.Text(), nullable=False),
         sa.Column("ids", sa.Text(), nullable=True),
@@ -152,6 +152,7 @@ def _create_tables() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("at", sa.DateTime(), nullable=False),
         sa.Column("epsilon", sa.Double(), nullable=True),
+        sa.Column("delta", sa.Double(), nullable=True),
         sa.Column("purposes", sa.JSON(), nullable=True),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
@@ -255,6 +256,7 @@ def _create_tables() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("at", sa.DateTime(), nullable=False),
         sa.Column("charge_id", sa.Integer(), nullable=False),
+        sa.Column("result", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["charge_id"], ["charges.id"], name=op.f("fk_claims_charge_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_claims")),
         sa.UniqueConstraint("charge_id", name=op.f("uq_claims_charge_id")),
