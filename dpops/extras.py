@@ -1,5 +1,8 @@
 """Optional parts of the installation."""
 
+import shlex
+import sys
+from importlib.metadata import requires
 from importlib.util import find_spec
 
 from dpops.errors import InputError
@@ -21,5 +24,12 @@ def require(extra: str) -> None:
     if missing := [module for module in _MODULES[extra] if find_spec(module) is None]:
         raise InputError(
             f"This needs dpops[{extra}], and this installation lacks {', '.join(missing)}.\n"
-            f"  In a checkout of dpops, run: pip install '.[{extra}]'"
+            f"  Run: {_install_command(extra)}"
         )
+
+
+def _install_command(extra: str) -> str:
+    """It names the extra's packages and not dpops, which no package index holds."""
+    marked = (line.partition("; extra == ") for line in requires("dpops") or ())
+    packages = [package for package, _, name in marked if name.strip("'\"") == extra]
+    return shlex.join([sys.executable, "-m", "pip", "install", *packages])

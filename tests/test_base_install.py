@@ -21,5 +21,6 @@ def test_the_base_install_has_no_numpy_and_can_approve_deploy_and_report(clinic)
 
     refused = base("run", "--again")
     assert refused.returncode == 2
-    assert b"pip install" in refused.stderr
+    advised = b" ".join(refused.stderr.split()).partition(b" -m pip install ")[2]
+    assert (b"'tensorflow>=" in advised, b"dpops" in advised) == (True, False)
     assert clinic.used == pytest.approx(1 / 3)

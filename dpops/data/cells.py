@@ -11,7 +11,9 @@ OUTER_SPACE = r"^[\s\p{Z}]+|[\s\p{Z}]+$"
 WHOLE_NUMBER, PLAIN_WHOLE_NUMBER = r"^(?:\+|(-))?0*(\d+)(?:\.0*|,00?)?$", r"\1\2"
 
 _MACROS = rf"""
-CREATE MACRO trimmed(cell) AS regexp_replace(coalesce(cell, ''), '{OUTER_SPACE}', '', 'g');
+-- An accent is one character or two, depending on the program that wrote it.
+CREATE MACRO composed(cell) AS nfc_normalize(coalesce(cell, ''));
+CREATE MACRO trimmed(cell) AS regexp_replace(composed(cell), '{OUTER_SPACE}', '', 'g');
 CREATE MACRO cased(cell) AS regexp_replace(trimmed(cell), '{WHOLE_NUMBER}', '{PLAIN_WHOLE_NUMBER}');
 CREATE MACRO canonical(cell) AS lower(cased(cell));
 CREATE MACRO canonical_list(cells) AS list_transform(cells::VARCHAR[], lambda c: canonical(c));
@@ -25,7 +27,7 @@ CREATE MACRO no_id(id) AS regexp_full_match(id, '|nan|n/?a|<na>|none|null|\\n|#n
 CREATE MACRO rounded_id(id) AS regexp_full_match(id, '\d([.,]\d+)?e\+\d+');
 CREATE MACRO held_out(salt, id, share) AS
     ('0x' || left(sha256(salt || id), 8))::UBIGINT < share * 4294967296;
-CREATE MACRO lot(id) AS (md5_number_lower(id) % 65536)::INTEGER;
+CREATE MACRO lot(id) AS (md5_number_lower(lower(id)) % 65536)::INTEGER;
 
 CREATE MACRO point_number(cell) AS
     coalesce(TRY_CAST(cell AS DOUBLE), TRY_CAST(replace(trimmed(cell), '−', '-') AS DOUBLE));

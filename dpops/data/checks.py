@@ -52,8 +52,9 @@ def _feature_problems(table: Table) -> Iterator[str]:
                 yield f'the column "{name}" never lies in {list(feature.range)}. Correct its range.'
         else:
             hits = f"""
+                WITH occurring AS MATERIALIZED (SELECT DISTINCT {column} FROM cells)
                 SELECT bool_or(list_contains(canonical_list(?), cell))
-                FROM (SELECT canonical({column}) AS cell FROM (SELECT DISTINCT {column} FROM cells))
+                FROM (SELECT canonical({column}) AS cell FROM occurring)
                 WHERE NOT list_contains(getvariable('missing'), cell)"""
             if table.ask(hits, list(feature.values or ())) is False:
                 yield f'the column "{name}" holds none of its listed values. Correct the list.'

@@ -115,13 +115,13 @@ class Table:
         """Make the empty table, and give the scan that reads each source.
 
         A first pass lists each text column's values, so that a cell takes a byte or two and not
-        its whole text. The list holds every value as written, so it changes no cell's meaning.
+        its whole text. The list holds every value, so it changes no cell's meaning.
         """
         places = list(enumerate(self.features.values(), _FEATURES))
         texts = [i for i, feature in places if not is_number(feature)]
         self._db.execute("CREATE TABLE seen (place INTEGER, cell VARCHAR)")
         listing = f"""INSERT INTO seen SELECT DISTINCT
-            unnest({texts}), coalesce(unnest([{", ".join(f"c{i}" for i in texts)}]), '')
+            unnest({texts}), composed(unnest([{", ".join(f"c{i}" for i in texts)}])::VARCHAR)
             FROM scanned"""
         scans = [self._read(source, listing, source.scans(self._names)) for source in self.sources]
         for i in texts:
@@ -172,7 +172,7 @@ class Table:
 
         faults, values = {}, []
         for i, feature in enumerate(self.features.values(), _FEATURES):
-            values.append(number(i) if is_number(feature) else f"coalesce(c{i}, '')")
+            values.append(number(i) if is_number(feature) else f"composed(c{i})")
             if is_number(feature):
                 faults[i] = unparsed(i)
         person, label, kept = "c0", "NULL", "true"

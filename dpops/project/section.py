@@ -1,5 +1,6 @@
 """What all tables of the project file share."""
 
+import unicodedata
 from difflib import get_close_matches
 from typing import Annotated, Any
 
@@ -20,6 +21,11 @@ def _as_text(value: object) -> object:
     return str(value).lower() if isinstance(value, bool | int | float) else value
 
 
+def _composed(text: str) -> str:
+    """Accents as the cells of data files have them."""
+    return unicodedata.normalize("NFC", text)
+
+
 def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -34,13 +40,13 @@ Number = StrictFloat
 Count = StrictInt
 Prose = Annotated[str, Field(max_length=10_000), AfterValidator(_storable)]
 Name = Annotated[str, Field(min_length=1, max_length=250), AfterValidator(_storable)]
-Cell = Annotated[Prose, BeforeValidator(_as_text)]
+Cell = Annotated[Prose, BeforeValidator(_as_text), AfterValidator(_composed)]
 Cells = Annotated[tuple[Cell, ...], BeforeValidator(_as_list)]
 
 
 def folded(text: str) -> str:
     """Names compare without regard to letter case or the spaces around them."""
-    return text.strip().casefold()
+    return _composed(text).strip().casefold()
 
 
 def suggestion(word: str, choices: list[str]) -> str:
