@@ -84,7 +84,7 @@ def test_text_is_kept_as_written_however_many_values_there_are(table):
 
 @pytest.mark.parametrize(
     ("person", "lots"),
-    [("id", [28294, 29944, 42849, 49404, 59459]), (None, [1351, 26663, 31655, 38296])],
+    [("id", LOTS), (None, [1351, 26663, 31655, 38296])],
 )
 def test_who_is_held_out_never_changes(table, person, lots):
     wards = ["a", "a", "a", " a", "", "NULL", "it's", '"a,b"', "007", "?"]

@@ -107,15 +107,16 @@ def test_a_charge_used_before_and_after_a_restore_is_paid_twice(postgres, tmp_pa
             assert charges.claim(session.get_one(ChargeRow, charge.id))
 
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "unaware"))
-    charge = pay(funded(url := postgres.new_database()))
-    once, restore = on("unaware").status("people").used, back_up(url, tmp_path)
+    ledger = funded(url := postgres.new_database())
+    before, charge = ledger.status("people").used, pay(ledger)
+    once, restore = ledger.status("people").used - before, back_up(url, tmp_path)
     use("other")
     restore()
     use("unaware")
     assert recovered(on("other")).charges == 1
     with pytest.raises(dpops.InputError, match="Nothing was lost"):
         recovered(on("other"))
-    assert on("other").status("people").used == pytest.approx(2 * once)
+    assert on("other").status("people").used == pytest.approx(before + 2 * once)
 
 
 def test_machines_with_witnesses_of_their_own_recover_in_any_order(postgres, tmp_path, monkeypatch):
