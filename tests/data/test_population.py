@@ -84,7 +84,7 @@ def test_text_is_kept_as_written_however_many_values_there_are(table):
 
 @pytest.mark.parametrize(
     ("person", "lots"),
-    [("id", LOTS), (None, [1351, 26663, 31655, 38296])],
+    [("id", [26530, 31214, 35346, 55153, 64354]), (None, [1351, 26663, 31655, 38296])],
 )
 def test_who_is_held_out_never_changes(table, person, lots):
     wards = ["a", "a", "a", " a", "", "NULL", "it's", '"a,b"', "007", "?"]
@@ -95,3 +95,8 @@ def test_who_is_held_out_never_changes(table, person, lots):
 @pytest.mark.parametrize("person", ["id", None])
 def test_a_file_with_no_rows_has_no_people(table, person):
     assert placed(table([], person)) == []
+
+
+def test_an_accent_written_in_two_ways_is_one_person_and_one_value(table):
+    rows = split(table(["Jos\u00e9,1,s\u00fcd,1", "Jose\u0301,2,su\u0308d,1"]), "salt", 0).train
+    assert len(set(rows.owners)) == len(rows.columns["ward"].values) == 1
