@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from importlib.metadata import requires
 from importlib.util import find_spec
 
 from dpops.errors import InputError
@@ -30,6 +29,8 @@ def require(extra: str) -> None:
 
 def _install_command(extra: str) -> str:
     """It names the extra's packages and not dpops, which no package index holds."""
+    from importlib.metadata import requires
+
     marked = (line.partition("; extra == ") for line in requires("dpops") or ())
     packages = [package for package, _, name in marked if name.strip("'\"") == extra]
     return shlex.join([sys.executable, "-m", "pip", "install", *packages])

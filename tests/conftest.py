@@ -1,4 +1,5 @@
 import os
+import random
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,13 @@ def any_url(request, tmp_path):
 @pytest.fixture
 def any_ledger(any_url):
     return dpops.Ledger.create(any_url)
+
+
+@pytest.fixture(scope="module")
+def _seeded():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "urandom", random.Random(0).randbytes)
+        yield
 
 
 @pytest.fixture

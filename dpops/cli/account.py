@@ -38,8 +38,7 @@ class Account:
     def open(cls, file: Path | None, url: str | None) -> "Account":
         if file or (url is None and DEFAULT_PROJECT.exists()):
             project = Project.load(file or DEFAULT_PROJECT, ledger=url)
-            database = lock.open_ledger(project)
-            return cls(Ledger(database, database.identity), project)
+            return cls(Ledger(lock.open_ledger(project)), project)
         if url := url or os.environ.get(LEDGER_VARIABLE):
             return cls(Ledger.open(url), None)
         raise InputError(

@@ -16,7 +16,6 @@ from dpops.cli.console import (
     print_table,
     say,
 )
-from dpops.cli.handover import Handover
 from dpops.cli.views import show_reasons
 from dpops.cycle.shipping import named_model
 from dpops.ledger import budgets
@@ -27,6 +26,7 @@ from dpops.project import lock
 from dpops.project.project import Project
 from dpops.release import gate
 from dpops.release.bundle import Bundle
+from dpops.release.handover import Handover
 
 Together = Annotated[
     list[str] | None,

@@ -11,10 +11,11 @@ from pydantic import ValidationError
 from dpops.data.survey import survey
 from dpops.errors import InputError, listing
 from dpops.project.columns import Label
+from dpops.project.data_files import matching
 from dpops.project.draft import Survey, draft
-from dpops.project.project import Project, problems
+from dpops.project.project import problems
 from dpops.project.section import folded
-from dpops.project.settings import Data, Settings
+from dpops.project.settings import Data
 
 _DATA_FILE = re.compile(r"^[^.].*?(\.(?:[ct]sv(?:\.gz)?|parquet|pq))$", re.IGNORECASE)
 
@@ -32,7 +33,9 @@ def write_draft(file: Path, given: str, person: str | None, label_keys: dict[str
         raise listing("The options cannot be used:", problems(error)) from None
     if folded(person or "") == folded(label.column):
         raise InputError("--person and --label name the same column.")
-    found = survey(_matches(_joined(given, inside)), label, data.person)
+    if not (files := matching(_joined(given, inside), Path())):
+        raise InputError(f'"{given}" is no file or folder, and matches no file.')
+    found = survey(files, label, data.person)
     if not found.features:
         reasons = [f'"{name}" {remark}' for name, _, remark in found.left_out]
         raise listing("The data has no column that could be a feature.", reasons)
@@ -65,15 +68,6 @@ def _pattern_in(given: str) -> str:
                 )
             return pattern
     raise InputError(f"{given} holds no CSV, TSV or Parquet file.")
-
-
-def _matches(pattern: str) -> list[Path]:
-    """The very files that a project in this folder would read."""
-    settings = Settings.model_construct(data=Data(path=pattern, one_row_per_person=True))
-    try:
-        return Project(Path("dpops.toml"), settings, ledger_url="").data_files()
-    except InputError:
-        raise InputError(f'"{pattern}" is no file or folder, and matches no file.') from None
 
 
 def _seen_from(folder: Path, given: str) -> str:

@@ -16,6 +16,7 @@ from dpops.ledger import budgets, charges, drifts, people
 from dpops.ledger.evidence import Drift
 from dpops.ledger.tables import BudgetRow
 from dpops.project import lock
+from dpops.project.data_files import distinct
 from dpops.project.project import Project
 
 
@@ -49,7 +50,9 @@ def check_drift(project: Project, files: Sequence[Path] = ()) -> DriftCheck | No
         share = _share_of_a_check(project, budget)
         if (baseline := deployed_baseline(session, project.name)) is None:
             return None
-        files = _distinct(files) or _new_files(session, project, baseline)
+        if absent := [file for file in files if not file.is_file()]:
+            raise InputError(f"There is no file at {absent[0]}.")
+        files = distinct(files) or _new_files(session, project, baseline)
         if not baseline.unseen(files):
             return DriftCheck(None, False, budgets.checks_left(budget, share))
         marks = sorted(map(mark_of, files))
@@ -106,14 +109,6 @@ def _new_files(session: Session, project: Project, baseline: Baseline) -> list[P
         for mark in row.files
     }
     return [file for file in baseline.unseen(project.data_files()) if mark_of(file) not in cleared]
-
-
-def _distinct(files: Sequence[Path]) -> list[Path]:
-    """A file named twice must not bring its people in twice."""
-    for file in files:
-        if not file.is_file():
-            raise InputError(f"There is no file at {file}.")
-    return list({(file.stat().st_dev, file.stat().st_ino): file for file in files}.values())
 
 
 def _stored(session: Session, budget: BudgetRow, key: str, share: float) -> DriftCheck | None:

@@ -30,9 +30,7 @@ def initialise(project: Project) -> Setup:
     plan_cycle(project, limit, blocks=True, ranges=0, drift_share=set_aside(project))
     if settings.drift.share:
         plan_check(limit, settings.drift.share / settings.drift.checks, len(settings.features))
-    if wanted.purposes and budgets.plain(settings.purpose) not in map(
-        budgets.plain, wanted.purposes
-    ):
+    if not budgets.allows(wanted.purposes, settings.purpose):
         raise InputError("The project's purpose must be among [budget] purposes, word for word.")
     new_ledger = False
     if lock.lock_file(project).exists():

@@ -194,12 +194,12 @@ def amend(
     )
 
 
-def allows(budget: BudgetRow, purpose: str) -> bool:
-    return budget.purposes is None or plain(purpose) in map(plain, budget.purposes)
+def allows(purposes: Sequence[str] | None, purpose: str) -> bool:
+    return purposes is None or plain(purpose) in map(plain, purposes)
 
 
 def check_purpose(budget: BudgetRow, purpose: str) -> None:
-    if not allows(budget, purpose):
+    if not allows(budget.purposes, purpose):
         listed = "".join(f'\n  - "{allowed}"' for allowed in budget.purposes or ())
         raise Blocked(f'budget "{budget.name}" is not for "{purpose}". Its purposes are:{listed}')
 

@@ -30,21 +30,23 @@ class Charge:
 class Ledger:
     """Budgets and all that was charged to them. Get one from `create` or `open`."""
 
-    def __init__(self, database: Database, identity: str) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self.identity = identity
+        self.identity = database.identity
 
     @classmethod
     def create(cls, url: str) -> "Ledger":
         database = Database(url)
         if database.exists():
             raise LedgerError(f"{database.place} exists already. Use Ledger.open for a ledger.")
-        return cls(database, database.create())
+        database.create()
+        return cls(database)
 
     @classmethod
     def open(cls, url: str) -> "Ledger":
         database = Database(url)
-        return cls(database, database.open())
+        database.open()
+        return cls(database)
 
     def create_budget(
         self,

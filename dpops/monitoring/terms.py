@@ -103,6 +103,4 @@ def purpose_was_allowed(charge: ChargeRow) -> bool:
     budget = charge.budget
     earlier = (row.purposes for row in reversed(budget.amendments) if row.at <= charge.at)
     listed = next(filter(None, earlier), budget.first_purposes)
-    if not charge.happened or listed is None:
-        return True
-    return budgets.plain(charge.purpose) in map(budgets.plain, listed)
+    return not charge.happened or budgets.allows(listed, charge.purpose)

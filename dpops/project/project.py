@@ -1,6 +1,5 @@
 """A project file, read and checked, and the places that it names."""
 
-import glob
 import hashlib
 import os
 import tomllib
@@ -13,6 +12,7 @@ from pydantic import ValidationError
 
 from dpops.errors import InputError, listing
 from dpops.ledger.address import anchored
+from dpops.project.data_files import matching
 from dpops.project.settings import Settings
 
 LEDGER_VARIABLE = "DPOPS_LEDGER"
@@ -70,14 +70,8 @@ class Project:
     def data_files(self) -> list[Path]:
         if self.files:
             return list(self.files)
-        pattern = os.path.expanduser(self.settings.data.path)
-        if self.place(pattern).is_file():
-            return [self.place(pattern)]
-        matches = glob.glob(pattern, root_dir=self.file.parent, recursive=True)
-        # A link such as latest.csv must not bring a file's people in a second time.
-        found = [file for name in sorted(matches) if (file := self.place(name)).is_file()]
-        files = list({(file.stat().st_dev, file.stat().st_ino): file for file in found}.values())
-        if not files:
+        pattern = self.settings.data.path
+        if not (files := matching(pattern, self.file.parent)):
             raise InputError(
                 f'[data] path = "{pattern}" matches no file from {self.file.parent}.\n'
                 '  Put the data there, or give a file or a pattern such as "data/*.csv".'

@@ -1,6 +1,4 @@
 import gzip
-import os
-import random
 import sqlite3
 
 import numpy as np
@@ -16,11 +14,7 @@ from tests.support import Clinic, dpops_command
 SET_ASIDE = "[drift]\nshare = 0.2\nchecks = 2\n\n[training]"
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _seeded():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(os, "urandom", random.Random(0).randbytes)
-        yield
+pytestmark = pytest.mark.usefixtures("_seeded")
 
 
 @pytest.fixture(scope="module")

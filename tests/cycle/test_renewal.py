@@ -1,6 +1,3 @@
-import os
-import random
-
 import pytest
 
 import dpops
@@ -13,11 +10,7 @@ from tests.support import Clinic
 FIRST, SECOND = range(10_000_000, 10_004_000), range(4000)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _seeded():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(os, "urandom", random.Random(0).randbytes)
-        yield
+pytestmark = pytest.mark.usefixtures("_seeded")
 
 
 @pytest.fixture(scope="module")
