@@ -22,11 +22,14 @@ from dpops.cli import (
     tradeoff,
 )
 from dpops.cli.console import BAD_INPUT, BLOCKED, complain
+from dpops.cli.overview import Overview
 from dpops.errors import Blocked, DpopsError
 
 # Typer's own tracebacks can show local variables, which here would be people's rows.
 app = typer.Typer(
+    cls=Overview,
     help="Retrain models on personal data, within a privacy budget that adds up.",
+    epilog="dpops COMMAND --help gives a command's options.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -70,7 +70,9 @@ def worker(
 def predict(
     data: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV or Parquet.")],
     file: ProjectFile = DEFAULT_PROJECT,
-    version: Annotated[str | None, typer.Option(help="An earlier deployed version.")] = None,
+    version: Annotated[
+        str | None, typer.Option(metavar="N", help="An earlier deployed version.")
+    ] = None,
 ) -> None:
     """Score a file with the serving model, as CSV. The output is raw data, not private."""
     project = Project.load(file)

@@ -25,7 +25,7 @@ DRIFTED = 5
 def drift(
     data: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE]...", help="By default, the project's new files."),
+        typer.Argument(metavar="FILE", help="By default, the project's new files."),
     ] = None,
     file: ProjectFile = DEFAULT_PROJECT,
     as_json: AsJson = False,

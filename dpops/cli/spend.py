@@ -25,7 +25,7 @@ app = typer.Typer(
 
 _KINDS: dict[str, tuple[Callable[..., Mechanism], str]] = {
     "pure-dp": (dpops.PureDp, "An ε-DP release."),
-    "approx-dp": (dpops.ApproxDp, "An (ε, δ)-DP release, from the δ that the budget set aside."),
+    "approx-dp": (dpops.ApproxDp, "An (ε, δ)-DP release, from the δ set aside."),
     "zcdp": (dpops.Zcdp, "A ρ-zCDP release."),
     "gaussian-dp": (dpops.GaussianDp, "A μ-GDP release."),
     "gaussian": (dpops.Gaussian, "A statistic with Gaussian noise."),
@@ -34,10 +34,10 @@ _KINDS: dict[str, tuple[Callable[..., Mechanism], str]] = {
     "rappor": (dpops.Rappor, "RAPPOR reports."),
     "dp-sgd": (dpops.DpSgd, "DP-SGD over Poisson samples of people."),
     "shuffled-sgd": (dpops.ShuffledSgd, "DP-SGD over shuffled batches of a fixed size."),
-    "pate": (dpops.Pate, "Queries to PATE's teachers, by GNMax or Confident GNMax."),
+    "pate": (dpops.Pate, "Queries to PATE's teachers, by (Confident) GNMax."),
     "federated-rounds": (dpops.FederatedRounds, "Federated averaging with clipping and noise."),
-    "synthetic-marginals": (dpops.Zcdp, "Synthetic data from noised marginals, as by MST or AIM."),
-    "synthetic-generator": (dpops.DpSgd, "Synthetic data from a generator trained by DP-SGD."),
+    "synthetic-marginals": (dpops.Zcdp, "Synthetic data from noised marginals (MST, AIM)."),
+    "synthetic-generator": (dpops.DpSgd, "Synthetic data from a DP-SGD generator."),
 }
 _FIELDS = {
     "answers": "The cap, set beforehand, on queries that pass the threshold.",

@@ -48,7 +48,7 @@ def amend(
 
 
 def opt_out(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Who.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="People's ids.")] = None,
     lists: Annotated[
         list[Path] | None,
         typer.Option("--file", metavar="FILE", help="A table with the project's person column."),

@@ -1,0 +1,59 @@
+"""`dpops --help`: the commands in sections, with a line for each."""
+
+from typing import Any
+
+from typer.core import TyperGroup
+
+SECTIONS = {
+    "Start": {
+        "demo": "See a budget's whole life, on generated patients.",
+        "new": "Draft a project file from the data's columns.",
+        "plan": "Show the noise and the precision to expect.",
+        "tradeoff": "Show quality against ε.",
+        "init": "Create the ledger and the budget, or join them.",
+    },
+    "Train and use": {
+        "run": "Run a cycle: check, charge, train, measure, gate, deploy.",
+        "stage": "Run one stage of a cycle.",
+        "worker": "Run the train stage on several machines.",
+        "drift": "Compare new data with the deployed model's.",
+        "predict": "Score a file with the serving model.",
+    },
+    "Release": {
+        "gate": "Say whether a model may ship.",
+        "audit": "Run membership attacks on any model.",
+        "approve": "Sign a model off.",
+        "reject": "Keep a model from being deployed.",
+        "deploy": "Publish a model that the gate passes.",
+        "rollback": "Publish an earlier model again.",
+    },
+    "Watch": {
+        "status": "Show what is spent, and what is serving.",
+        "history": "List what the budget has paid for.",
+        "report": "Write the evidence for an impact assessment.",
+        "serve": "Serve the pages, a JSON API and /metrics.",
+        "metrics": "Print the metrics for Prometheus.",
+    },
+    "Other tools and parties": {
+        "spend": "Pay for a release that another tool makes.",
+        "allow": "Give a party an allowance.",
+        "share": "Hand a model to a party.",
+        "parties": "Show what each party has received.",
+    },
+    "Keep the ledger": {
+        "amend": "Raise a budget's limit, or list its purposes.",
+        "opt-out": "Leave people out from now on.",
+        "verify": "Check the hash chain, the witness and the totals.",
+        "recover": "Record the charges that a restore lost.",
+        "copy": "Move the ledger to another database.",
+    },
+}
+
+
+class Overview(TyperGroup):
+    # Typer's own sections need its markup mode, which would swallow "[gate]" in a help text.
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, lines in SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), line) for name, line in lines.items()])
