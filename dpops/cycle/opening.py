@@ -20,7 +20,7 @@ from dpops.release import gate, policies
 from dpops.release.verdict import Reason
 
 if TYPE_CHECKING:
-    from dpops.data.pseudonyms import Pseudonyms
+    from dpops.cycle.renewal import Present
 
 
 def check(project: Project, key: str | None = None, *, again: bool = False) -> CycleResult:
@@ -54,7 +54,7 @@ class _Affordable:
 
 def _checked(
     project: Project, key: str | None, again: bool
-) -> tuple[CycleResult, "Pseudonyms | None"]:
+) -> tuple[CycleResult, "Present | None"]:
     """With the result, who is in the files, if the budget renews."""
     database = lock.open_ledger(project)
     with database.write() as session:
@@ -62,15 +62,17 @@ def _checked(
             return found, None
     extras.require("train")
     from dpops.cycle.preflight import preflight
+    from dpops.cycle.renewal import Present
     from dpops.cycle.selection import Selection, unmatched_opt_outs
 
     with database.read() as session:
         budget, encoding = lock.budget_of(session, project), heritage(session, project).encoding
         selection = Selection.of(session, project, budget, () if budget.renews else None)
         unmatched = unmatched_opt_outs(project, budget)
+    fingerprint = project.fingerprint() if budget.renews else None
     table, note = preflight(project, encoding)
     result = CycleResult("checked", found.key, notes=tuple(filter(None, [unmatched, note])))
-    return result, selection.hashed(table) if budget.renews else None
+    return result, Present(selection.hashed(table), fingerprint) if fingerprint else None
 
 
 def _next_cycle(
@@ -159,7 +161,7 @@ def _refused(session: Session, project: Project, key: str, reason: Reason) -> Cy
     return CycleResult("blocked", key, (reason.text + stays,))
 
 
-def _pay(next_: _Affordable, started_by: str | None, present: "Pseudonyms | None") -> CycleResult:
+def _pay(next_: _Affordable, started_by: str | None, present: "Present | None") -> CycleResult:
     session, project, budget, groups = next_.session, next_.project, next_.budget, None
     budget.cycle_share = project.cycle_share
     if present is not None:

@@ -20,16 +20,15 @@ def opt_out(project: Project, ids: Sequence[str], files: Sequence[Path] = ()) ->
     data, scheme = project.settings.data, project.settings.ids
     if not data.person or not scheme:
         raise InputError("This project's rows have no ids. Delete the person's row from the files.")
+    if any(os.path.isfile(one) or re.search(r"[,;\n]|\d\s+\d", one.strip()) for one in ids):
+        raise InputError(
+            "An argument looks like a file or a list, and not like one id. Give each id apart,\n"
+            "  and --file before a file. An id that does hold such marks must come in a file."
+        )
     named = [*ids, *(one for file in files for one in ids_in(file, data, data.person))]
     if not named:
         raise InputError("Give at least one id, or a --file that has one.")
     listed = [one.lower for one in canonical_ids(named, "The list")]
-    for typed, one in zip(ids, listed, strict=False):
-        if os.path.isfile(typed) or re.search(r"[,;\n]", one):
-            raise InputError(
-                "An argument looks like a file or a list, and not like one id. Put spaces between "
-                "ids, and --file before a file."
-            )
     with lock.open_ledger(project).write() as session:
         budget = lock.budget_of(session, project)
         key = people.key(session, create=True)

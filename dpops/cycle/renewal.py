@@ -3,7 +3,6 @@
 A group is made whether or not anyone is new, so the groups say nothing about the data.
 """
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,6 +22,14 @@ from dpops.ledger.tables import BudgetRow, CountRow, GroupRow
 from dpops.measure import estimates
 from dpops.noise.histogram import Allowance
 from dpops.project.project import Project
+
+
+@dataclass(frozen=True)
+class Present:
+    """Who is in a project's files, and the project's fingerprint from before they were read."""
+
+    people: Pseudonyms
+    fingerprint: str
 
 
 @dataclass(frozen=True)
@@ -52,13 +59,13 @@ class Intake:
 
 
 def count_people(
-    session: Session, project: Project, budget: BudgetRow, plan: CyclePlan, present: Pseudonyms
+    session: Session, project: Project, budget: BudgetRow, plan: CyclePlan, present: Present
 ) -> tuple[CountRow, list[str]]:
     """Pay for a noised count of those who have room for the cycle, and give their groups."""
     entry = plan_count(project, budget.limit)
     intake = Intake.of(session, project, budget, people.with_room(budget, [entry, *plan.entries]))
-    known, new = intake.selection.sort(present)
-    groups = intake.enrol(budget, present[new])
+    known, new = intake.selection.sort(present.people)
+    groups = intake.enrol(budget, present.people[new])
     charge = charges.record(
         session,
         budget,
@@ -77,7 +84,7 @@ def count_people(
         newest_group=groups[-1],
         with_room=estimates.count(counted).model_dump(),
         needed=needed(project, plan),
-        fingerprint=count_fingerprint(project, budget),
+        fingerprint=_with_terms(present.fingerprint, project, budget),
     )
     session.add(row)
     return row, groups
@@ -88,7 +95,7 @@ def standing_shortage(
 ) -> str | None:
     """Why the last count blocked, if counting the same files again would only cost more."""
     last = people.last_count(session, project.name)
-    if last and last.fingerprint == count_fingerprint(project, budget):
+    if last and last.fingerprint == _with_terms(project.fingerprint(), project, budget):
         return shortage(budget, last, needed(project, plan))
     return None
 
@@ -108,6 +115,10 @@ def needed(project: Project, plan: CyclePlan) -> int:
     return project.settings.budget.min_people or fewest_people(project, plan)
 
 
-def count_fingerprint(project: Project, budget: BudgetRow) -> str:
-    terms = project.fingerprint(), project.cycle_share, budget.epsilon, budget.drift_share
-    return hashlib.sha256(repr(terms).encode()).hexdigest()
+def counted_these_files(count: CountRow, project: Project) -> bool:
+    return count.fingerprint.partition(" ")[0] == project.fingerprint()
+
+
+def _with_terms(fingerprint: str, project: Project, budget: BudgetRow) -> str:
+    """The files, and all else that decides who has room."""
+    return f"{fingerprint} {project.cycle_share!r} {budget.epsilon!r} {budget.drift_share!r}"

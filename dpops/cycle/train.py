@@ -7,7 +7,7 @@ from dpops.accounting.mechanisms import DpSgd
 from dpops.cycle.heritage import card_of, heritage
 from dpops.cycle.learning import learn
 from dpops.cycle.paid import Paid
-from dpops.cycle.renewal import count_fingerprint
+from dpops.cycle.renewal import counted_these_files
 from dpops.cycle.state import paid_cycle
 from dpops.errors import InputError
 from dpops.ledger import charges, people
@@ -29,9 +29,6 @@ def train_model(
         if model := inherited.parent:
             parent = Bundle(model.digest, model.archive), card_of(model).encoding
         counted = people.count_behind(session, charge)
-        counted_others = counted and counted.fingerprint != count_fingerprint(
-            project, charge.budget
-        )
     if not project.feed:
         project = replace(project, files=tuple(project.data_files()))
     fingerprint, mechanism = project.fingerprint(), paid.mechanisms["training"]
@@ -46,7 +43,7 @@ def train_model(
     asked = project.settings.training
     if (asked.sampling_rate, asked.steps) != (mechanism.sampling_rate, mechanism.steps):
         fingerprint = ""  # The settings were edited after the charge, which is what runs.
-    if counted_others:
+    if counted and not counted_these_files(counted, project):
         fingerprint = ""  # People may have arrived after the charge, and the next cycle reads them.
 
     rows = paid.population(project, inherited.encoding).train

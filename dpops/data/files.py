@@ -69,9 +69,10 @@ class Source:
         return found[0] if found else None
 
     def scans(self, columns: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Queries for `record`, `swallows` and the columns as text: c0, c1, ..., NULL if absent.
+        """Queries for `record`, `spans`, `swallows` and the columns as text: c0, c1, ...
 
-        Take the next only if DuckDB refuses one. A fault in the file is raised in between.
+        An absent column is NULL. Take the next query only if DuckDB refuses one. A fault in the
+        file is raised in between.
         """
         cells = ", ".join(
             f"{'NULL' if at is None else f'#{at + 1}'}::VARCHAR AS c{i}"
@@ -79,12 +80,12 @@ class Source:
         )
         select = f"SELECT row_number() OVER () AS record, {cells}"
         if self.view:
-            yield f"{select}, false AS swallows FROM {self.view}", {}
+            yield f"{select}, false AS spans, false AS swallows FROM {self.view}", {}
             return
         path = glob.escape(str(self.file))
         if not self.text:
             scan = "FROM read_parquet($path, hive_partitioning = false)"
-            yield f"{select}, false AS swallows {scan}", {"path": path}
+            yield f"{select}, false AS spans, false AS swallows {scan}", {"path": path}
             return
         self.text.refuse_long_lines()
         parameters = {
@@ -118,8 +119,8 @@ class Source:
 
 def _text_query(cells: str, head: int, options: str) -> str:
     return f"""
-        SELECT * EXCLUDE (whole), CASE WHEN regexp_matches(whole, '[\\r\\n]')
-            THEN len(split(whole, $separator)) >= $width ELSE false END AS swallows
+        SELECT * EXCLUDE (whole), regexp_matches(whole, '[\\r\\n]') AS spans,
+            CASE WHEN spans THEN len(split(whole, $separator)) >= $width ELSE false END AS swallows
         FROM (
             SELECT row_number() OVER () - {head} AS record, {cells}, concat(*COLUMNS(*)) AS whole
             FROM read_csv($path, auto_detect = false, {options},

@@ -1,6 +1,7 @@
 """A look at raw files, to draft a project file. It is outside the promise, and keeps no value."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import duckdb
@@ -54,6 +55,8 @@ def survey(paths: Sequence[Path], label: Label, person: str | None) -> Survey:
     roles = [label.column, *filter(None, [person])]
     dialect = Dialect.model_validate({"encoding": encoding})
     sources = [files.locate(db, path, roles, dialect) for path in paths]
+    for source in sources:
+        _refuse_a_row_for_a_header(source, label)
     headed = list(_by_header(sources, roles))
     names = [*roles, *(column.name for column in headed if not column.remark)]
 
@@ -70,9 +73,13 @@ def survey(paths: Sequence[Path], label: Label, person: str | None) -> Survey:
     # One cell of text would stop a cycle, so here a sample is not enough.
     numeric = [name for name in names if name in outlines and outlines[name].numbers == 1]
     strays = _strays(db, sources, list(dict.fromkeys([*roles, *numeric])))
+    # [data] missing holds for every column, and such a word would then drop whole rows.
+    meant = {folded(word) for word in _NO_NUMBER} & set().union(
+        *(strays[name] for name in roles if name != label.column or not label.range)
+    )
     columns = []
     for name, _, fault in headed:
-        only = name in numeric and None not in strays[name]
+        only = name in numeric and not strays[name] & {None, *meant}
         columns.append(
             Guess(name, None, fault) if fault else guess(name, outlines.get(name), all_numbers=only)
         )
@@ -86,6 +93,22 @@ def survey(paths: Sequence[Path], label: Label, person: str | None) -> Survey:
     comma = db.execute("SELECT getvariable('comma')").fetchall()[0][0]
     settings = {"missing": missing, "decimal": "," if comma else ".", "encoding": encoding}
     return Survey(Dialect.model_validate(settings), columns)
+
+
+def _refuse_a_row_for_a_header(source: files.Source, label: Label) -> None:
+    """Given a value in place of a column's name, the draft would hold a person's whole row."""
+    if not source.text:
+        return
+    above = islice(source.text.records(), source.skip)
+    filled = [
+        sum(bool(cell.strip()) for cell in row) for row in (source.header, *(r for _, r in above))
+    ]
+    if max(filled[1:], default=0) >= max(filled[0], 2):
+        raise InputError(
+            f'{source.file} has "{label.column}" on line {source.line}, below a line that looks '
+            "like its header.\n  Give --label a column's name. If that line is the header, take "
+            "out the lines above it."
+        )
 
 
 def _encoding(paths: Sequence[Path]) -> str:

@@ -120,10 +120,12 @@ class Table:
         places = list(enumerate(self.features.values(), _FEATURES))
         texts = [i for i, feature in places if not is_number(feature)]
         self._db.execute("CREATE TABLE seen (place INTEGER, cell VARCHAR)")
+        listed = ", ".join([*(f"c{i}" for i in texts), "spans::VARCHAR"])
         listing = f"""INSERT INTO seen SELECT DISTINCT
-            unnest({texts}), composed(unnest([{", ".join(f"c{i}" for i in texts)}])::VARCHAR)
-            FROM scanned"""
+            unnest({[*texts, _SWALLOWED]}), composed(unnest([{listed}])) FROM scanned"""
         scans = [self._read(source, listing, source.scans(self._names)) for source in self.sources]
+        if self.ask("SELECT EXISTS (FROM seen WHERE place = ? AND cell = 'true')", _SWALLOWED):
+            self._refuse_overflow()
         for i in texts:
             values = f"SELECT DISTINCT cell FROM seen WHERE place = {i}"
             self._db.execute(f"CREATE TYPE c{i}_values AS ENUM ({values})")
@@ -133,6 +135,12 @@ class Table:
             f"CREATE TABLE cells (record BIGINT, fault SMALLINT, id VARCHAR, label FLOAT{columns})"
         )
         return scans
+
+    def _refuse_overflow(self) -> None:
+        """DuckDB forgives empty surplus cells, and a swallowed row may leave no others."""
+        for source in () if self._dialect.multiline else self.sources:
+            if line := source.text and source.text.overflowing(source.line, len(source.header)):
+                raise InputError(f"{source.file}, line {line}, {_STRAY_QUOTE}")
 
     def _read(self, source: files.Source, statement: str, scans: Iterable[_Scan]) -> _Scan:
         """Run the statement on the first scan that DuckDB takes, which it knows as `scanned`."""
@@ -206,7 +214,7 @@ class Table:
 
 
 _STRAY_QUOTE = (
-    "has a quoted cell that spans lines and holds a whole row's separators.\n"
+    "has a quoted cell that spans lines and looks like more than one row.\n"
     "  A stray quote may have swallowed other rows. If the cell is meant so, set [data] "
     "multiline = true."
 )

@@ -132,6 +132,13 @@ class TextFile:
             if line > header_line and len(cells) != len(bare):
                 raise self._at(line, "has a space before an opening quote. Remove the space.")
 
+    def overflowing(self, header_line: int, most: int) -> int | None:
+        """The first line of a record that spans lines and has cells to spare, even empty ones."""
+        for line, cells in self.records():
+            if line > header_line and len(cells) > most and re.search("[\r\n]", "".join(cells)):
+                return line
+        return None
+
     def _at(self, line: int, fault: str) -> InputError:
         return InputError(f"{self.file}, line {line}, {fault}")
 

@@ -24,7 +24,8 @@ def store(
 ) -> ModelRow:
     """Store the result of a charge. `ancestors` are the other charges that shaped it.
 
-    Where several budgets paid, the model's ε is the largest that any of them paid.
+    Where several budgets paid, the model's ε is the largest that any of them paid, at this
+    charge's δ.
     """
     lineage = sorted({charge.id, *ancestors})
     accounts = by_budget(descent(session, lineage))
@@ -32,7 +33,7 @@ def store(
         digest=digest,
         charge=charge,
         lineage=lineage,
-        epsilon=max(paid_for(own).epsilon(budget.delta) for budget, own in accounts.items()),
+        epsilon=max(paid_for(own).epsilon(charge.budget.delta) for own in accounts.values()),
         card=card,
         fingerprint=fingerprint,
         training_audit=audit.model_dump() if audit else None,

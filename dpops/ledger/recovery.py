@@ -86,6 +86,7 @@ class _Recovery:
         self.charges, self.added = 0, False
         self.gaps: set[str] = set()
         self._session = session
+        self._used_twice: list[tuple[ChargeRow, ChargeRow]] = []
 
     def hear(self, links: Iterable[dict[str, list[Fact]] | None]) -> None:
         told: dict[str, dict[object, Fact]] = defaultdict(dict)
@@ -98,6 +99,10 @@ class _Recovery:
         for table in facts.TOLD:
             for fact in told[table.__tablename__].values():
                 self._record(table, {**fact, "at": datetime.fromisoformat(fact["at"])})
+        # Only now, as a link tells of receipts after claims.
+        for first, second in self._used_twice:
+            for receipt in first.receipts:
+                parties.receive([second], receipt.party, happened=True)
 
     def _record(self, table: Any, fact: Fact) -> None:
         if table is KeyRow:
@@ -173,7 +178,9 @@ class _Recovery:
         ]
         same = {name: getattr(charge, name) for name in ("budget", "purpose", "source", "groups")}
         note = "Recovered second result of one charge"
-        self._enter(ChargeRow(token=token, entries=entries, note=note, happened=True, **same))
+        second = ChargeRow(token=token, entries=entries, note=note, happened=True, **same)
+        self._enter(second)
+        self._used_twice.append((charge, second))
 
     def _enter(self, charge: ChargeRow) -> None:
         charges.enter(self._session, charge)

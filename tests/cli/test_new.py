@@ -237,3 +237,18 @@ def test_a_project_file_is_never_overwritten(new, tmp_path):
     (tmp_path / "dpops.toml").write_text("mine")
     assert new(visits()).status == 2
     assert (tmp_path / "dpops.toml").read_text() == "mine"
+
+
+def test_a_row_is_never_taken_for_the_header(new, tmp_path):
+    ran = new(visits(), "--one-row-per-person", "--label", "yes", "--positive", "no")
+    assert (ran.status, "a column's name" in ran.err) == (2, True)
+    assert not (tmp_path / "dpops.toml").exists()
+
+
+def test_one_placeholder_among_numbers_takes_no_label_away(new):
+    columns = visits()
+    columns["back"] = [label.replace("no", "None") for label in columns["back"]]
+    columns["age"][5] = "None"
+    assert new(columns).status == 0
+    assert "missing" not in drafted()["data"]
+    assert drafted()["features"].get("age") != "number"

@@ -40,7 +40,17 @@ def test_a_listed_person_is_read_by_nothing_that_follows(clinic, monkeypatch, tm
 
 
 @pytest.mark.parametrize(
-    "ids", [[], [""], ["1.2E+15"], ["10,11"], [__file__], ["--file", "absent.csv"]]
+    "ids",
+    [
+        [],
+        [""],
+        ["1.2E+15"],
+        ["10,11"],
+        ["101,205"],
+        ["101 205"],
+        [__file__],
+        ["--file", "absent.csv"],
+    ],
 )
 def test_a_list_that_names_nobody_is_refused(clinic, ids):
     assert clinic("opt-out", *ids).status == 2

@@ -192,6 +192,11 @@ def test_a_stray_quote_cannot_swallow_other_peoples_rows(write):
     assert [row[0] for row in rows_of(file, multiline=True)] == ["1", "4"]
 
 
+def test_nor_can_one_that_leaves_only_empty_cells_over(write):
+    with pytest.raises(InputError, match=r"line 2, .*\n.*multiline = true"):
+        rows_of(write(HEADER + '1,2,north,"yes\n2,3,bed 5",\n4,5,west,no\n'))
+
+
 def test_ids_that_differ_only_in_case_are_ambiguous_until_a_setting_decides(write):
     file = write(HEADER + "aB,2,north,yes\nAb,3,east,no\n")
     with pytest.raises(InputError, match="id_case"):

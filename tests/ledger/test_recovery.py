@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import dpops
+from dpops.accounting.prices import price
 from dpops.errors import LedgerUnavailable, RolledBack
 from dpops.ledger import budgets, charges, parties, people
 from dpops.ledger.ledger import database_of
@@ -108,7 +109,8 @@ def test_a_charge_used_before_and_after_a_restore_is_paid_twice(postgres, tmp_pa
 
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "unaware"))
     ledger = funded(url := postgres.new_database())
-    before, charge = ledger.status("people").used, pay(ledger)
+    ledger.allow("people", "partner", epsilon=2, **SIGNED)
+    before, charge = ledger.status("people").used, pay(ledger, recipient="partner")
     once, restore = ledger.status("people").used - before, back_up(url, tmp_path)
     use("other")
     restore()
@@ -117,6 +119,8 @@ def test_a_charge_used_before_and_after_a_restore_is_paid_twice(postgres, tmp_pa
     with pytest.raises(dpops.InputError, match="Nothing was lost"):
         recovered(on("other"))
     assert on("other").status("people").used == pytest.approx(before + 2 * once)
+    received = books(on("other"))["people"]["totals"]["partner", "all"]
+    assert received == price(COUNT) + price(COUNT)
 
 
 def test_machines_with_witnesses_of_their_own_recover_in_any_order(postgres, tmp_path, monkeypatch):
