@@ -60,7 +60,6 @@ def _checked(
     with database.write() as session:
         if isinstance(found := _next_cycle(session, project, key, again), CycleResult):
             return found, None
-    extras.require("train")
     from dpops.cycle.preflight import preflight
     from dpops.cycle.renewal import Present
     from dpops.cycle.selection import Selection, unmatched_opt_outs
@@ -83,6 +82,7 @@ def _next_cycle(
     policies.adopt(session, project.name, project.settings.gate)
     if found := _existing(session, project, key, again):
         return found
+    extras.require("train")
     key = key or _next_key(session, project)
     ranges, blocks = (
         heritage(session, project).encoding.without_range(),
@@ -102,7 +102,6 @@ def _next_cycle(
         code = "exhausted" if isinstance(refusal, BudgetExceeded) else "purpose"
         return _refused(session, project, key, Reason(code, str(refusal)))
     if budget.renews and not again:
-        extras.require("train")
         from dpops.cycle.renewal import standing_shortage
 
         if text := standing_shortage(session, project, budget, plan):
