@@ -19,16 +19,16 @@ airflow: .venv/.dev
 	$(BIN)/python scripts/local_airflow.py
 
 test: .venv/.dev .venv-base/.ready
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long" $(ARGS)
 
 # The other environments hold dp-accounting at 0.4, for Airflow's and TensorFlow Privacy's sake.
 # This one also has OpenDP and Opacus, whose objects tests/peers charges.
 test-accounting: .venv-accounting/.ready
 	.venv-accounting/bin/pytest tests/accounting tests/peers $(ARGS)
 
-# Five years of cycles, and training on two machines.
+# Five years of cycles, two machines, real data and the live alert stack.
 test-long: .venv/.dev
-	$(BIN)/pytest tests/long $(ARGS)
+	$(BIN)/pytest -m long $(ARGS)
 
 test-airflow: .venv/.dev .venv-worker/.ready
 	$(BIN)/pytest tests/airflow $(ARGS)

@@ -82,7 +82,7 @@ def budget_of(session: Session, project: Project) -> BudgetRow:
             f'The budget "{budget.name}" has the limit ε = {budget.epsilon}, δ = {budget.delta}, '
             f"but [budget] says ε = {wanted.epsilon}, δ = {wanted.delta}.\n"
             "  Editing the file never changes a stored limit; `dpops amend` does.\n"
-            f"  Set [budget] epsilon = {budget.epsilon} and delta = {budget.delta}."
+            f"  Change it back, or up to an amended limit: {budget.epsilon} and {budget.delta}."
         )
     if wanted.delta_aside not in (None, budget.first_delta_aside):
         raise InputError(

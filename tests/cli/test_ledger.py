@@ -7,6 +7,8 @@ from dpops.ledger.ledger import database_of
 from tests.ledger.admin import funded, sql
 from tests.support import Clinic, dpops_command
 
+pytestmark = pytest.mark.long
+
 
 def done(ran):
     assert ran.status == 0, ran.text

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import Clinic
 
+pytestmark = pytest.mark.long
+
 ID, WARD, PLAN, DOSE = "Planted-Patient", "Planted-Ward", "Planted-Plan", "173.28125"
 # The text in any letter case, and the number as memory holds it. A float32 is four bytes, which
 # some file might hold by chance, so two in a row are looked for.

@@ -10,6 +10,8 @@ import pytest
 from examples.readmission import deliver
 from tests.support import dpops_command
 
+pytestmark = pytest.mark.long
+
 
 def test_four_cycles_deploy_and_the_fifth_is_blocked(public_data, tmp_path, monkeypatch):
     public_data(deliver.ARCHIVE)

@@ -11,6 +11,8 @@ import dpops
 from examples.retail import prepare, sizes
 from tests.support import dpops_command
 
+pytestmark = pytest.mark.long
+
 
 def rows(folder):
     with (folder / "customers.csv").open() as text:

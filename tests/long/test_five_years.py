@@ -1,8 +1,12 @@
 import os
 import random
 
+import pytest
+
 from dpops.cycle import preflight
 from tests.renewing import Tally, deliver, renewing_clinic
+
+pytestmark = pytest.mark.long
 
 NEW, RETURNING, KEPT_MONTHS = 1500, 600, 3
 

@@ -9,6 +9,8 @@ from tests.long.workers import run_two
 from tests.renewing import deliver
 from tests.support import Clinic
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def charged(tmp_path):

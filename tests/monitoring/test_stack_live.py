@@ -23,6 +23,8 @@ from tests.monitoring.deploy_files import DEPLOY, dashboard, program, read
 from tests.monitoring.made_up_history import add_count, add_drift
 from tests.support import Clinic
 
+pytestmark = pytest.mark.long
+
 BUDGET = '<b>"patients"</b>\nof \\ {{ ward }}'
 
 

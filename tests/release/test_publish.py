@@ -9,9 +9,6 @@ import zipfile
 import pytest
 
 import dpops
-from dpops.accounting.prices import price
-from dpops.ledger.tables import TotalRow
-from dpops.project import lock
 from dpops.release.bundle import digest_of
 from tests.support import Clinic
 
@@ -50,10 +47,8 @@ def clinic(measured, tmp_path):
 
 
 def overdraw(clinic):
-    with lock.open_ledger(clinic.project).write() as session:
-        elsewhere = price(dpops.Gaussian(noise_multiplier=0.1))
-        budget = lock.budget_of(session, clinic.project)
-        budget.totals.append(TotalRow(block="all", curve=elsewhere))
+    ledger, elsewhere = dpops.Ledger.open(clinic.project.ledger_url), dpops.Zcdp(rho=50)
+    ledger.spend("patients", elsewhere, purpose="A leak", happened=True)
 
 
 def test_every_reason_is_listed(waiting, tmp_path):
