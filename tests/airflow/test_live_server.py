@@ -63,7 +63,7 @@ def rest(folder, worker_python):
     airflow = LocalAirflow(
         folder / "airflow",
         str(worker_python),
-        AIRFLOW_CONN_LEDGER=connection("elsewhere.db"),
+        AIRFLOW_CONN_LEDGER=connection(f"elsewhere.db?witness={folder}/connected/.dpops"),
         AIRFLOW_CONN_SENSED=connection("sensed/.dpops/ledger.db"),
         AIRFLOW__DPOPS__PROJECTS=f"{folder}/shown/dpops.toml, {folder}/absent/dpops.toml",
         AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME="0.3",
