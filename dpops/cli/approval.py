@@ -6,48 +6,42 @@ from typing import Annotated
 import typer
 
 from dpops.cli import views
+from dpops.cli.account import Signer, Why, signer
 from dpops.cli.console import DEFAULT_PROJECT, AsJson, ProjectFile, announce, print_json, say
 from dpops.cycle import signoff
-from dpops.cycle.run import current_user
 from dpops.errors import InputError
 from dpops.project.project import Project
 
 Model = Annotated[
     str | None, typer.Argument(help="A digest, a cycle or a version; by default, the latest model.")
 ]
-Reason = Annotated[str, typer.Option("--reason", help="Why; it goes on record.")]
-Name = Annotated[str | None, typer.Option("--name", help="Who decides; by default, your login.")]
 OfPolicy = Annotated[
     bool, typer.Option("--policy", help="Decide on the project file's looser [gate], not a model.")
 ]
 
 
 def approve(
-    reason: Reason,
+    reason: Why,
     model: Model = None,
-    name: Name = None,
+    name: Signer = None,
     policy: OfPolicy = False,
     file: ProjectFile = DEFAULT_PROJECT,
     as_json: AsJson = False,
 ) -> None:
     """Sign a model off. No approval overrides the budget or an audit."""
-    _sign(file, signoff.Decision(True, _who(name), reason), model, policy, as_json)
+    _sign(file, signoff.Decision(True, signer(name), reason), model, policy, as_json)
 
 
 def reject(
-    reason: Reason,
+    reason: Why,
     model: Model = None,
-    name: Name = None,
+    name: Signer = None,
     policy: OfPolicy = False,
     file: ProjectFile = DEFAULT_PROJECT,
     as_json: AsJson = False,
 ) -> None:
     """Keep a model from being deployed. Its charge is not refunded."""
-    _sign(file, signoff.Decision(False, _who(name), reason), model, policy, as_json)
-
-
-def _who(name: str | None) -> str:
-    return (current_user() or "") if name is None else name
+    _sign(file, signoff.Decision(False, signer(name), reason), model, policy, as_json)
 
 
 def _sign(
