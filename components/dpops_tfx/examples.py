@@ -13,6 +13,7 @@ from tfx.proto import example_gen_pb2
 from tfx.types import Artifact, artifact_utils
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
+from dpops.cycle.fingerprints import example_marks
 from dpops.data.files import Frame
 from dpops.errors import InputError
 from dpops.project.project import Project
@@ -75,7 +76,7 @@ def _marks(artifact: Artifact) -> list[tuple[str, int]]:
         return [(file, fileio.stat(file).mtime_nsec) for file in _files(artifact)]
     span, version = (artifact.get_custom_property(name) for name in ("span", "version"))
     times = _TIMES.findall(artifact.get_string_custom_property("input_fingerprint"))
-    return [(f"{span}/{version}/{name}", int(value)) for name, value in [("", 0), *times]]
+    return example_marks(span, version, [(name, int(value)) for name, value in times])
 
 
 def _files(artifact: Artifact) -> list[str]:

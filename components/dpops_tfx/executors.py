@@ -13,6 +13,7 @@ from tfx.proto.orchestration.driver_output_pb2 import DriverOutput
 from tfx.types import Artifact
 from tfx.utils import path_utils
 
+from dpops.cycle.fingerprints import equivalent_fingerprints
 from dpops.cycle.result import CycleResult
 from dpops.cycle.run import current_user
 from dpops.cycle.stages import run_stage
@@ -144,10 +145,10 @@ class Push(_Stage):
 
 def _paid_already(project: Project) -> CycleResult | None:
     """The cycle that trained on these examples and settings, even if others have run since."""
-    fingerprint = project.fingerprint()
+    fingerprints = equivalent_fingerprints(project)
     with lock.open_ledger(project).read() as session:
         for model in models.of_project(session, project.name):
-            if model.fingerprint == fingerprint and (cycle := model.charge.cycle):
+            if model.fingerprint in fingerprints and (cycle := model.charge.cycle):
                 note = f'The examples and settings are those of "{cycle.key}". Nothing was spent.'
                 return CycleResult("unchanged", cycle.key, (), summary(session, cycle), (note,))
     return None

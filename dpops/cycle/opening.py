@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy.orm import Session
 
 from dpops import arguments, extras
+from dpops.cycle.fingerprints import equivalent_fingerprints
 from dpops.cycle.heritage import heritage
 from dpops.cycle.plan import CyclePlan, plan_count, plan_cycle, uses_blocks
 from dpops.cycle.result import CycleResult
@@ -128,7 +129,7 @@ def _existing(
                 "Its model predates the present files or settings; the next run uses them."
             )
         result = replace(result, notes=tuple(notes))
-    elif again or model is None or model.fingerprint != project.fingerprint():
+    elif again or model is None or model.fingerprint not in equivalent_fingerprints(project):
         return None
     elif cycles.deployment_of(session, project.name, model):
         note = f'The files and settings are those of the cycle "{last.key}". Nothing was spent.'
@@ -143,7 +144,7 @@ def _existing(
 
 def _trained_on_these_files(project: Project, fingerprint: str | None) -> bool:
     try:
-        return fingerprint == project.fingerprint()
+        return fingerprint in equivalent_fingerprints(project)
     except ValueError:  # A model can finish its cycle where the files are not to be had.
         return True
 

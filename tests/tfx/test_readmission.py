@@ -41,7 +41,7 @@ def test_both_runners_and_the_command_line_draw_on_one_budget(public_data, tmp_p
 
     deliver.deliver(tmp_path, rows)
     assert run(create_pipeline(file), BeamDagRunner)["PushedModel"]["pushed_version"] == "2"
-    assert dpops_command("run", "--json", "-p", file).json["model"]["version"] == 3
+    assert dpops_command("run", "--again", "--json", "-p", file).json["model"]["version"] == 3
     assert run(create_pipeline(file, again=True))["PushedModel"]["pushed_version"] == "4"
 
     last = run(create_pipeline(file, again=True), BeamDagRunner)
