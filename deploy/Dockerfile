@@ -4,10 +4,10 @@ FROM python:3.11-slim-bookworm
 # The user who owns the project's folder on the host.
 ARG DPOPS_UID=1000
 RUN useradd --create-home --non-unique --uid "$DPOPS_UID" dpops \
-    && install --directory --owner dpops /ledger /airflow /project
+    && install --directory --owner dpops /ledger /witness /airflow /project
 
 WORKDIR /opt/dpops
-COPY pyproject.toml README.md constraints/main.txt ./
+COPY pyproject.toml README.md LICENSE constraints/main.txt ./
 COPY dpops dpops
 COPY components components
 RUN pip install --no-cache-dir --constraint main.txt '.[train,airflow,web,postgres]' 'apache-airflow[postgres]'

@@ -14,7 +14,7 @@ x-airflow: &airflow
   <<: *dpops
   environment:
     DPOPS_PROJECT: /project/dpops.toml
-    DPOPS_LEDGER: sqlite:////ledger/ledger.db
+    DPOPS_LEDGER: &ledger sqlite:////ledger/ledger.db?witness=/witness
     AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg://airflow:${POSTGRES_PASSWORD:?}@postgres/airflow
     AIRFLOW__API_AUTH__JWT_SECRET: ${AIRFLOW_JWT_SECRET:?}
     AIRFLOW__API__BASE_URL: http://127.0.0.1:8080
@@ -25,6 +25,7 @@ x-airflow: &airflow
   volumes:
     - airflow:/airflow
     - ledger:/ledger
+    - witness:/witness
     - ${DPOPS_PROJECT_FOLDER:?}:/project
   depends_on:
     migrate: {condition: service_completed_successfully}
@@ -71,12 +72,13 @@ services:
     <<: *dpops
     command: dpops serve --host 0.0.0.0 --port 9464
     environment:
-      DPOPS_LEDGER: sqlite:////ledger/ledger.db
+      DPOPS_LEDGER: *ledger
       DPOPS_TOKEN: ${DPOPS_TOKEN:?}
     ports: ["127.0.0.1:9464:9464"]
     # Two files and not the folder, so that this container cannot read the data.
     volumes:
       - ledger:/ledger
+      - witness:/witness
       - type: bind
         source: ${DPOPS_PROJECT_FOLDER:?}/dpops.toml
         target: /project/dpops.toml
@@ -131,3 +133,5 @@ volumes:
   ledger:
   postgres:
   prometheus:
+  # Never restored with `ledger`: the witness remembers what was spent after the backup.
+  witness:
