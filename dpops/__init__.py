@@ -62,6 +62,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'dpops' has no attribute {name!r}")
+    extras.require_file_locks()
     if name in ("fit", "register_rule", "run_audit"):
         extras.require("train")
     return getattr(import_module(_HOMES[name]), name)

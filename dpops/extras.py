@@ -1,4 +1,4 @@
-"""Optional parts of the installation."""
+"""Checks that the installation has what a feature needs: an extra's packages, and file locks."""
 
 import shlex
 import sys
@@ -24,6 +24,15 @@ def require(extra: str) -> None:
         raise InputError(
             f"This needs dpops[{extra}], and this installation lacks {', '.join(missing)}.\n"
             f"  Run: {_install_command(extra)}"
+        )
+
+
+def require_file_locks() -> None:
+    """Refuse on a system without `fcntl`, with which the ledger's witness is locked."""
+    if find_spec("fcntl") is None:
+        raise InputError(
+            "dpops does not run on Windows: its ledger needs POSIX file locks (fcntl).\n"
+            "  Install it on Linux, such as in WSL 2 or a container."
         )
 
 
