@@ -7,7 +7,7 @@ TFX ?= .venv-tfx
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo demo-tfx airflow test test-accounting test-long test-airflow test-tfx test-wheel speed lint constraints
+.PHONY: demo demo-tfx airflow test test-without-onednn test-accounting test-long test-airflow test-tfx test-wheel speed lint constraints
 
 demo: .venv/.train
 	$(BIN)/dpops demo
@@ -20,6 +20,10 @@ airflow: .venv/.dev
 
 test: .venv/.dev .venv-base/.ready
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long" $(ARGS)
+
+# TensorFlow turns oneDNN's kernels on or off by the processor, and training must work either way.
+test-without-onednn: .venv/.dev
+	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/pytest tests/training $(ARGS)
 
 # The other environments hold dp-accounting at 0.4, for Airflow's and TensorFlow Privacy's sake.
 # This one also has OpenDP and Opacus, whose objects tests/peers charges.
@@ -37,7 +41,7 @@ test-airflow: .venv/.dev .venv-worker/.ready
 test-tfx: .venv/.dev $(TFX)/.ready
 	$(TFX)/bin/python -m pytest tests/tfx tests/accounting $(ARGS)
 
-# The test builds the wheel and installs it with no pins, in a temporary folder.
+# The tests build the wheel and install it in temporary folders: with no pins, and at its lower bounds.
 test-wheel: .venv/.dev $(UV)
 	$(BIN)/pytest tests/packaging $(ARGS)
 
