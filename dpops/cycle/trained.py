@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 from sqlalchemy.orm import Session
 
+from dpops import arguments
 from dpops.accounting.mechanisms import DpSgd, Gaussian
 from dpops.audit.attacks import histograms_for
 from dpops.audit.scores import Group
@@ -127,7 +128,7 @@ class Trained:
 
         The folder's name is the model's name in the ledger, under which its policy is recorded.
         """
-        place = Path(folder).resolve()
+        place = Path(arguments.local_path(folder, "The folder")).resolve()
         if not re.match(PROJECT_NAME, place.name):
             raise InputError("The folder's name may hold only letters, digits, '.', '-' and '_'.")
         with database_of(self.charge.ledger).read() as session:

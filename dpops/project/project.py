@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from pydantic import ValidationError
 
+from dpops.arguments import local_path
 from dpops.errors import InputError, listing
 from dpops.ledger.address import anchored
 from dpops.project.data_files import matching
@@ -53,7 +54,7 @@ class Project:
 
     @property
     def serving(self) -> Path:
-        return self.place(self.settings.deploy.path) / self.name
+        return self.place(local_path(self.settings.deploy.path, "[deploy] path")) / self.name
 
     @property
     def cycle_share(self) -> float:
@@ -70,7 +71,7 @@ class Project:
     def data_files(self) -> list[Path]:
         if self.files:
             return list(self.files)
-        pattern = self.settings.data.path
+        pattern = local_path(self.settings.data.path, "[data] path")
         if not (files := matching(pattern, self.file.parent)):
             raise InputError(
                 f'[data] path = "{pattern}" matches no file from {self.file.parent}.\n'
