@@ -1,16 +1,20 @@
 """The application that the plugin mounts. Airflow leaves it open, so each route needs a user."""
 
-from airflow.api_fastapi.core_api.security import requires_access_dag
+from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
 from airflow.configuration import conf
+from airflow.sdk.exceptions import AirflowNotFoundException
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from dpops.airflow.hook import load_project
-from dpops.errors import DpopsError
+from dpops.airflow import briefing
+from dpops.airflow.hook import ledger_url
+from dpops.errors import DpopsError, InputError
 from dpops.ledger import cycles, models
 from dpops.monitoring.web import api, views
+from dpops.monitoring.web.reading import model_with, reading
 from dpops.project import lock
 from dpops.project.project import Project
+from dpops.release import gate, policies
 
 _UNSET = (
     "Name the project files in Airflow's setting [dpops] projects (AIRFLOW__DPOPS__PROJECTS), "
@@ -23,14 +27,25 @@ app.include_router(views.router, prefix="/projects/{project}")
 app.include_router(api.router, prefix="/projects/{project}")
 
 
+def _ledger_url() -> str | None:
+    conn_id = conf.get("dpops", "conn_id", fallback=None)
+    try:
+        return ledger_url(conn_id)
+    except AirflowNotFoundException:
+        raise InputError(
+            f'Airflow\'s setting [dpops] conn_id names the connection "{conn_id}", which the API '
+            "server cannot find.\n  Add it as a connection of type dpops, or remove the setting."
+        ) from None
+
+
 def _configured() -> tuple[list[Project], list[str]]:
     """The projects, and why any could not be read. A request never chooses a file."""
     files = (conf.get("dpops", "projects", fallback=None) or "").split(",")
     found: dict[str, Project] = {}
-    problems = []
+    problems, ledger = [], _ledger_url()
     for file in filter(None, map(str.strip, files)):
         try:
-            project = load_project(file, conf.get("dpops", "conn_id", fallback=None))
+            project = Project.load(file, ledger)
         except DpopsError as error:
             problems.append(str(error))
             continue
@@ -40,10 +55,12 @@ def _configured() -> tuple[list[Project], list[str]]:
 
 
 def _project_of(request: Request) -> Project:
-    for project in _configured()[0]:
+    projects, problems = _configured()
+    for project in projects:
         if project.name == request.path_params["project"]:
             return project
-    raise HTTPException(404, "[dpops] projects names no readable project of this name.")
+    unknown = "[dpops] projects names no readable project of this name."
+    raise HTTPException(404, "\n".join([unknown, *problems]))
 
 
 app.state.project_of = _project_of
@@ -55,6 +72,23 @@ def index() -> Response:
     if len(projects) == 1 and not problems:
         return RedirectResponse(f"projects/{projects[0].name}/")
     return views.page("projects.html", projects=projects, problems=problems)
+
+
+@app.get("/projects/{project}/approval")
+def approval(request: Request, user: GetUserDep, model: str | None = None) -> Response:
+    """Where a form's link leads: a model's present terms or, given none, a looser policy's."""
+    with reading(request) as (session, project):
+        wanted = project.settings.gate
+        if model:
+            row = model_with(session, model)
+            verdict = gate.evaluate(session, project.name, wanted, row.digest)
+            shown = briefing.of_model(session, project, row, verdict)
+        elif change := policies.loosening(session, project.name, wanted):
+            shown = briefing.of_policy(session, project, change)
+        else:
+            raise HTTPException(404, "No change of this project's [gate] waits for approval.")
+        name = user.get_name()
+        return views.page("approval.html", project=project, shown=shown, model=model, name=name)
 
 
 @app.get("/cycle")

@@ -1,6 +1,7 @@
 """Recording people's approvals and rejections, of a model or of a looser policy."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from sqlalchemy.orm import Session
 
@@ -13,16 +14,32 @@ from dpops.project import lock
 from dpops.project.policy import Policy
 from dpops.project.project import Project
 from dpops.project.section import folded
-from dpops.release import approvals, gate, policies
+from dpops.release import approvals, changes, gate, policies
 from dpops.release.verdict import Verdict
 
 
 @dataclass(frozen=True)
 class Decision:
+    """A person's yes or no.
+
+    An answer that waited elsewhere, and may be delivered more than once, says when it was
+    `given_at`. One that was given to a form says up to when its author was `informed_until`.
+    """
+
     approved: bool
     name: str
     reason: str
     authenticated_by: str | None = None
+    given_at: datetime | None = None
+    informed_until: datetime | None = None
+
+
+class AlreadyRecorded(Blocked):
+    """The ledger holds this decision, or a later one by the same person."""
+
+
+class TermsChanged(Blocked):
+    """An approval was given to terms that have changed since its author was shown them."""
 
 
 def sign_model(project: Project, decision: Decision, which: str | None = None) -> Verdict:
@@ -40,6 +57,11 @@ def sign_model(project: Project, decision: Decision, which: str | None = None) -
         if decision.approved and not verdict.up_to_people:
             # Raising undoes the record: an approval must not lie in wait for a looser policy.
             raise Blocked("no approval can override this:", *verdict.reasons)
+        # A rejection is the safe side, so it holds whatever has changed.
+        if decision.approved and decision.informed_until:
+            found = changes.since_training(session, project.name, model, policy)
+            if unseen := [str(change) for change in found if change.at > decision.informed_until]:
+                raise TermsChanged("the terms have changed since the form was written.", *unseen)
         return verdict
 
 
@@ -76,6 +98,7 @@ def _record(
     started_by: str | None,
 ) -> None:
     row = ApprovalRow(
+        at=decision.given_at or now(),
         project=project.name,
         digest=digest,
         approved=decision.approved,
@@ -83,6 +106,9 @@ def _record(
         reason=arguments.text("The reason", decision.reason, 10_000),
         authenticated_by=decision.authenticated_by,
     )
+
+    if decision.given_at and _is_superseded(session, row):
+        raise AlreadyRecorded(f"The ledger already holds {row.name}'s answer, or a later one.")
 
     def objects() -> bool:
         given = approvals.decisions(session, project.name, digest)
@@ -95,3 +121,14 @@ def _record(
     session.add(row)
     if row.approved and objects():
         raise Blocked(f"{row.name}'s rejection was authenticated, so its withdrawal must be too.")
+
+
+def _is_superseded(session: Session, row: ApprovalRow) -> bool:
+    """Whether recording the row would renew an old approval, or undo a later change of mind."""
+    return any(
+        folded(other.name) == folded(row.name)
+        and other.at >= row.at
+        # A name that is only asserted cannot take back a rejection that was proven.
+        and (row.approved or other.authenticated_by)
+        for other in approvals.decisions(session, row.project, row.digest)
+    )

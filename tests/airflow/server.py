@@ -19,6 +19,11 @@ class Rest:
         self.airflow = airflow
         self.client = cache(self._client)
 
+    def browse(self, url, user):
+        """A browser holds the login as a cookie."""
+        token = self.client(user).headers["Authorization"].removeprefix("Bearer ")
+        return httpx.get(url, cookies={"_token": token}, follow_redirects=True, timeout=60)
+
     def _client(self, user):
         login = {"username": user, "password": self.airflow.passwords[user]}
         token = httpx.post(f"{self.airflow.url}/auth/token", json=login, timeout=60).json()
@@ -80,6 +85,9 @@ class Run:
         eventually(lambda: self._scheduler_saw_it_pause(name))
         body = {"chosen_options": [option], "params_input": {"reason": reason}}
         self.rest("PATCH", f"{self.path}/taskInstances/{name}/-1/hitlDetails", user, json=body)
+
+    def logs(self, name, text):
+        eventually(lambda: text in self.log(name))
 
     def mark_successful(self, name):
         self.rest("PATCH", f"{self.path}/taskInstances/{name}", json={"new_state": "success"})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -18,13 +19,15 @@ from tests.airflow.server import Rest, eventually
 from tests.support import Clinic
 
 DAGS = """
+import os, pathlib
 from datetime import timedelta
 from airflow.sdk import DAG
-from dpops.airflow import BudgetSensor, PolicyApprovalOperator, RetrainingCycle
+from dpops.airflow import ApprovalOperator, BudgetSensor, ChargeOperator
+from dpops.airflow import PolicyApprovalOperator, RetrainingCycle
 
-def dag(name):
+def dag(name, schedule=None):
     quick = {{"retry_delay": timedelta(seconds=1)}}
-    return DAG(name, schedule=None, is_paused_upon_creation=False, default_args=quick)
+    return DAG(name, schedule=schedule, is_paused_upon_creation=False, default_args=quick)
 
 def project(name):
     return "{folder}/" + name + "/dpops.toml"
@@ -47,6 +50,19 @@ with dag("raised"):
     BudgetSensor(task_id="room", project=project("raised"), poke_interval=0.2)
 with dag("loosened"):
     PolicyApprovalOperator(task_id="policy", project=project("loosened"))
+
+def die_if_told(context):
+    if (order := pathlib.Path(project("kept")).with_name("die")).exists():
+        order.unlink()
+        os._exit(1)
+
+for name in ("kept", "changed"):
+    with dag(name):
+        ask = ApprovalOperator(task_id="approve", project=project(name), retries=1,
+                               pre_execute=die_if_told)
+        ChargeOperator(task_id="charge", project=project(name)) >> ask
+with dag("backfilled", "0 0 29 2 *"):
+    ChargeOperator(task_id="charge", project=project("backfilled"), python="{python}")
 """
 
 
@@ -65,7 +81,9 @@ def rest(folder, worker_python):
         str(worker_python),
         AIRFLOW_CONN_LEDGER=connection(f"elsewhere.db?witness={folder}/connected/.dpops"),
         AIRFLOW_CONN_SENSED=connection("sensed/.dpops/ledger.db"),
-        AIRFLOW__DPOPS__PROJECTS=f"{folder}/shown/dpops.toml, {folder}/absent/dpops.toml",
+        AIRFLOW__DPOPS__PROJECTS=", ".join(
+            f"{folder}/{name}/dpops.toml" for name in ("changed", "shown", "absent")
+        ),
         AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME="0.3",
     )
     (airflow.dags / "cases.py").write_text(DAGS.format(folder=folder, python=sys.executable))
@@ -136,6 +154,77 @@ def test_a_rejected_run_fails_without_a_retry_and_deploys_nothing(rest, folder, 
     run.clear("cycle.approve", "cycle.deploy")
     run.answer("officer", "Approve", "That was a slip")
     assert (run.end(), clinic.versions) == ("success", ["1"])
+
+
+def decisions(clinic):
+    with lock.open_ledger(clinic.project).read() as session:
+        return [(row.name, row.approved) for row in session.scalars(select(ApprovalRow))]
+
+
+def test_a_rejection_outlives_a_dead_worker_and_a_ledger_that_is_away_past_the_retries(
+    rest, folder, waiting
+):
+    clinic = Clinic(folder / "kept", copy_of=waiting)
+    run = rest.trigger("kept")
+    run.question("approve")
+    away = clinic.ledger_file.rename(folder / "away.db")
+    (clinic.folder / "die").touch()
+    run.answer("officer", "Reject", " ", name="approve")
+    eventually(lambda: run.task("approve")["try_number"] == 2)
+    run.logs("approve", "The answer of officer cannot be recorded yet")
+    away.rename(clinic.ledger_file)
+    assert run.end() == "failed"
+    assert decisions(clinic) == [("officer", False)]
+    assert clinic("deploy").status == 3
+
+
+def test_an_approval_of_outdated_terms_is_asked_again_and_the_forms_link_says_why(
+    rest, folder, waiting, request
+):
+    clinic = Clinic(folder / "changed", copy_of=waiting)
+    request.addfinalizer(clinic.file.unlink)  # The pages show only the first project of a name.
+    run = rest.trigger("changed")
+    body = run.question("approve")["body"]
+    assert re.search(r"As of \d{4}-\d\d-\d\d \d\d:\d\d UTC", body)
+    link = re.search(r"\[the live page\]\((.+?)\)", body)[1]
+    run.answer("officer", "Approve", "  ", name="approve")
+    run.question("approve")
+    assert "its reason is blank" in run.log("approve")
+
+    assert clinic("amend", "--epsilon", "16", "--reason", "A new assessment").status == 0
+    clinic.edit("epsilon = 8.0", "epsilon = 16.0")
+    run.clear("approve")
+    run.answer("officer", "Approve", name="approve")
+    run.question("approve")
+    assert "the terms have changed" in run.log("approve")
+    assert decisions(clinic) == []
+    live = rest.browse(link, "officer").text
+    for shown in ("spent of 16", "starter amended the budget", "0 of 1", "may approve this"):
+        assert shown in live
+    clinic.set_gate("approvals = 1", 'approvers = ["officer"]')
+    assert "auditor is not among the approvers" in rest.browse(link, "auditor").text
+    clinic.set_gate("approvals = 1")
+    assert httpx.get(link, timeout=60).status_code == 401
+
+    run.answer("officer", "Approve", name="approve")
+    assert (run.end(), decisions(clinic)) == ("success", [("officer", True)])
+
+
+def test_a_backfill_does_not_pay_for_each_of_its_runs_even_with_again(rest, folder, waiting):
+    clinic = Clinic(folder / "backfilled", copy_of=waiting)
+    clinic("reject", "--reason", "So that no cycle is left to finish")
+    eventually(lambda: rest.client("engineer").get("/dags/backfilled").is_success)
+    dates = {"from_date": "2016-01-01T00:00:00Z", "to_date": "2021-01-01T00:00:00Z"}
+    backfill = {"dag_id": "backfilled", "dag_run_conf": {"again": True}, **dates}
+    rest("POST", "/backfills", json=backfill)
+
+    def ended():
+        runs = rest("GET", "/dags/backfilled/dagRuns", params={"run_type": "backfill"})["dag_runs"]
+        states = [run["state"] for run in runs]
+        return set(states) <= {"success", "failed"} and states
+
+    assert eventually(ended) == ["success", "success"]
+    assert clinic.used == pytest.approx(1 / 3)
 
 
 def test_marking_the_approval_successful_by_hand_deploys_nothing(rest, folder, waiting):
@@ -246,7 +335,9 @@ def test_a_looser_policy_is_approved_only_as_it_was_shown(rest, folder, waiting)
     assert clinic("deploy").status == 4
 
     run = rest.trigger("loosened")
-    run.answer("officer", run.question("policy")["options"][0], name="policy")
+    question = run.question("policy")
+    assert "approvals from 1 to 0" in question["body"]
+    run.answer("officer", question["options"][0], name="policy")
     assert run.end() == "success"
     assert clinic("deploy").status == 0
 

@@ -11,7 +11,7 @@ from fastapi.testclient import TestClient
 
 import dpops
 from dpops.accounting.prices import price
-from dpops.airflow.briefing import briefing
+from dpops.airflow.briefing import of_cycle
 from dpops.monitoring.report import pld
 from dpops.monitoring.report.composition import Paid, compositions
 from dpops.monitoring.web.server import application
@@ -156,7 +156,7 @@ def test_a_budget_that_renews_is_shown_by_its_people(tmp_path):
     assert clinic("opt-out", "17").status == 0
     ran = clinic("run")
     assert ("cycles for a newcomer: 1" in ran.out, "a cycle needs 3,000" in ran.out) == (True, True)
-    assert "**Remains:** about" in briefing(clinic.project, "cycle-1")[1]
+    assert "**Remains:** about" in of_cycle(clinic.project, "cycle-1")[1].markdown("")
     assert clinic("run", "--again").status == 3
     status = clinic("status", "--json").json
     count = status["count"]["with_room"]["value"]
