@@ -4,8 +4,9 @@
 """
 
 import os
+from datetime import timedelta
 
-from airflow.sdk import DAG
+from airflow.sdk import DAG, CronTriggerTimetable
 
 from dpops.airflow import RetrainingCycle
 
@@ -14,8 +15,9 @@ PROJECT = os.environ.get("DPOPS_PROJECT", "dpops.toml")
 with DAG(
     "retraining",
     doc_md=__doc__,
-    schedule="@monthly",
-    # With a start_date, unpausing would run the last month at once, and spend.
+    # With a start_date, unpausing would run the last month at once, and spend. So would a plain
+    # "@monthly" in a month's first three days.
+    schedule=CronTriggerTimetable("@monthly", timezone="UTC", run_immediately=timedelta(hours=1)),
     catchup=False,
     max_active_runs=1,
     tags=["dpops"],

@@ -5,8 +5,9 @@ model deployed the run trains the first.
 """
 
 import os
+from datetime import timedelta
 
-from airflow.sdk import DAG
+from airflow.sdk import DAG, CronTriggerTimetable
 
 from dpops.airflow import DriftOperator, RetrainingCycle
 
@@ -16,8 +17,9 @@ PYTHON = os.environ.get("DPOPS_PYTHON")
 with DAG(
     "retraining_on_drift",
     doc_md=__doc__,
-    schedule="@monthly",
-    # With a start_date, unpausing would run the last month at once, and spend.
+    # With a start_date, unpausing would run the last month at once, and spend. So would a plain
+    # "@monthly" in a month's first three days.
+    schedule=CronTriggerTimetable("@monthly", timezone="UTC", run_immediately=timedelta(hours=1)),
     catchup=False,
     max_active_runs=1,
     tags=["dpops"],

@@ -8,10 +8,10 @@ approval: clear it once that is given.
 """
 
 import os
-from datetime import UTC, datetime
+from datetime import timedelta
 
 from airflow.providers.standard.operators.bash import BashOperator
-from airflow.sdk import DAG
+from airflow.sdk import DAG, CronTriggerTimetable
 
 PROJECT = os.path.abspath(os.environ.get("DPOPS_PROJECT", "dpops.toml"))
 AWAITING_APPROVAL = 4
@@ -19,8 +19,9 @@ AWAITING_APPROVAL = 4
 with DAG(
     "retraining_tfx",
     doc_md=__doc__,
-    schedule="@monthly",
-    start_date=datetime(2026, 1, 1, tzinfo=UTC),
+    # With a start_date, unpausing would run the last month at once, and spend. So would a plain
+    # "@monthly" in a month's first three days.
+    schedule=CronTriggerTimetable("@monthly", timezone="UTC", run_immediately=timedelta(hours=1)),
     catchup=False,
     max_active_runs=1,
     tags=["dpops"],

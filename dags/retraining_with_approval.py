@@ -7,7 +7,7 @@ that policy; the DAG only collects the answers.
 import os
 from datetime import timedelta
 
-from airflow.sdk import DAG
+from airflow.sdk import DAG, CronTriggerTimetable
 
 from dpops.airflow import PolicyApprovalOperator, RetrainingCycle
 
@@ -16,8 +16,9 @@ PROJECT = os.environ.get("DPOPS_APPROVAL_PROJECT") or os.environ.get("DPOPS_PROJ
 with DAG(
     "retraining_with_approval",
     doc_md=__doc__,
-    schedule="@monthly",
-    # With a start_date, unpausing would run the last month at once, and spend.
+    # With a start_date, unpausing would run the last month at once, and spend. So would a plain
+    # "@monthly" in a month's first three days.
+    schedule=CronTriggerTimetable("@monthly", timezone="UTC", run_immediately=timedelta(hours=1)),
     catchup=False,
     max_active_runs=1,
     tags=["dpops"],

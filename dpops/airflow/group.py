@@ -11,7 +11,8 @@ from dpops.airflow.approval import ApprovalOperator
 
 _PARAMS = {
     "rehearse": "Run every stage on made-up rows. Nothing is read, spent or deployed.",
-    "again": "Train, and pay, even if the files and settings are those of the last cycle.",
+    "again": "Train, and pay, even if the files and settings are those of the last cycle. "
+    "A backfill ignores this.",
 }
 
 

@@ -29,8 +29,9 @@ class Run:
             # A run's id outlives retries and clears, and every run has one; a date may be absent.
             key=f"{run.dag_id}/{run.run_id}",
             started_by=run.triggering_user_name or "Airflow's scheduler",
-            # A value that is not a plain boolean falls on the side that spends nothing.
-            again=given.get("again") is True,
+            # A value that is not a plain boolean falls on the side that spends nothing. A backfill
+            # gives its parameters to every run, and each would pay to train on the same files.
+            again=given.get("again") is True and run.run_type != "backfill",
             rehearse=given.get("rehearse", False) is not False,
         )
 

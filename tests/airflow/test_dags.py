@@ -20,6 +20,32 @@ for file in pathlib.Path({folder!r}).glob("*.py"):
 heavy = [m for m in ("tensorflow", "tfx", "duckdb", "dpops.ledger") if m in sys.modules]
 print(json.dumps({{"catchup": {{d.dag_id: d.catchup for d in dags}}, "heavy": heavy + opened}}))
 """
+FIRST_RUNS = """
+import json, pendulum
+from unittest import mock
+from airflow.dag_processing.dagbag import DagBag
+from airflow.serialization.serialized_objects import DagSerialization as stored
+dags = [stored.from_dict(stored.to_dict(dag)) for dag in DagBag({folder!r}).dags.values()]
+first = []
+for day in (2, 20):
+    now = pendulum.datetime(2031, 3, day)
+    with mock.patch("airflow.timetables.trigger.utcnow", return_value=now):
+        runs = [dag.next_dagrun_info(last_automated_run_info=None) for dag in dags]
+    first += [str(run.run_after.date()) for run in runs if run]
+print(json.dumps(first))
+"""
+TIMEOUTS = """
+import json
+from datetime import timedelta
+from airflow.sdk import DAG
+from dpops.airflow import PolicyApprovalOperator, RetrainingCycle
+with DAG("timed", default_args={"execution_timeout": timedelta(hours=2)}) as dag:
+    RetrainingCycle("dpops.toml")
+    RetrainingCycle("dpops.toml", group_id="week", approval={"response_timeout": timedelta(days=7)})
+    PolicyApprovalOperator(task_id="policy", project="dpops.toml")
+tasks = map(dag.get_task, ("cycle.approve", "week.approve", "policy"))
+print(json.dumps([[str(task.response_timeout), str(task.execution_timeout)] for task in tasks]))
+"""
 
 
 def test_parsing_the_dags_loads_no_tensorflow_and_opens_no_ledger(in_python, tmp_path):
@@ -27,6 +53,17 @@ def test_parsing_the_dags_loads_no_tensorflow_and_opens_no_ledger(in_python, tmp
     found = json.loads(in_python(PARSE.format(folder=str(ROOT / "dags")), env=environment))
     assert found["heavy"] == []
     assert found["catchup"] == {file.stem: False for file in (ROOT / "dags").glob("*.py")}
+
+
+def test_no_dag_runs_for_a_period_that_began_before_it_was_unpaused(in_python, tmp_path):
+    environment = {**os.environ, "AIRFLOW_HOME": str(tmp_path)}
+    first = json.loads(in_python(FIRST_RUNS.format(folder=str(ROOT / "dags")), env=environment))
+    assert first == ["2031-04-01"] * 8
+
+
+def test_a_timeout_in_default_args_is_not_the_approvers_deadline(in_python, tmp_path):
+    found = json.loads(in_python(TIMEOUTS, env={**os.environ, "AIRFLOW_HOME": str(tmp_path)}))
+    assert found == [["None", "2:00:00"], ["7 days, 0:00:00", "2:00:00"], ["None", "2:00:00"]]
 
 
 def test_dags_test_runs_a_cycle_in_the_workers_interpreter_and_fails_when_blocked(clinic, tmp_path):
