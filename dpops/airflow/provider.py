@@ -15,7 +15,14 @@ def get_provider_info() -> dict[str, Any]:
                 "connection-type": "dpops",
                 "hook-class-name": "dpops.airflow.hook.DpopsHook",
                 "hook-name": "dpops ledger",
-                "conn-fields": {"ledger": {"label": "Ledger URL", "schema": {"type": "string"}}},
+                "conn-fields": {
+                    "ledger": {
+                        "label": "Ledger URL, without the password",
+                        "description": "Airflow shows this field to all who may read connections. "
+                        "The Login and Password fields are added to it.",
+                        "schema": {"type": "string"},
+                    }
+                },
                 "ui-field-behaviour": {
                     "hidden-fields": ["host", "port", "schema"],
                     "relabeling": {},
