@@ -8,6 +8,7 @@ from tfx import v1 as tfx
 from tfx.components import FileBasedExampleGen, Pusher, SchemaGen
 from tfx.utils import proto_utils
 
+from dpops.arguments import local_path
 from dpops.errors import listing
 from dpops.project.project import Project
 from dpops_tfx.components import Component, DpTrainer, PrivacyGate
@@ -27,11 +28,14 @@ _LEAKS = {
 def check_pipeline(pipeline: tfx.dsl.Pipeline) -> list[str]:
     """A sentence for each component that lets exact figures out of the data.
 
-    Raises InputError if one of them feeds dpops's components, or if a stock Pusher could serve
-    dpops's model without the gate.
+    Raises InputError if one of them feeds dpops's components, if a stock Pusher could serve
+    dpops's model without the gate, or if the root is an address, to which dpops cannot write.
     """
     nodes = {node.id: node for node in pipeline.components}
     ours = [node for node in nodes.values() if isinstance(node, Component)]
+    # A root that is a placeholder is known only at run time, and the components check it then.
+    if ours and isinstance(root := pipeline.pipeline_info.pipeline_root, str):
+        local_path(root, "The pipeline's root")
     feeding = {name for node in ours for name in _ancestors(node, nodes)}
     leaks = {name: leak for name, node in nodes.items() if (leak := _leak(node))}
     problems = [f"{name} feeds the model, and {leaks[name]}." for name in leaks if name in feeding]
@@ -42,7 +46,7 @@ def check_pipeline(pipeline: tfx.dsl.Pipeline) -> list[str]:
         raise listing("This pipeline would break the budget's promise:", problems)
     for name, node in nodes.items():
         if isinstance(node, FileBasedExampleGen):
-            leaks[name] = "it copies the rows, and puts the files' size in ML Metadata"
+            leaks[name] = "it copies the rows, and puts the files' number and size in ML Metadata"
     return [f"{name} is outside the budget: {leak}." for name, leak in leaks.items()]
 
 

@@ -11,6 +11,7 @@ from tfx.types import BaseChannel, Channel, ComponentSpec
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, PushedModel
 
+from dpops.arguments import local_path
 from dpops_tfx import executors
 from dpops_tfx.artifacts import Audit, Charge
 
@@ -34,7 +35,7 @@ class Component(BaseComponent):
 
     def __init__(self, project: ProjectFile, **arguments: Any) -> None:
         outputs = {name: Channel(type=out.type) for name, out in self.SPEC_CLASS.OUTPUTS.items()}
-        file = str(Path(project).expanduser().absolute())
+        file = str(Path(local_path(project, "The project file")).expanduser().absolute())
         super().__init__(self.SPEC_CLASS(project=file, **arguments, **outputs))
 
 

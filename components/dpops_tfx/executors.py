@@ -13,12 +13,12 @@ from tfx.proto.orchestration.driver_output_pb2 import DriverOutput
 from tfx.types import Artifact
 from tfx.utils import path_utils
 
+from dpops.arguments import local_path
 from dpops.cycle.fingerprints import equivalent_fingerprints
 from dpops.cycle.result import CycleResult
 from dpops.cycle.run import current_user
 from dpops.cycle.stages import run_stage
 from dpops.cycle.state import paid_cycle, summary, trained_model
-from dpops.errors import InputError
 from dpops.ledger import cycles, models
 from dpops.project import lock
 from dpops.project.project import Project
@@ -50,8 +50,7 @@ class _Stage(BaseExecutor):
         if "examples" in inputs:
             project = replace(project, feed=ExamplesFeed(project, inputs["examples"]))
         ((output,),) = outputs.values()
-        if "://" in output.uri:
-            raise InputError("dpops needs a pipeline root that is a local or mounted folder.")
+        local_path(output.uri, "The pipeline's root")
         result = self.perform(project, inputs, output, properties)
         describe(output, project, result)
         for line in (*result.reasons, *result.notes):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tfx import v1 as tfx
 
+from dpops.arguments import local_path
 from dpops.errors import InputError
 from dpops.project.project import Project
 from dpops_tfx.components import (
@@ -32,7 +33,8 @@ def create_pipeline(
     `root` holds the artifacts and ML Metadata; it is `.dpops/tfx` beside the project file unless
     given. ExampleGen copies the rows there, so guard it as you do the data.
     """
-    loaded = Project.load(project)
+    root = root and local_path(root, "The pipeline's root")
+    loaded = Project.load(local_path(project, "The project file"))
     data, file = loaded.settings.data, loaded.file
     if not data.path.lower().endswith(".csv") or "**" in data.path or data.encoding != "utf-8":
         raise InputError(

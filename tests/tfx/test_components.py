@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 from tfx import v1 as tfx
 
+from dpops import InputError
 from dpops.release.bundle import digest_of
-from dpops_tfx import GatedPusher, create_pipeline
+from dpops_tfx import BudgetCharge, GatedPusher, check_pipeline, create_pipeline
 from dpops_tfx.__main__ import main
 from tests.tfx.pipelines import example_gen, pipeline_of, run, stock_pusher, up_to_the_gate
 
@@ -71,11 +72,33 @@ def test_with_caching_on_every_verdict_is_fresh(clinic, capsys, monkeypatch):
     assert (clinic.versions, clinic.used) == (["1"], pytest.approx(1 / 3))
 
 
-def test_a_cycle_of_the_command_line_in_between_does_not_make_the_same_examples_pay_again(clinic):
+def test_the_same_files_pay_once_whether_the_pipeline_or_the_command_line_reads_them(clinic):
     run(create_pipeline(clinic.ready().file))
+    assert clinic("run", "--json").json["outcome"] == "unchanged"
     assert clinic("run", "--again").status == 0
     assert run(create_pipeline(clinic.file))["PushedModel"]["outcome"] == "unchanged"
     assert (clinic.versions, clinic.used) == (["1", "2"], pytest.approx(2 / 3))
+
+    clinic.add_visits()
+    assert clinic("run", "--json").json["outcome"] == "deployed"
+    pushed = run(create_pipeline(clinic.file))["PushedModel"]
+    assert (pushed["outcome"], pushed["cycle"]) == ("unchanged", "cycle-3")
+
+
+@pytest.mark.parametrize("address", ["gs://bucket/root", "s3://bucket/root", "hdfs:///root"])
+def test_an_address_is_refused_and_not_taken_for_a_folder(clinic, monkeypatch, address):
+    monkeypatch.chdir(clinic.folder)
+    before = set(clinic.folder.iterdir())
+    for root in (address, Path(address)):
+        with pytest.raises(InputError, match="root"):
+            create_pipeline(clinic.file, root=root)
+    examples = example_gen(clinic).outputs["examples"]
+    with pytest.raises(InputError, match="project file"):
+        BudgetCharge(f"{address}/dpops.toml", examples=examples)
+    ours = [BudgetCharge(clinic.file, examples=examples)]
+    with pytest.raises(InputError, match="root"):
+        check_pipeline(tfx.dsl.Pipeline("own", address, components=ours))
+    assert set(clinic.folder.iterdir()) == before
 
 
 @tfx.dsl.components.component

@@ -1,3 +1,4 @@
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -19,3 +20,6 @@ def test_airflow_runs_the_pipeline_in_the_interpreter_of_tfx(clinic, tmp_path):
     ran = airflow.command("dags", "test", "retraining_tfx")
     assert ran.returncode == 0, ran.stdout
     assert (clinic.used, clinic.versions) == (pytest.approx(1 / 3), ["1"])
+    # TFX logs its artifacts at the level INFO, with the number and the size of the files.
+    assert "deployed: " in ran.stdout
+    assert not re.search(r"num_files|total_bytes|visits/1\.csv", ran.stdout)
