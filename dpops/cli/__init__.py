@@ -25,6 +25,8 @@ from dpops.cli.console import BAD_INPUT, BLOCKED, complain
 from dpops.cli.overview import Overview
 from dpops.errors import Blocked, DpopsError
 
+INTERRUPTED = 130
+
 # Typer's own tracebacks can show local variables, which here would be people's rows.
 app = typer.Typer(
     cls=Overview,
@@ -55,3 +57,8 @@ def main() -> None:
         blocked = isinstance(error, Blocked)
         complain("Blocked" if blocked else "Error", str(error))
         sys.exit(BLOCKED if blocked else BAD_INPUT)
+    except RuntimeError as error:
+        # Typer ends quietly at Ctrl-C, but DuckDB wraps one that comes during a query.
+        if not isinstance(error.__cause__, KeyboardInterrupt):
+            raise
+        sys.exit(INTERRUPTED)

@@ -36,6 +36,9 @@ def new(
         typer.Option("--range", metavar="LOW HIGH", help="In place of --positive: regression."),
     ] = None,
     file: ProjectFile = DEFAULT_PROJECT,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of the text files, such as windows-1252.")
+    ] = None,
 ) -> None:
     """Draft a project file from the data's columns. It reads raw rows, and copies no value."""
     if len(data) > 1:
@@ -51,11 +54,13 @@ def new(
     file = file.expanduser()
     file = file / DEFAULT_PROJECT if file.is_dir() else file
     keys = {"column": label, "positive": positive, "classes": classes, "range": bounds}
-    found = write_draft(file, data[0], person, keys)
+    found = write_draft(file, data[0], person, keys, encoding)
     count = len(found.features)
     announce("Drafted", f"{file}, with {count} feature{'s' * (count > 1)}.", "green")
     for name, _, remark in found.left_out:
         say(f'  Left out: "{name}" {remark}.')
+    for name in found.ambiguous:
+        say(f'  Check: "{name}" {found.ambiguity}.')
     project = Project.load(file)
     try:
         checked_table(

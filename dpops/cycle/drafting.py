@@ -15,12 +15,18 @@ from dpops.project.data_files import matching
 from dpops.project.draft import Survey, draft
 from dpops.project.project import problems
 from dpops.project.section import folded
-from dpops.project.settings import Data
+from dpops.project.settings import Data, Dialect
 
-_DATA_FILE = re.compile(r"^[^.].*?(\.(?:[ct]sv(?:\.gz)?|parquet|pq))$", re.IGNORECASE)
+_DATA_FILE = re.compile(r"^[^.].*?(\.(?:[ct]sv(?:\.gz|\.bz2|\.xz)?|parquet|pq))$", re.IGNORECASE)
 
 
-def write_draft(file: Path, given: str, person: str | None, label_keys: dict[str, Any]) -> Survey:
+def write_draft(
+    file: Path,
+    given: str,
+    person: str | None,
+    label_keys: dict[str, Any],
+    encoding: str | None = None,
+) -> Survey:
     if os.path.lexists(file):
         raise InputError(f"{file} exists already, and stays as it is. Name a new file with -p.")
     given = os.path.expanduser(given)
@@ -29,13 +35,14 @@ def write_draft(file: Path, given: str, person: str | None, label_keys: dict[str
         label = Label.model_validate(label_keys)
         path = _joined(_seen_from(file.parent, given), inside)
         data = Data(path=path, person=person, one_row_per_person=person is None)
+        encoding = encoding and Dialect(encoding=encoding).encoding
     except ValidationError as error:
         raise listing("The options cannot be used:", problems(error)) from None
     if folded(person or "") == folded(label.column):
         raise InputError("--person and --label name the same column.")
     if not (files := matching(_joined(given, inside), Path())):
         raise InputError(f'"{given}" is no file or folder, and matches no file.')
-    found = survey(files, label, data.person)
+    found = survey(files, label, data.person, encoding)
     if not found.features:
         reasons = [f'"{name}" {remark}' for name, _, remark in found.left_out]
         raise listing("The data has no column that could be a feature.", reasons)

@@ -26,7 +26,10 @@ def card_of(model: ModelRow) -> Card:
 def first_heritage(project: Project) -> Heritage:
     settings = project.settings
     encoding = Encoding(
-        features=settings.features, label=settings.label, missing=settings.data.missing
+        features=settings.features,
+        label=settings.label,
+        missing=settings.data.missing,
+        listed_before_missing=True,
     )
     return Heritage(encoding, None, frozenset())
 

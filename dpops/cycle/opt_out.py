@@ -28,10 +28,12 @@ def opt_out(project: Project, ids: Sequence[str], files: Sequence[Path] = ()) ->
     named = [*ids, *(one for file in files for one in ids_in(file, data, data.person))]
     if not named:
         raise InputError("Give at least one id, or a --file that has one.")
-    listed = [one.lower for one in canonical_ids(named, "The list")]
+    found = canonical_ids(named, "The list")
+    listed = [one.lower for one in found]
+    forms = {*listed, *(one.from_bytes for one in found)}
     with lock.open_ledger(project).write() as session:
         budget = lock.budget_of(session, project)
         key = people.key(session, create=True)
-        hashed = pseudonyms.of_ids(listed, key, context_of(budget, scheme))
+        hashed = pseudonyms.of_ids(forms, key, context_of(budget, scheme))
         budget.opt_outs.append(OptOutRow(ids=scheme, people=pseudonyms.packed(hashed)))
         return len(set(listed)), session.info[people.KEY_FILE]

@@ -4,6 +4,9 @@ The patterns are RE2, which DuckDB and TensorFlow share, so an exported model re
 as training did.
 """
 
+from collections.abc import Iterable
+from contextlib import suppress
+
 import duckdb
 
 OUTER_SPACE = r"^[\s\p{Z}]+|[\s\p{Z}]+$"
@@ -29,6 +32,21 @@ CREATE MACRO held_out(salt, id, share) AS
     ('0x' || left(sha256(salt || id), 8))::UBIGINT < share * 4294967296;
 CREATE MACRO lot(id) AS (md5_number_lower(lower(id)) % 65536)::INTEGER;
 
+-- `loose` is equal for cells that are probably one value, spelled in two ways. It only finds
+-- mistakes to refuse, and no cell is read by it, since 250.1 and 250.10 may be two codes.
+CREATE MACRO unwrapped(cell) AS
+    lower(person_id(regexp_replace(trimmed(cell), '^(="|["''`{{])+|["''`}}.,;!]+$', '', 'g')));
+CREATE MACRO undated(cell) AS regexp_replace(
+    regexp_replace(cell, '(\d)[ t](\d\d:\d\d:\d\d)(\.0+)?(z| utc|\+00(:?00)?)?$', '\1 \2'),
+    ' 00:00:00$', '');
+CREATE MACRO loose(cell) AS list_transform([unwrapped(cell)], lambda c: CASE
+    WHEN c IN ('true', 't', 'yes', 'y') THEN '1'
+    WHEN c IN ('false', 'f', 'no', 'n', '-0') THEN '0'
+    WHEN c <> 'none' AND no_id(c) THEN ''
+    WHEN regexp_full_match(c, '-?\d*[.,]\d+(e[-+]?\d+)?|-?\d+e[-+]\d+')
+    THEN cased(TRY_CAST(replace(c, ',', '.') AS DOUBLE)::VARCHAR)
+    ELSE regexp_replace(strip_accents(undated(c)), '\b[-–/:.]+\b|[_\s\p{{Z}}]', '', 'g') END)[1];
+
 CREATE MACRO point_number(cell) AS
     coalesce(TRY_CAST(cell AS DOUBLE), TRY_CAST(replace(trimmed(cell), '−', '-') AS DOUBLE));
 CREATE MACRO within_float(number) AS
@@ -46,3 +64,12 @@ def connect() -> duckdb.DuckDBPyConnection:
     connection.execute("SET enable_progress_bar = false")
     connection.execute(_MACROS)
     return connection
+
+
+def numbers_among(markers: Iterable[str]) -> list[float]:
+    """The markers of a missing value that are numbers, such as -1 or 999."""
+    numbers = []
+    for marker in markers:
+        with suppress(ValueError):
+            numbers.append(float(marker.replace(",", ".")))
+    return numbers

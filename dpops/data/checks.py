@@ -1,20 +1,41 @@
-"""Mistakes in the project file that only the data can show, caught before anything is paid.
+"""Mistakes in the project file or in a delivery of files, caught before anything is paid.
 
 These are input errors, which the promise leaves out. They repeat what the project file says and
 nothing that a cell holds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from dpops.data.cells import numbers_among
+from dpops.data.copies import refuse_copies
+from dpops.data.file_names import refuse_named_after_people
+from dpops.data.spellings import TELLING_ROWS, VALUES, spelling_problems
 from dpops.data.table import Table
 from dpops.errors import listing
 from dpops.project.columns import Label, Listed, is_number
 
 
 def check_contents(table: Table, label: Label) -> None:
-    problems = list(_label_problems(table, label)) or list(_feature_problems(table))
-    if problems:
-        raise listing("The data does not match the project file:", problems)
+    """Raise unless the files together, and each file by itself, fit the project file."""
+    # First, since every other error names a file.
+    refuse_named_after_people(table)
+    _refuse(_label_problems(table, label))
+    _refuse(_feature_problems(table))
+    _refuse(spelling_problems(table))
+    _refuse(_file_problems(table, label))
+    refuse_copies(table)
+
+
+def check_form(table: Table) -> None:
+    """The checks that hold for data that has drifted, which may have left its range or values."""
+    refuse_named_after_people(table)
+    _refuse(spelling_problems(table))
+    refuse_copies(table)
+
+
+def _refuse(problems: Iterator[str]) -> None:
+    if found := list(problems):
+        raise listing("The data does not match the project file:", found)
 
 
 def _label_problems(table: Table, label: Label) -> Iterator[str]:
@@ -53,8 +74,61 @@ def _feature_problems(table: Table) -> Iterator[str]:
         else:
             hits = f"""
                 WITH occurring AS MATERIALIZED (SELECT DISTINCT {column} FROM cells)
-                SELECT bool_or(list_contains(canonical_list(?), cell))
+                SELECT bool_or(list_contains(canonical_list($1), cell))
                 FROM (SELECT canonical({column}) AS cell FROM occurring)
-                WHERE NOT list_contains(getvariable('missing'), cell)"""
+                WHERE list_contains(canonical_list($1), cell)
+                    OR NOT list_contains(getvariable('missing'), cell)"""
             if table.ask(hits, list(feature.values or ())) is False:
                 yield f'the column "{name}" holds none of its listed values. Correct the list.'
+
+
+def _file_problems(table: Table, label: Label) -> Iterator[str]:
+    """Files that are unlike the rest. A small file may lack any value by chance, and passes."""
+    if len(table.sources) < 2:
+        return
+    ranges = {label.column: ("label", label.range)} if label.range else {}
+    lists = {} if label.range else {label.column: label.positive or label.classes or ()}
+    for name, feature in table.features.items():
+        if isinstance(feature, Listed) and feature.range:
+            ranges[name] = table.column_of(name), feature.range
+        elif isinstance(feature, Listed) and feature.values:
+            lists[name] = feature.values
+    for name, listed in lists.items():
+        wanted = len(listed) if name == label.column and label.classes else 1
+        for file in _files_in_other_words(table, name, listed, wanted):
+            yield (
+                f'{table.sources[file].file}, column "{name}": it lacks values that the project '
+                "file lists, and has others that the rest of the files never use. Export the "
+                "files alike, or list this file's values too."
+            )
+    for name, (column, bounds) in ranges.items():
+        outside = f"""
+            SELECT file FROM cells WHERE NOT isnan({column}) AND NOT list_contains($3, {column})
+            GROUP BY file HAVING count(*) >= {TELLING_ROWS} AND min({column}) < max({column})
+                AND NOT bool_or({column} BETWEEN $1 AND $2) ORDER BY file"""
+        for (file,) in table.rows(outside, *bounds, numbers_among(table.dialect.missing)):
+            yield (
+                f'{table.sources[file].file}, column "{name}": it never lies in {list(bounds)}. '
+                "Export it in the unit of the other files, or widen the range."
+            )
+
+
+def _files_in_other_words(
+    table: Table, column: str, listed: Sequence[str], wanted: int
+) -> list[int]:
+    """Files with fewer than `wanted` of the listed values, and many rows of unheard-of ones.
+
+    Files that hold a single value, as a partition does, are neither judged nor judged by.
+    """
+    query = f"""
+        WITH {VALUES},
+        varied AS (
+            SELECT file, count(*) FILTER (is_listed) >= $3 AS complete
+            FROM held WHERE is_listed OR value <> '' GROUP BY file HAVING count(*) > 1),
+        known AS (SELECT value FROM held JOIN varied USING (file) WHERE complete)
+        SELECT file FROM held JOIN varied USING (file)
+        WHERE NOT complete AND NOT is_listed AND value <> '' AND value NOT IN (FROM known)
+            AND EXISTS (FROM known)
+        GROUP BY file HAVING sum(rows) >= {TELLING_ROWS} ORDER BY file"""
+    found = table.rows(query, list(listed), table.place_of(column), wanted)
+    return [file for (file,) in found]

@@ -4,15 +4,19 @@ The header alone decides how a file is read, so no row can change how the others
 """
 
 import glob
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import duckdb
 
+from dpops.data import column_types
 from dpops.data.text import LONGEST_LINE, SEPARATORS, TextFile
 from dpops.errors import InputError, listing
 from dpops.project.section import folded, suggestion
@@ -22,10 +26,16 @@ MOST_TITLE_LINES = 20
 MOST_COLUMNS = 10_000
 _PARQUET = (".parquet", ".pq")
 _PACKED = (".xlsx", ".xls", ".ods", ".zip")
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_READ_PARQUET = "read_parquet($path, hive_partitioning = false)"
 
 # Only with these does DuckDB take mixed line endings and lines of spaces. They also make it pass
 # over real faults in silence, so they are for a file that is known to have none.
 _LENIENT = "header = false, strict_mode = false, null_padding = true, parallel = false"
+
+
+# A query for a file's rows, and its parameters.
+Scan = tuple[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,8 @@ class Source:
     line: int = 1
     # The name by which DuckDB knows a frame.
     view: str | None = None
+    # The type of each column in the header, unless the file is text.
+    types: Sequence[str] = ()
 
     @property
     def width(self) -> int:
@@ -62,38 +74,73 @@ class Source:
             found.setdefault(folded(name), []).append(at)
         return found
 
+    @cached_property
+    def partitions(self) -> dict[str, str]:
+        """The columns that folders such as region=north give to every row, and their cells.
+
+        A column in the file wins over a folder, and a nearer folder over a farther one.
+        """
+        found: dict[str, tuple[str, str]] = {}
+        for folder in () if self.view else Path(os.path.abspath(self.file)).parent.parts:
+            name, equals, cell = (unquote(part) for part in folder.partition("="))
+            if name.strip() and equals and folded(name) not in self.positions:
+                found[folded(name)] = name, "" if cell == _NO_PARTITION else cell
+        return dict(found.values())
+
+    @cached_property
+    def names(self) -> set[str]:
+        """The folded names of all its columns, whether the header or a folder gives them."""
+        return {folded(name) for name in (*self.header, *self.partitions)} - {""}
+
+    def type_of(self, column: str) -> str:
+        at = self.position(column)
+        return self.types[at] if self.types and at is not None else column_types.TEXT
+
+    def unreadable_as(
+        self, connection: duckdb.DuckDBPyConnection, column: str, *, is_id: bool = False
+    ) -> str | None:
+        """What the column holds, if its cells cannot be read as text."""
+        kind, at = self.type_of(column), self.position(column)
+        if kind == column_types.BYTES and at is not None and not is_id:
+            query = f"""SELECT EXISTS (FROM {self.view or _READ_PARQUET}
+                WHERE #{at + 1} IS NOT NULL AND try(decode(#{at + 1})) IS NULL)"""
+            try:
+                undecoded = self.run(connection, query, {})[0][0]
+            except duckdb.Error:
+                raise unreadable(self.file) from None
+            return "bytes that are not UTF-8 text" if undecoded else None
+        return column_types.no_single_value(kind, is_id=is_id)
+
     def position(self, column: str) -> int | None:
         found = self.positions.get(folded(column), [])
         if len(found) > 1:
             raise InputError(f'{self.file} has two columns named "{column}". Rename one.')
         return found[0] if found else None
 
-    def scans(self, columns: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    def run(
+        self, connection: duckdb.DuckDBPyConnection, statement: str, parameters: dict[str, Any]
+    ) -> list[Any]:
+        """Run a statement that holds one of `scans`, and give its rows."""
+        path = {} if self.view else {"path": glob.escape(str(self.file))}
+        with self.text.for_duckdb() if self.text else nullcontext(path) as place:
+            return connection.execute(statement, parameters | place).fetchall()
+
+    def scans(self, columns: Sequence[str], person: str | None = None) -> Iterator[Scan]:
         """Queries for `record`, `spans`, `swallows` and the columns as text: c0, c1, ...
 
         An absent column is NULL. Take the next query only if DuckDB refuses one. A fault in the
         file is raised in between.
         """
-        cells = ", ".join(
-            f"{'NULL' if at is None else f'#{at + 1}'}::VARCHAR AS c{i}"
-            for i, at in enumerate(map(self.position, columns))
-        )
-        select = f"SELECT row_number() OVER () AS record, {cells}"
-        if self.view:
-            yield f"{select}, false AS spans, false AS swallows FROM {self.view}", {}
-            return
-        path = glob.escape(str(self.file))
+        cells, parameters = self._cells(columns, person)
         if not self.text:
-            scan = "FROM read_parquet($path, hive_partitioning = false)"
-            yield f"{select}, false AS spans, false AS swallows {scan}", {"path": path}
+            select = f"SELECT row_number() OVER () AS record, {cells}"
+            table = self.view or _READ_PARQUET
+            yield f"{select}, false AS spans, false AS swallows FROM {table}", parameters
             return
         self.text.refuse_long_lines()
-        parameters = {
-            "path": path,
+        parameters |= {
             "width": self.width,
             "separator": self.text.separator,
-            "encoding": self.text.encoding,
-            "compression": "gzip" if self.text.is_gzip else "none",
             # With one column DuckDB takes blank lines for rows, so a second is padded on.
             "columns": {f"at{i}": "VARCHAR" for i in range(max(len(self.header), 2))},
         }
@@ -106,6 +153,19 @@ class Source:
         # Its `skip` miscounts mixed endings, so here the title and the header are read and dropped.
         head = sum(bool(found) for _, found in islice(self.text.records(), self.skip + 1))
         yield _text_query(cells, head, _LENIENT), parameters
+
+    def _cells(self, columns: Sequence[str], person: str | None) -> Scan:
+        """The list of a SELECT that gives the columns as text, and its parameters."""
+        partitions = {folded(name): cell for name, cell in self.partitions.items()}
+        cells, parameters = [], {}
+        for i, column in enumerate(columns):
+            if (at := self.position(column)) is None:
+                cell, parameters[f"c{i}"] = f"$c{i}::VARCHAR", partitions.get(folded(column))
+            else:
+                kind = self.type_of(column)
+                cell = column_types.as_text(f"#{at + 1}", kind, is_id=column == person)
+            cells.append(f"{cell} AS c{i}")
+        return ", ".join(cells), parameters
 
     def place(self, record: int) -> str:
         """The file and line of a record. Blank lines and quoted line breaks set them apart."""
@@ -139,18 +199,22 @@ def locate(
     """The file, read from the first line that names all of the columns."""
     if isinstance(file, Frame):
         connection.register(view := f"frame_{id(file)}", file.table)
-        best = Source(Path(file.name), file.table.column_names, view=view)
+        types = [row[1] for row in connection.execute(f"DESCRIBE {view}").fetchall()]
+        best = Source(Path(file.name), file.table.column_names, view=view, types=types)
     elif file.suffix.lower() in _PACKED:
         raise InputError(f"{file} is not CSV, TSV or Parquet. Save or unpack it as one of those.")
     elif file.suffix.lower() in _PARQUET:
-        query = "DESCRIBE FROM read_parquet(?, hive_partitioning = false)"
         try:
-            described = connection.execute(query, [glob.escape(str(file))]).fetchall()
+            described = Source(file, ()).run(connection, f"DESCRIBE FROM {_READ_PARQUET}", {})
         except duckdb.Error:
             raise unreadable(file) from None
-        best = Source(file, [row[0] for row in described])
+        best = Source(file, [row[0] for row in described], types=[row[1] for row in described])
     else:
-        texts = [TextFile(file, dialect.encoding, separator) for separator in SEPARATORS]
+        texts = [
+            TextFile(file, dialect.encoding, separator, dialect.backslash_escapes)
+            for separator in SEPARATORS
+        ]
+        texts[0].refuse_other_formats()
         best = min(
             (
                 Source(file, cells, text, skip, line)
@@ -166,7 +230,7 @@ def locate(
             "Export only those that the model needs."
         )
     if absent := _absent(best, columns):
-        raise _lacking(best, absent, len(columns))
+        raise _lacking(best, absent, columns)
     return best
 
 
@@ -183,12 +247,11 @@ def unreadable(file: Path) -> InputError:
 
 
 def _absent(source: Source, columns: Sequence[str]) -> list[str]:
-    present = {folded(name) for name in source.header if name}
-    return [column for column in columns if folded(column) not in present]
+    return [column for column in columns if folded(column) not in source.names]
 
 
-def _lacking(source: Source, absent: list[str], wanted: int) -> InputError:
-    if len(absent) == wanted and source.text:
+def _lacking(source: Source, absent: list[str], wanted: Sequence[str]) -> InputError:
+    if source.text and not any(folded(column) in source.positions for column in wanted):
         # What was read as the header may be a row of data, so nothing is suggested from it.
         names = ", ".join(f'"{column}"' for column in absent[:5])
         return InputError(

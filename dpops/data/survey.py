@@ -1,14 +1,14 @@
 """A look at raw files, to draft a project file. It is outside the promise, and keeps no value."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import duckdb
 
 from dpops.data import cells, files
 from dpops.data.kinds import Outline, guess
-from dpops.data.text import encoding_of
+from dpops.data.text import BackslashEscapes, encoding_of
 from dpops.errors import InputError
 from dpops.project.columns import MOST_FEATURES, Label
 from dpops.project.draft import Guess, Survey
@@ -37,6 +37,10 @@ _COMMA = r"""
         FROM sampled WHERE in_text AND regexp_full_match(cell, '[-−+]?\d*[.,]\d+([eE][-+]?\d+)?')
             AND NOT regexp_full_match(cell, '[-−+]?[1-9]\d{0,2}[.,]\d{3}')
         GROUP BY place)"""
+# Columns in which every mark has three digits after it, and could separate thousands.
+_AMBIGUOUS = r"""
+    SELECT place FROM sampled WHERE in_text AND regexp_matches(cell, '\d[.,]|[.,]\d')
+    GROUP BY place HAVING bool_and(regexp_full_match(cell, '[-−+]?[1-9]\d{0,2}[.,]\d{3}'))"""
 _OUTLINES = rf"""
     SELECT place, count(*), count(DISTINCT canonical(cell)), avg(len(split(cell, ' '))),
         max(number) - min(number),
@@ -50,14 +54,23 @@ _OUTLINES = rf"""
     WHERE cell <> '' AND NOT list_contains($placeholders, lower(cell)) GROUP BY place"""
 
 
-def survey(paths: Sequence[Path], label: Label, person: str | None) -> Survey:
-    db, encoding = cells.connect(), _encoding(paths)
-    roles = [label.column, *filter(None, [person])]
-    dialect = Dialect.model_validate({"encoding": encoding})
+def survey(
+    paths: Sequence[Path], label: Label, person: str | None, encoding: str | None = None
+) -> Survey:
+    """What a draft proposes for these files: how to read them, and what each column is."""
+    encoding = encoding or _encoding(paths)
+    try:
+        return _survey(paths, label, person, Dialect(encoding=encoding))
+    except BackslashEscapes:
+        return _survey(paths, label, person, Dialect(encoding=encoding, backslash_escapes=True))
+
+
+def _survey(paths: Sequence[Path], label: Label, person: str | None, dialect: Dialect) -> Survey:
+    db, roles = cells.connect(), [label.column, *filter(None, [person])]
     sources = [files.locate(db, path, roles, dialect) for path in paths]
     for source in sources:
         _refuse_a_row_for_a_header(source, label)
-    headed = list(_by_header(sources, roles))
+    headed = list(_by_header(db, sources, roles))
     names = [*roles, *(column.name for column in headed if not column.remark)]
 
     rows = max(min(_SAMPLED_ROWS, _SAMPLED_CELLS // len(names)) // len(sources), 20)
@@ -91,8 +104,10 @@ def survey(paths: Sequence[Path], label: Label, person: str | None) -> Survey:
         if any(cell in strays[name] for name in numbers + (roles if word in _NO_VALUE else []))
     ]
     comma = db.execute("SELECT getvariable('comma')").fetchall()[0][0]
-    settings = {"missing": missing, "decimal": "," if comma else ".", "encoding": encoding}
-    return Survey(Dialect.model_validate(settings), columns)
+    settings = dialect.model_dump() | {"missing": missing, "decimal": "," if comma else "."}
+    doubted = {names[place] for (place,) in db.execute(_AMBIGUOUS).fetchall()}
+    ambiguous = [name for name in numbers if name in doubted]
+    return Survey(Dialect.model_validate(settings), columns, ambiguous)
 
 
 def _refuse_a_row_for_a_header(source: files.Source, label: Label) -> None:
@@ -119,11 +134,13 @@ def _encoding(paths: Sequence[Path]) -> str:
     return next(iter(found), "utf-8")
 
 
-def _by_header(sources: Sequence[files.Source], roles: Sequence[str]) -> Iterator[Guess]:
-    """Each column but the person and the label, with a remark if the headers alone rule it out."""
+def _by_header(
+    db: duckdb.DuckDBPyConnection, sources: Sequence[files.Source], roles: Sequence[str]
+) -> Iterator[Guess]:
+    """Each column but the person and the label, with a remark if its name or type rules it out."""
     seen = set(map(folded, roles))
     for source in sources:
-        for at, cell in enumerate(source.header[: source.width], 1):
+        for at, cell in enumerate([*source.header[: source.width], *source.partitions], 1):
             name = cell.strip() or f"column {at}"
             if folded(name) in seen:
                 continue
@@ -134,10 +151,12 @@ def _by_header(sources: Sequence[files.Source], roles: Sequence[str]) -> Iterato
                 "has a name that a project file cannot hold": len(name) > _LONGEST_NAME
                 or "\0" in name,
                 "is the name of two columns": max(counts) > 1,
-                "is not in every file": 0 in counts,
+                "is not in every file": any(folded(name) not in other.names for other in sources),
                 f"comes after the first {MOST_FEATURES:,}": len(seen) > MOST_FEATURES,
             }
-            yield Guess(name, None, next((fault for fault, found in faults.items() if found), ""))
+            held = (other.unreadable_as(db, name) for other in sources)
+            remarks = chain(filter(faults.get, faults), (f"holds {what}" for what in held if what))
+            yield Guess(name, None, next(remarks, ""))
 
 
 def _strays(
@@ -167,11 +186,11 @@ def _gather(
     db.execute(f"CREATE TABLE {table} (place INTEGER, cell VARCHAR, in_text BOOLEAN)")
     listed = ", ".join(f"c{i}" for i in range(len(names)))
     for source in sources:
-        for scan, parameters in source.scans(names):
+        for scan, given in source.scans(names):
             long = f"""SELECT unnest(range({len(names)})) AS place, unnest([{listed}]) AS cell,
                 {source.text is not None} AS in_text FROM (FROM ({scan}) {sample})"""
             try:
-                db.execute(f"INSERT INTO {table} WITH long AS ({long}) SELECT {select}", parameters)
+                source.run(db, f"INSERT INTO {table} WITH long AS ({long}) SELECT {select}", given)
             except duckdb.Error:
                 continue
             break

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,12 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.data import cells, files
+from dpops.data import cells, column_types, files
 from dpops.errors import InputError
 from dpops.project.columns import Feature, Label, is_number
 from dpops.project.settings import Dialect
 
-_SWALLOWED, _ROUNDED, _PERSON, _LABEL, _FEATURES = -2, -1, 0, 1, 2
+_SWALLOWED, _TOO_LARGE, _ROUNDED, _PERSON, _LABEL, _FEATURES = -3, -2, -1, 0, 1, 2
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,16 @@ class Text:
 
 
 Column = NDArray[np.float32] | Text
-# A query for a file's rows, and its parameters.
-_Scan = tuple[str, dict[str, Any]]
 
 
 class Table:
-    """The SQL table `cells`: `id`, `label` and one column for each feature.
+    """The SQL table `cells`: `file`, `id`, `label` and one column for each feature.
 
-    With a label, only rows that have one are kept. Users' names and values reach SQL as
-    parameters or as positions, never as part of a statement.
+    With a label, only rows that have one are kept. `file` is a place in `sources`. Users' names
+    and values reach SQL as parameters or as positions, never as part of a statement.
+
+    The table `seen` counts, for the checks of a delivery, how many `rows` of each `file` have each
+    `cell` in the text column at each `place`.
     """
 
     def __init__(
@@ -49,7 +51,7 @@ class Table:
         person: str | None = None,
     ) -> None:
         self.features, self.label, self.person = features, label, person
-        self._dialect = dialect
+        self.dialect = dialect
         self._names = [person or "\0", label.column if label else "\0", *features]
         self._db = cells.connect()
         for name, values in (
@@ -57,10 +59,13 @@ class Table:
             ("listed", (label.positive or label.classes or ()) if label else ()),
         ):
             self._db.execute(f"SET VARIABLE {name} = canonical_list(?)", [list(values)])
-        required = [name for name in (label and person, label and label.column, *features) if name]
+        # Rows that are only scored need no id.
+        needed = person if label or not features else None
+        required = [name for name in (needed, label and label.column, *features) if name]
         self.sources = [files.locate(self._db, path, required, dialect) for path in paths]
-        for source, scan in zip(self.sources, self._create(), strict=True):
-            self._add(source, scan)
+        self._refuse_unreadable_types(required)
+        for file, scan in enumerate(self._create()):
+            self._add(file, scan)
         # Splitting one person and merging two would each double what someone can change.
         if label and not dialect.id_case and self._distinct("id") > self._distinct("lower(id)"):
             raise InputError(
@@ -69,11 +74,23 @@ class Table:
             )
 
     def column_of(self, feature: str) -> str:
-        return f"c{self._names.index(feature, _FEATURES)}"
+        return f"c{self.place_of(feature)}"
+
+    def place_of(self, column: str) -> int:
+        """The number by which `seen` knows the label or a feature."""
+        return self._names.index(column, _FEATURES if column in self.features else _LABEL)
 
     def ask(self, query: str, *parameters: object) -> Any:
         """The one value that the query gives."""
-        return self._db.execute(query, parameters).fetchall()[0][0]
+        return self.rows(query, *parameters)[0][0]
+
+    def rows(self, query: str, *parameters: object) -> list[Any]:
+        return self._db.execute(query, parameters).fetchall()
+
+    def ask_file(self, file: int, columns: Sequence[str], select: str) -> Any:
+        """Read any of a source's columns again, as c0, c1, ..., and give one aggregate of them."""
+        source = self.sources[file]
+        return self._read(source, f"SELECT {select} FROM scanned", source.scans(columns))[1][0][0]
 
     def array(self, query: str, *parameters: object) -> dict[str, Any]:
         return self._db.execute(query, parameters).fetchnumpy()
@@ -111,7 +128,15 @@ class Table:
     def _distinct(self, expression: str) -> int:
         return int(self.ask(f"SELECT count(DISTINCT {expression}) FROM cells"))
 
-    def _create(self) -> list[_Scan]:
+    def _refuse_unreadable_types(self, columns: Sequence[str]) -> None:
+        for source, column in product(self.sources, columns):
+            if held := source.unreadable_as(self._db, column, is_id=column == self.person):
+                raise InputError(
+                    f'{source.file}, column "{column}": it holds {held}.\n'
+                    "  Export it with one number or one piece of text in each row."
+                )
+
+    def _create(self) -> list[files.Scan]:
         """Make the empty table, and give the scan that reads each source.
 
         A first pass lists each text column's values, so that a cell takes a byte or two and not
@@ -119,64 +144,77 @@ class Table:
         """
         places = list(enumerate(self.features.values(), _FEATURES))
         texts = [i for i, feature in places if not is_number(feature)]
-        self._db.execute("CREATE TABLE seen (place INTEGER, cell VARCHAR)")
-        listed = ", ".join([*(f"c{i}" for i in texts), "spans::VARCHAR"])
-        listing = f"""INSERT INTO seen SELECT DISTINCT
-            unnest({[*texts, _SWALLOWED]}), composed(unnest([{listed}])) FROM scanned"""
-        scans = [self._read(source, listing, source.scans(self._names)) for source in self.sources]
+        counted = [*texts, _LABEL] if self.label and not self.label.range else texts
+        self._db.execute("CREATE TABLE seen (file INT, place INT, cell VARCHAR, rows BIGINT)")
+        listed = ", ".join([*(f"c{i}" for i in counted), "spans::VARCHAR"])
+        long = f"SELECT unnest({[*counted, _SWALLOWED]}) AS place, unnest([{listed}]) AS cell"
+        scans = []
+        for file, source in enumerate(self.sources):
+            listing = f"""INSERT INTO seen SELECT {file}, place, composed(cell), count(*)
+                FROM ({long} FROM scanned) GROUP BY place, cell"""
+            # Without a label nobody is put in a block, and ids are only shown.
+            offered = source.scans(self._names, self.person if self.label else None)
+            scans.append(self._read(source, listing, offered)[0])
         if self.ask("SELECT EXISTS (FROM seen WHERE place = ? AND cell = 'true')", _SWALLOWED):
             self._refuse_overflow()
         for i in texts:
             values = f"SELECT DISTINCT cell FROM seen WHERE place = {i}"
             self._db.execute(f"CREATE TYPE c{i}_values AS ENUM ({values})")
-        self._db.execute("DROP TABLE seen")
         columns = "".join(f", c{i} {f'c{i}_values' if i in texts else 'FLOAT'}" for i, _ in places)
         self._db.execute(
-            f"CREATE TABLE cells (record BIGINT, fault SMALLINT, id VARCHAR, label FLOAT{columns})"
+            "CREATE TABLE cells "
+            f"(file INTEGER, record BIGINT, fault SMALLINT, id VARCHAR, label FLOAT{columns})"
         )
         return scans
 
     def _refuse_overflow(self) -> None:
         """DuckDB forgives empty surplus cells, and a swallowed row may leave no others."""
-        for source in () if self._dialect.multiline else self.sources:
+        for source in () if self.dialect.multiline else self.sources:
             if line := source.text and source.text.overflowing(source.line, len(source.header)):
                 raise InputError(f"{source.file}, line {line}, {_STRAY_QUOTE}")
 
-    def _read(self, source: files.Source, statement: str, scans: Iterable[_Scan]) -> _Scan:
+    def _read(
+        self, source: files.Source, statement: str, scans: Iterable[files.Scan]
+    ) -> tuple[files.Scan, list[Any]]:
         """Run the statement on the first scan that DuckDB takes, which it knows as `scanned`."""
         for scan, parameters in scans:
             try:
-                self._db.execute(f"WITH scanned AS ({scan}) {statement}", parameters)
+                found = source.run(self._db, f"WITH scanned AS ({scan}) {statement}", parameters)
             except duckdb.OutOfMemoryException:
                 raise InputError(f"There is not enough memory to read {source.file}.") from None
             except duckdb.Error:
                 continue
-            return scan, parameters
+            return (scan, parameters), found
         raise files.unreadable(source.file)
 
-    def _add(self, source: files.Source, scan: _Scan) -> None:
-        self._read(source, f"INSERT INTO cells {self._converted(source)}", [scan])
+    def _add(self, file: int, scan: files.Scan) -> None:
+        source = self.sources[file]
+        self._read(source, f"INSERT INTO cells {self._converted(file)}", [scan])
         faults = "SELECT record, fault FROM cells WHERE fault IS NOT NULL ORDER BY record LIMIT 1"
         for record, fault in self._db.execute(faults).fetchall():
             if fault == _SWALLOWED:
                 raise InputError(f"{source.place(record)}, {_STRAY_QUOTE}")
             column = self._names[max(fault, _PERSON)]
-            cause = _ID_FAULTS.get(fault, _NO_NUMBER[self._dialect.decimal])
+            cause = _ID_FAULTS.get(fault, _NO_NUMBER[self.dialect.decimal])
             raise InputError(f'{source.place(record)}, column "{column}": {cause}')
 
-    def _converted(self, source: files.Source) -> str:
-        comma = self._dialect.decimal == "," and source.text is not None
-        to_number = "comma_number" if comma else "point_number"
+    def _converted(self, file: int) -> str:
+        source = self.sources[file]
+        comma = self.dialect.decimal == "," and source.text is not None
+
+        def parsed(i: int) -> str:
+            if source.type_of(self._names[i]) == "BOOLEAN":
+                return f"c{i}::BOOLEAN::DOUBLE"
+            return f"{'comma_number' if comma else 'point_number'}(c{i})"
 
         def missing(i: int) -> str:
             return f"list_contains(getvariable('missing'), canonical(c{i}))"
 
         def unparsed(i: int) -> str:
-            return f"CASE WHEN {to_number}(c{i}) IS NULL THEN NOT {missing(i)} END"
+            return f"CASE WHEN {parsed(i)} IS NULL THEN NOT {missing(i)} END"
 
         def number(i: int) -> str:
-            value = f"coalesce({to_number}(c{i}), 'nan')"
-            return f"within_float({value})"
+            return f"within_float(coalesce({parsed(i)}, 'nan'))"
 
         faults, values = {}, []
         for i, feature in enumerate(self.features.values(), _FEATURES):
@@ -186,43 +224,49 @@ class Table:
         person, label, kept = "c0", "NULL", "true"
         if self.label:
             listed = "getvariable('listed'), canonical(c1)"
-            kept = f"NOT {missing(_LABEL)}"
+            # A listed value is a label even if [data] missing names it too.
+            kept = f"list_contains({listed})"
             if self.label.positive:
                 label = f"list_contains({listed})::FLOAT"
+                kept = f"({kept} OR NOT ({missing(_LABEL)} OR lower(trim(c1)) IN ('nan', '-nan')))"
             elif self.label.classes:
-                label, kept = f"list_position({listed}) - 1", f"{kept} AND list_contains({listed})"
+                label = f"list_position({listed}) - 1"
             else:
                 label, faults[_LABEL] = number(_LABEL), unparsed(_LABEL)
-                kept += f" AND NOT isnan(coalesce({to_number}(c1), 0))"
+                kept = f"NOT {missing(_LABEL)} AND NOT isnan(coalesce({parsed(_LABEL)}, 0))"
             if self.person:
-                ignore_case = self._dialect.id_case == "ignore"
+                ignore_case = self.dialect.id_case == "ignore"
                 person = "lower(person_id(c0))" if ignore_case else "person_id(c0)"
                 nobody = f"({missing(_PERSON)} OR no_id(canonical(c0)))"
                 # Rounding hits every long id, so skipping those rows would lose people unnoticed.
                 faults[_ROUNDED] = "rounded_id(canonical(c0))"
-                if self._dialect.skip_rows_without_id:
+                faults[_TOO_LARGE] = column_types.rounded("c0", source.type_of(self.person))
+                if self.dialect.skip_rows_without_id:
                     kept += f" AND NOT {nobody}"
                 else:
                     faults[_PERSON] = nobody
-        if not self._dialect.multiline:
+        if not self.dialect.multiline:
             faults[_SWALLOWED], kept = "swallows", f"swallows OR ({kept})"
         fault = "".join(f" WHEN {test} THEN {i}" for i, test in sorted(faults.items()))
         return f"""
-            SELECT record, CASE WHEN false THEN NULL{fault} END,
-                {person}, {label}, {", ".join(values)}
+            SELECT {file}, record, CASE WHEN false THEN NULL{fault} END,
+                {", ".join([person, label, *values])}
             FROM scanned WHERE {kept}"""
 
 
 _STRAY_QUOTE = (
     "has a quoted cell that spans lines and looks like more than one row.\n"
     "  A stray quote may have swallowed other rows. If the cell is meant so, set [data] "
-    "multiline = true."
+    "multiline = true,\n  but only if the program that writes the files quotes every cell that "
+    "holds a quote."
 )
 _ID_FAULTS = {
     _PERSON: "the person's id is missing, so nobody can say whose budget the row spends.\n"
     "  To leave such rows out, set [data] skip_rows_without_id = true.",
     _ROUNDED: "the person's id was rounded to a form like 1.2E+15, as spreadsheets do.\n"
     "  Export the ids again, as text.",
+    _TOO_LARGE: "the person's id is too large for a floating-point column, which rounds it.\n"
+    "  Export the ids again, as text or as whole numbers.",
 }
 _NO_NUMBER = {
     mark: f"the cell is not a plain number with a decimal {name}.\n"

@@ -11,6 +11,9 @@ class Encoding(BaseModel, frozen=True):
     label: Label
     missing: tuple[str, ...] = ()
     found_ranges: dict[str, tuple[float, float]] = {}
+    # Whether a listed value that is also in `missing` counts as that value. Cards that lack this
+    # key belong to models that read it as missing, and drift must be counted as they counted it.
+    listed_before_missing: bool = False
 
     def range_of(self, name: str) -> tuple[float, float] | None:
         feature = self.features[name]

@@ -25,6 +25,16 @@ class Guess(NamedTuple):
 class Survey:
     dialect: Dialect
     columns: Sequence[Guess]
+    # Columns of numbers in which the decimal mark could as well separate thousands.
+    ambiguous: Sequence[str] = ()
+
+    @property
+    def ambiguity(self) -> str:
+        mark = self.dialect.decimal
+        return (
+            f"has numbers like 1{mark}234, which are read as decimals. If the "
+            f"{'point' if mark == '.' else 'comma'} separates thousands, export them without it"
+        )
 
     @property
     def features(self) -> list[Guess]:
@@ -48,7 +58,7 @@ purpose = {_toml(f"Predict {label.column}")}
 {_lines(_data(data, survey.dialect))}
 
 [label]
-{_lines(_label(label))}
+{_lines(_label(label, survey))}
 
 # Decide: take out what is not known yet when a prediction is made.
 # A "number" spends a little budget to find its range, and a "category" is hashed. Where you know
@@ -63,6 +73,8 @@ name = "people"
 # `dpops init` fixes both. A lower ε is more private; keep δ well below 1 / the number of people.
 epsilon = 1.0
 delta = 1e-6
+# Decide: why this limit is right for these people. The report quotes it.
+rationale = ""
 # Decide: how many trainings share the budget. It does not refill, and fewer get less noise each.
 cycles = 4
 """
@@ -79,13 +91,16 @@ def _data(data: Data, dialect: Dialect) -> Iterator[str]:
         yield f"{key} = {_toml(value)}"
 
 
-def _label(label: Label) -> Iterator[str]:
+def _label(label: Label, survey: Survey) -> Iterator[str]:
+    if label.column in survey.ambiguous:
+        yield f"# Decide: the column {survey.ambiguity}."
     for key, value in label.model_dump(exclude_none=True).items():
         yield f"{key} = {_toml(value[0] if key == 'positive' and len(value) == 1 else value)}"
 
 
 def _features(survey: Survey) -> Iterator[str]:
     for name, kind, remark in survey.features:
+        remark = f"Decide: it {survey.ambiguity}." if name in survey.ambiguous else remark
         yield f'{_key(name)} = "{kind}"' + (f"  # {remark}" if remark else "")
     if left_out := survey.left_out:
         yield "\n# Left out:"

@@ -1,5 +1,6 @@
 """The tables of `dpops.toml`."""
 
+import codecs
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
@@ -19,10 +20,23 @@ class Dialect(Section):
 
     missing: Cells = ()
     decimal: Literal[".", ","] = "."
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    encoding: Name = "utf-8"
     id_case: Literal["ignore", "keep"] | None = None
     skip_rows_without_id: StrictBool = False
     multiline: StrictBool = False
+    backslash_escapes: StrictBool = False
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except (LookupError, UnicodeError):
+            raise ValueError(
+                'must name a text encoding, such as "utf-8", "utf-16" or "windows-1252"'
+            ) from None
+        name = codecs.lookup(encoding).name
+        return {"utf-8-sig": "utf-8", "iso8859-1": "latin-1"}.get(name, name)
 
 
 class Data(Dialect):

@@ -5,7 +5,6 @@ batch.
 """
 
 from collections.abc import Hashable, Mapping
-from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,12 +59,14 @@ class Encoder:
     def slot(self, name: str, raw: tf.Tensor) -> tf.Tensor:
         distinct, codes = tf.unique(raw)
         text, feature = _canonical(distinct), self.encoding.features[name]
-        if isinstance(feature, Listed) and feature.values:
-            slots = _position(text, feature.values)
-        else:
-            slots = tf.cast(tf.strings.to_hash_bucket_fast(text, BUCKETS), tf.int32)
         markers = ("", *self.encoding.missing)
         missing = _position(text, markers) < len(markers)
+        if isinstance(feature, Listed) and feature.values:
+            slots = _position(text, feature.values)
+            if self.encoding.listed_before_missing:
+                missing &= tf.equal(slots, len(feature.values))
+        else:
+            slots = tf.cast(tf.strings.to_hash_bucket_fast(text, BUCKETS), tf.int32)
         return tf.gather(tf.where(missing, len(self._slots(name)) - 1, slots), codes)
 
     def compact(self, columns: Mapping[str, Column], rows: int) -> Compact:
@@ -112,8 +113,4 @@ class Encoder:
 
 def marked_missing(encoding: Encoding) -> NDArray[np.float32]:
     """The markers of a missing value that are numbers, such as -1 or 999."""
-    numbers = []
-    for marker in encoding.missing:
-        with suppress(ValueError):
-            numbers.append(float(marker.replace(",", ".")))
-    return np.array(numbers, np.float32)
+    return np.array(cells.numbers_among(encoding.missing), np.float32)

@@ -118,9 +118,10 @@ def test_no_mix_of_endings_above_the_rows_adds_or_loses_one(write, header):
         rows = [f"{i},w"[: 1 + 2 * header.count(",")] for i in range(3)]
         endings = draw.choice([["\n"], ["\r\n"], ["\n", "\r\n"], ["\n", "\r\n"]])
         text = "".join(line + draw.choice(endings) for line in [*titles, header, *rows])
-        for scan, parameters in locate(db, write(text), ["id"], Dialect()).scans(["id"]):
+        source = locate(db, write(text), ["id"], Dialect())
+        for scan, parameters in source.scans(["id"]):
             with suppress(duckdb.Error):
-                found = db.execute(f"SELECT record, c0 FROM ({scan})", parameters).fetchall()
+                found = source.run(db, f"SELECT record, c0 FROM ({scan})", parameters)
                 break
         assert found == [(1, "0"), (2, "1"), (3, "2")], repr(text)
         del found

@@ -1,0 +1,102 @@
+"""Refusing a file that repeats another, in any order of rows and in any format.
+
+Without ids, a copy makes everyone count twice, which doubles what one person can change. The
+hashes here stay in memory.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpops.data.table import Table, Text
+from dpops.errors import InputError
+
+# Two files do not have so many different rows in common by chance.
+_TELLING_ROWS = 20
+# Where this share of a file's rows occur once, a new person seldom has a row that is in it.
+_MOSTLY_UNIQUE = 0.9
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+_Hashes = NDArray[np.uint64]
+
+
+def refuse_copies(table: Table) -> None:
+    """Raise if two files have the same rows or, where rows have no ids, most of one's rows."""
+    if len(table.sources) < 2:
+        return
+    files = table.array("SELECT file FROM cells")["file"]
+    ends = np.bincount(files, minlength=len(table.sources)).cumsum()
+    hashes = np.split(_row_hashes(table), ends[:-1])
+    for first, second in _with_equal_rows(hashes):
+        # With ids, two months can agree in all that the project reads, and differ elsewhere.
+        telling = not table.person and len(np.unique(hashes[first])) >= _TELLING_ROWS
+        if telling or _equal_in_every_column(table, first, second):
+            raise _refusal(table, first, second, "have the same rows")
+    for first, second in () if table.person else _overlapping(hashes):
+        raise _refusal(table, first, second, "have many of the same rows")
+
+
+def _refusal(table: Table, first: int, second: int, fault: str) -> InputError:
+    return InputError(
+        f"{table.sources[first].file} and {table.sources[second].file} {fault}, which would count "
+        "twice.\n  Remove one of them, or narrow the pattern so that it matches only one."
+    )
+
+
+def _row_hashes(table: Table) -> _Hashes:
+    """A hash of what the project reads in each row."""
+    hashes: _Hashes = table.array("SELECT hash(lower(id), label) AS h FROM cells")["h"]
+    for name in table.features:
+        column = table.column(name)
+        if isinstance(column, Text):
+            values = f"SELECT unnest(enum_range(NULL::{table.column_of(name)}_values)) AS v"
+            of_values = table.array(f"SELECT hash(canonical(v)) AS h FROM ({values})")["h"]
+            hashes ^= of_values[column.codes]
+        else:
+            hashes ^= table.array(f"SELECT hash({table.column_of(name)}) AS h FROM cells")["h"]
+        hashes *= _MIXER
+        hashes ^= hashes >> np.uint64(32)
+    return hashes
+
+
+def _with_equal_rows(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:
+    alike = defaultdict(list)
+    for file, rows in enumerate(hashes):
+        if len(rows):
+            alike[len(rows), int(rows.sum())].append(file)
+    for group in alike.values():
+        yield from combinations(group, 2)
+
+
+def _equal_in_every_column(table: Table, first: int, second: int) -> bool:
+    one, other = table.sources[first], table.sources[second]
+    shared = sorted(
+        name
+        for name in one.names & other.names
+        if all(len(source.positions.get(name, ())) < 2 for source in (one, other))
+    )
+    cells = ", ".join(f"c{i}" for i in range(len(shared)))
+    total = f"sum(hash(list_transform([{cells}], lambda cell: loose(cell))))"
+    return bool(table.ask_file(first, shared, total) == table.ask_file(second, shared, total))
+
+
+def _overlapping(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:
+    """Pairs of files of which one repeats most of the other, as a cumulative export does."""
+    unique = {}
+    for file, rows in enumerate(hashes):
+        values, counts = np.unique(rows, return_counts=True)
+        if len(once := values[counts == 1]) >= max(_MOSTLY_UNIQUE * len(rows), _TELLING_ROWS):
+            unique[file] = once
+    if len(unique) < 2:
+        return
+    pooled = np.concatenate(list(unique.values()))
+    order = pooled.argsort(kind="stable")
+    owners = np.repeat(list(unique), [len(once) for once in unique.values()])[order]
+    repeated = np.flatnonzero(np.diff(pooled[order]) == 0)
+    pairs, counts = np.unique([owners[repeated], owners[repeated + 1]], axis=1, return_counts=True)
+    for (first, second), count in zip(pairs.T.tolist(), counts, strict=True):
+        if count >= max(_TELLING_ROWS, min(len(unique[first]), len(unique[second])) * 0.75):
+            yield first, second

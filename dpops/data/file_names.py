@@ -1,0 +1,54 @@
+"""Refusing files that are named after the people in them.
+
+The names and times of files are outside the promise: the ledger keeps hashes of them, which
+anyone who can guess a name can test.
+"""
+
+import os
+import re
+import unicodedata
+from pathlib import Path
+from urllib.parse import unquote
+
+from dpops.data.table import Table
+from dpops.errors import InputError
+
+# A file of more people is not named after one of them, whatever ids it holds.
+_FEW_PEOPLE = 10
+# An id of fewer characters, such as 1 or 2024, can be in an ordinary name by chance.
+_TELLING_LENGTH = 5
+
+
+def refuse_named_after_people(table: Table) -> None:
+    """Raise if a file's name, or that of its own folder, holds the id of a person in it."""
+    paths = {i: Path(os.path.abspath(s.file)) for i, s in enumerate(table.sources) if not s.view}
+    if not table.person or not paths:
+        return
+    folder = Path(os.path.commonpath([path.parent for path in paths.values()]))
+    # An estimate comes first, so that no large file has its people listed.
+    small = table.rows(
+        f"""SELECT file, list(DISTINCT lower(id)) AS ids FROM cells WHERE file IN (
+                SELECT file FROM cells GROUP BY file
+                HAVING approx_count_distinct(lower(id)) <= {10 * _FEW_PEOPLE})
+            GROUP BY file HAVING len(ids) <= {_FEW_PEOPLE}"""
+    )
+    alone, telling = [], False
+    for file, ids in small:
+        name = _words(unquote(str(paths[file].relative_to(folder))))
+        named = [one for one in ids if _words(one).strip() and _words(one) in name]
+        telling |= any(len(one) >= _TELLING_LENGTH for one in named)
+        if len(ids) == 1:
+            alone.append(bool(named))
+    # Short ids count only as a pattern: most of the files that hold one person bear that id.
+    if telling or sum(alone) > max(1, len(alone) / 2):
+        raise InputError(
+            f"Files in {folder} are named after the ids of the people in them.\n"
+            "  The names and the number of files are not private, so they would show who is in "
+            "the data.\n  Put many people's rows together in files with ordinary names."
+        )
+
+
+def _words(text: str) -> str:
+    """The runs of letters and of digits, set apart by spaces, with no leading zeros."""
+    runs = re.findall(r"\d+|[^\W\d_]+", unicodedata.normalize("NFC", text).lower())
+    return f" {' '.join(run.lstrip('0') or '0' for run in runs)} "

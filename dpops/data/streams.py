@@ -1,0 +1,69 @@
+"""A file's bytes: unpacking them, and handing DuckDB text that it cannot decode by itself."""
+
+import bz2
+import gzip
+import lzma
+import os
+import re
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from dpops.errors import InputError
+
+# For each ending of a file's name, the compression and what opens it.
+COMPRESSIONS: dict[str, tuple[str, Any]] = {
+    ".gz": ("gzip", gzip.open),
+    ".bz2": ("bzip2", bz2.open),
+    ".xz": ("xz", lzma.open),
+}
+_UNPACK = "Save or unpack it as CSV, TSV or Parquet."
+# How other formats start, and what to do with each. These explain a refusal and read nothing.
+_NOT_TEXT = {
+    rb"\x1f\x8b\x08": "is compressed with gzip. Rename it to end in .gz, or unpack it.",
+    rb"BZh[1-9]1AY&SY": "is compressed with bzip2. Rename it to end in .bz2, or unpack it.",
+    rb"\xfd7zXZ\x00": "is compressed with xz. Rename it to end in .xz, or unpack it.",
+    rb"\x28\xb5\x2f\xfd": f"is compressed with Zstandard. {_UNPACK}",
+    rb"PK\x03\x04": f"is a zip archive or a spreadsheet. {_UNPACK}",
+    rb"\xd0\xcf\x11\xe0": f"is a spreadsheet. {_UNPACK}",
+    rb"PAR1\x15": "is a Parquet file. Give it a name that ends in .parquet, not compressed.",
+}
+
+
+def refuse_other_formats(file: Path, start: bytes) -> None:
+    """Raise if the bytes that should start a text file are those of another format."""
+    for signature, cause in _NOT_TEXT.items():
+        if re.match(signature, start):
+            raise InputError(f"{file} {cause}")
+
+
+@contextmanager
+def piped(lines: Iterable[str]) -> Iterator[str]:
+    """A path from which the lines can be read once, as UTF-8. No row is written to disk.
+
+    An error in producing the lines is raised on leaving, since to the reader it looks like the
+    end of the file.
+    """
+    outlet, inlet = os.pipe()
+    unwanted = Event()
+
+    def pour() -> None:
+        # What was not decoded stays invalid, so the reader refuses it.
+        with open(inlet, "w", encoding="utf-8", errors="surrogatepass", newline="") as pipe:
+            for line in lines:
+                if unwanted.is_set():
+                    return
+                pipe.write(line)
+
+    with open(outlet, "rb") as rest, ThreadPoolExecutor(1) as pool:
+        pouring = pool.submit(pour)
+        try:
+            yield f"/dev/fd/{outlet}"
+        finally:
+            # A reader that stopped early leaves the writer waiting on a full pipe.
+            unwanted.set()
+            rest.read()
+        pouring.result()
