@@ -20,7 +20,7 @@ from dpops.project.columns import Feature, Label
 from dpops.project.section import folded
 from dpops.project.settings import Dialect
 from dpops.training.backend import tf
-from dpops.training.export import answer, input_names
+from dpops.training.export import NOTES, answer, by_rows, input_names
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,9 @@ class AnyModel:
         self._columns, self._dialect = columns, dialect
         self._names = {name: name for name in self._specs}
         self._blank = 0.0
-        notes = folder / "assets.extra" / "dpops.json"
-        if notes.is_file() and (own := json.loads(notes.read_bytes()).get("encoding")):
+        notes = json.loads((folder / NOTES).read_bytes()) if (folder / NOTES).is_file() else {}
+        self._by_rows = by_rows(self._serve, notes)
+        if own := notes.get("encoding"):
             encoding, self._blank = Encoding.model_validate(own), np.nan
             self.label, self._names = encoding.label, input_names(encoding.features)
             self._dialect = dialect.model_copy(
@@ -111,7 +112,7 @@ class AnyModel:
 
     def _outputs(self, given: Mapping[str, Column], rows: int) -> NDArray[Any]:
         try:
-            answers = answer(self._serve, given, rows)
+            answers = answer(self._by_rows, given, rows)
         except (TypeError, ValueError, tf.errors.OpError):
             raise InputError("The model does not take these columns as its inputs.") from None
         key = next((k for k in ("probabilities", "score") if k in answers), next(iter(answers)))

@@ -54,10 +54,12 @@ def _hiding(inputs: Mapping[str, Column], part: int, blank: float) -> dict[str, 
 
 
 def _hidden(column: Column, part: int, blank: float) -> Column:
-    """A table's column is hidden by being blank, and a part of a larger input by being zero."""
+    """A table's column is hidden by being blank, and a part of a larger input by being zero
+    or, if it is text, empty."""
     if isinstance(column, Text):
         return column if part else Text(np.array([""], object), np.zeros_like(column.codes))
     if column.ndim == 1:
         return column if part else np.full_like(column, blank)
     places: NDArray[Any] = np.arange(np.prod(column.shape[1:])).reshape(column.shape[1:])
-    return np.where(places % _PARTS == part, 0, column).astype(column.dtype)
+    nothing = np.array(b"" if column.dtype == object else 0, column.dtype)
+    return np.where(places % _PARTS == part, nothing, column)

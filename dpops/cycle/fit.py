@@ -3,24 +3,28 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
+
+import numpy as np
 
 from dpops import arguments
 from dpops.accounting.mechanisms import DpSgd
 from dpops.audit.training import audit_training
 from dpops.cycle import arrays
-from dpops.cycle.claiming import check_export, train_and_store
+from dpops.cycle.claiming import train_and_store
 from dpops.cycle.trained import Trained, refuse_people_on_rows, unclaimed
-from dpops.errors import InputError
+from dpops.errors import InputError, listing
 from dpops.ledger.evidence import TrainingAudit
 from dpops.ledger.ledger import Charge
+from dpops.measure.outputs import UNMEASURABLE, Reading
 from dpops.project.settings import MOST_ROWS_PER_PERSON
 from dpops.training.backend import keras, tf
-from dpops.training.checks import checked_step, on_the_general_path
-from dpops.training.export import export_keras
+from dpops.training.checks import REFUSAL, checked_step, on_the_general_path
+from dpops.training.export import Exported, named_inputs
+from dpops.training.export_checks import checked_exporter
+from dpops.training.layer_checks import layer_problems
 from dpops.training.losses import RowLoss
-from dpops.training.step import LEAST_CLIP_NORM, MOST_CLIP_NORM, Batch, Learner
+from dpops.training.step import LEAST_CLIP_NORM, MOST_CLIP_NORM, Batch, Learner, Step
 from dpops.training.trainer import Trainer
 
 
@@ -62,7 +66,8 @@ def fit(
         raise InputError("fit needs a compiled Keras 3 model: call model.compile first.")
     if model.loss is None or model.optimizer is None:
         raise InputError("Compile the model with a loss and an optimizer.")
-    rows, owners = arrays.as_rows(x, y, person)
+    dtypes = arrays.input_dtypes(model, x, y)
+    rows, owners = arrays.as_rows(x, y, person, dtypes=dtypes)
     made_up, loss = arrays.made_up_like(rows), RowLoss.of(model.loss)
     width = _output_width(model, made_up)
     arrays.check_labels(rows, loss, width)
@@ -70,9 +75,14 @@ def fit(
         loss = replace(loss, class_weights=_class_weights(class_weight, loss, width))
     learner = Learner(model, loss, model.optimizer, None, each, clip_quantile)
     step = checked_step(learner, made_up, clip_norm)
-    _check_lookups(model, loss, rows)
-    export = partial(export_keras, model, made_up)
-    check_export(export)
+    export, untrained = checked_exporter(model, made_up)
+    _check_extremes(step, untrained, rows)
+    outputs = untrained.answer(named_inputs(made_up), len(made_up))["outputs"]
+    if not Reading(loss.task, loss.from_logits).matches(outputs, made_up.labels):
+        warnings.warn(
+            f"This model cannot be measured, so the gate will not deploy it: {UNMEASURABLE}",
+            stacklevel=2,
+        )
     if note := on_the_general_path(model):
         warnings.warn(note, stacklevel=2)
 
@@ -84,6 +94,8 @@ def fit(
         "by_person": person is not None,
         "task": loss.task,
         "from_logits": loss.from_logits,
+        "ignored": loss.ignored,
+        "dtypes": dtypes,
         "people": {"value": people, "low": people, "high": people},
     }
     state = model.optimizer.variables
@@ -94,27 +106,28 @@ def fit(
 
 def _output_width(model: keras.Model, made_up: Batch) -> int:
     try:
-        outputs = model(made_up.packed(*made_up.inputs))
-    except (ValueError, TypeError, tf.errors.OpError) as error:
+        outputs = model(made_up.packed(*map(tf.constant, made_up.inputs)))
+    except (ValueError, TypeError, RuntimeError, tf.errors.OpError) as error:
+        if problems := list(layer_problems(model)):
+            raise listing(REFUSAL, problems) from None
         raise InputError(f"The model does not take rows of x's shape: {error}") from None
     if isinstance(outputs, list | tuple | dict):
         raise InputError("The model has several outputs. Give it one.")
     return int(outputs.shape[-1])
 
 
-def _check_lookups(model: keras.Model, loss: RowLoss, rows: Batch) -> None:
-    """Call it only once `checked_step` has shown that the model keeps nothing of what it sees."""
-    ends = arrays.extremes(rows)
+def _check_extremes(step: Step, untrained: Exported, rows: Batch) -> None:
+    """Real values reach only traced graphs, which `checked_step` has shown to keep nothing."""
+    ends, each = arrays.extremes(rows), step.learner.rows_per_person
     try:
-        loss(tf.constant(ends.labels), model(ends.packed(*ends.inputs), training=False))
+        untrained.answer(named_inputs(ends), len(ends))
+        step.gradient(ends[np.repeat([[0], [1]], each, axis=1)] if each > 1 else ends, 1.0, 1.0)
     except tf.errors.OpError:
         # TensorFlow's own message would quote the value.
         raise InputError(
             "x or y holds a number that is too large for the model to look up. Check each "
             "Embedding's input_dim, and that classes are numbered from 0."
         ) from None
-    finally:
-        model._clear_losses()
 
 
 def _class_weights(given: Mapping[int, float], loss: RowLoss, width: int) -> tuple[float, ...]:

@@ -23,6 +23,11 @@ def preflight(project: Project, encoding: Encoding) -> tuple[Table, str | None]:
     # Imported last, so that a mistake in a file is reported without waiting for TensorFlow.
     from dpops.training.checks import on_the_general_path
     from dpops.training.encoder import Encoder
+    from dpops.training.export_checks import check_tabular_export
     from dpops.training.tabular import project_step
 
-    return table, on_the_general_path(project_step(project, Encoder(encoding)).learner.model)
+    encoder = Encoder(encoding)
+    model = project_step(project, encoder).learner.model
+    if project.builder():
+        check_tabular_export(model, encoder)
+    return table, on_the_general_path(model)

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import ValidationError
 from sqlalchemy.orm import Session
 
@@ -25,6 +23,7 @@ from dpops.ledger import charges, models
 from dpops.ledger.evidence import Measurement
 from dpops.ledger.ledger import Charge, database_of
 from dpops.ledger.tables import ChargeRow
+from dpops.measure.outputs import Reading
 from dpops.measure.predictions import Predictions
 from dpops.noise.generator import Generator
 from dpops.noise.histogram import Allowance, divide
@@ -37,8 +36,8 @@ from dpops.release import gate
 from dpops.release.bundle import Bundle
 from dpops.release.publish import Target, publish
 from dpops.release.verdict import Verdict
-from dpops.training.backend import tf
 from dpops.training.export import Exported, named_inputs
+from dpops.training.row_by_row import FAILURES
 
 M = TypeVar("M", DpSgd, Gaussian)
 
@@ -111,6 +110,8 @@ class Trained:
                 refuse_people_on_rows(charge, group[2] if len(group) == 3 else None)
             task, width = inside.predictions.task, inside.predictions.outputs.shape[1]
             parts = {**holdout_parts(task), "member_scores": (0.15, histograms_for(task))}
+            if inside.predictions.all_right is not None:
+                parts["quality"] = (parts["quality"][0], 2)  # AUC and accuracy
             allowances = {name: Allowance(part) for name, part in divide(whole, parts).items()}
             classes = [] if task == "regression" else [str(number) for number in range(width)]
             result = measure.measured(inside, outside, allowances, classes, delta)
@@ -168,42 +169,18 @@ def _group(
             "The model was trained with person, so members and held_out must each be "
             "(x, y, person): otherwise someone with many rows would count many times."
         )
-    rows, people = arrays.as_rows(*given)
-    rows = rows[people.one_row_each(Generator())]
+    rows, people = arrays.as_rows(*given, dtypes=card.get("dtypes", ()))
+    rows, reading = rows[people.one_row_each(Generator())], Reading.of(card, label_range)
+    rows = rows[reading.labelled(rows.labels)]
 
     def predict(inputs: Mapping[str, Column]) -> Predictions:
         try:
             outputs = exported.answer(inputs, len(rows))["outputs"]
-        except (TypeError, tf.errors.OpError):
-            raise InputError("x must have the shape that the model was trained on.") from None
-        return _predictions(outputs, rows.labels, card, label_range)
+        except FAILURES:
+            raise InputError(
+                "x must have the shape that the model was trained on, and no number that is too "
+                "large for it to look up."
+            ) from None
+        return reading.predictions(outputs, rows.labels)
 
     return Group.of(predict, named_inputs(rows))
-
-
-def _predictions(
-    outputs: NDArray[np.float32],
-    labels: NDArray[np.float32],
-    card: dict[str, Any],
-    label_range: tuple[float, float] | None,
-) -> Predictions:
-    task = card["task"]
-    outputs = outputs[:, None] if outputs.ndim == 1 else outputs
-    if task == "classes" and labels.shape == outputs.shape:
-        labels = labels.argmax(axis=-1).astype(np.float32)
-    if (
-        outputs.ndim != 2
-        or labels.size != len(outputs)
-        or (task != "classes" and outputs.shape[1] != 1)
-    ):
-        raise InputError("Only a model with one label for each row can be measured.")
-    # Soft labels for two classes fall to the nearer one; any other value would be misread.
-    labels = labels.round() if task == "binary" else labels
-    classes = max(2, outputs.shape[1])
-    if task != "regression" and not np.isin(labels, np.arange(classes)).all():
-        raise InputError(f"y must hold class numbers from 0 to {classes - 1}.")
-    if card["from_logits"]:
-        outputs = (tf.nn.softmax if task == "classes" else tf.sigmoid)(outputs).numpy()
-    if task == "classes" and outputs.shape[1] == 2:
-        task, outputs = "binary", outputs[:, 1:]
-    return Predictions.of(task, outputs, labels.reshape(-1), label_range)

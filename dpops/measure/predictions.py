@@ -1,10 +1,11 @@
 """A model's answers for some people, one row each, beside the truth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dpops.noise.generator import Generator
 from dpops.noise.histogram import Floats
 from dpops.project.columns import Task
 
@@ -22,13 +23,16 @@ class Predictions:
     """Exact figures of real people: only noised histograms of them may leave memory.
 
     `outputs` has a column of probabilities for each class (two for a binary label), or one
-    column of predicted values within `label_range`.
+    column of predicted values within `label_range`. Where a row has several labels, these are
+    for one of them, and `row_fit` and `all_right` describe the whole row.
     """
 
     task: Task
     outputs: Floats
     labels: Floats
     label_range: tuple[float, float]
+    row_fit: Floats | None = None
+    all_right: NDArray[np.bool_] | None = None
 
     @classmethod
     def of(
@@ -43,6 +47,38 @@ class Predictions:
         if task == "binary":
             exact = np.hstack([1 - exact, exact])
         return cls(task, exact, labels.astype(np.float64), label_range or (0.0, 1.0))
+
+    def by_row(self, counted: NDArray[np.bool_], *, multi_label: bool) -> "Predictions":
+        """Reduce one entry for each label to one for each row, so that a person counts once.
+
+        A random label of the row stands for it in quality figures, which are then unbiased for the
+        mean over its labels. The attacks on the loss get the whole row's loss.
+
+        Args:
+            counted: Which labels count, with a line for each row. Each line has one or more.
+            multi_label: Whether to also record if all of a row's labels are right.
+        """
+        rows, each = counted.shape
+
+        def mean(values: Floats) -> Floats:
+            means: Floats = values.reshape(rows, each).mean(axis=1, where=counted)
+            return means
+
+        if self.task == "regression":
+            row_fit = log_odds(1 - mean(self.errors))
+        else:
+            row_fit = log_odds(np.exp(mean(np.log(np.maximum(self._likelihoods, _TINY)))))
+        draws = np.where(counted, Generator().uniform(rows * each).reshape(rows, each), -1)
+        chosen = np.arange(rows) * each + draws.argmax(axis=1)
+        all_right = self.right.reshape(rows, each).all(axis=1) if multi_label else None
+        one = replace(self, outputs=self.outputs[chosen], labels=self.labels[chosen])
+        return replace(one, row_fit=row_fit, all_right=all_right)
+
+    @property
+    def right(self) -> NDArray[np.bool_]:
+        """Whether the likeliest class is the true one."""
+        right: NDArray[np.bool_] = self.outputs.argmax(axis=1) == self.classes
+        return right
 
     @property
     def classes(self) -> NDArray[np.int64]:
@@ -59,6 +95,10 @@ class Predictions:
     @property
     def fit(self) -> Floats:
         """Rises as the row's loss falls, on a scale like log-odds."""
-        if self.task == "regression":
-            return log_odds(1 - self.errors)
-        return log_odds(self.outputs[np.arange(len(self.labels)), self.classes])
+        if self.row_fit is not None:
+            return self.row_fit
+        return log_odds(1 - self.errors if self.task == "regression" else self._likelihoods)
+
+    @property
+    def _likelihoods(self) -> Floats:
+        return self.outputs[np.arange(len(self.labels)), self.classes]

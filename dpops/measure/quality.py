@@ -1,6 +1,7 @@
 """A model's quality on held-out people."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpops.ledger.evidence import Estimate
 from dpops.measure import bins, estimates
@@ -12,14 +13,19 @@ _ERROR_KNOTS = np.array([0, 1 / 16, 1 / 4, 1])
 
 
 def quality(held_out: Predictions, locating: Allowance, counting: Allowance) -> dict[str, Estimate]:
-    """Spends one histogram of `counting`, and at most one of `locating`."""
-    if held_out.task == "binary":
-        return {"auc": _auc(held_out, locating, counting)}
+    """Spends one histogram of `counting` for each figure, and at most one of `locating`."""
+    if held_out.task == "regression":
+        return {"mae": _mean_absolute_error(held_out, counting)}
     if held_out.task == "classes":
-        right = held_out.outputs.argmax(axis=1) == held_out.classes
-        histogram = counting.histogram(right.astype(int), 2)
-        return {"accuracy": estimates.mean(histogram, np.array([0.0, 1.0]))}
-    return {"mae": _mean_absolute_error(held_out, counting)}
+        return {"accuracy": _share(held_out.right, counting)}
+    figures = {"auc": _auc(held_out, locating, counting)}
+    if held_out.all_right is not None:
+        figures["accuracy"] = _share(held_out.all_right, counting)
+    return figures
+
+
+def _share(right: NDArray[np.bool_], counting: Allowance) -> Estimate:
+    return estimates.mean(counting.histogram(right.astype(int), 2), np.array([0.0, 1.0]))
 
 
 def _auc(held_out: Predictions, locating: Allowance, counting: Allowance) -> Estimate:

@@ -4,6 +4,8 @@ import hashlib
 import io
 import os
 import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,12 +20,24 @@ class Bundle:
     archive: bytes
 
     @classmethod
-    def of(cls, folder: Path) -> "Bundle":
+    def of(cls, files: Mapping[str, bytes]) -> "Bundle":
+        """From each file's content, by its relative path."""
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            for name, file in _files(folder):
-                archive.write(file, name)
-        return cls(digest_of(folder), buffer.getvalue())
+            for name in sorted(files):
+                archive.writestr(name, files[name])
+        return cls(_digest_in_memory(files), buffer.getvalue())
+
+    def files(self) -> dict[str, bytes]:
+        """The model's files in memory, once they are known to be the ones the digest names."""
+        try:
+            with zipfile.ZipFile(io.BytesIO(self.archive)) as archive:
+                files = {name: archive.read(name) for name in archive.namelist()}
+        except (zipfile.BadZipFile, zlib.error):
+            raise self._damaged() from None
+        if _digest_in_memory(files) != self.digest:
+            raise self._damaged()
+        return files
 
     def unpack(self, folder: Path) -> None:
         """Write the model's files, and make sure that they are the ones the digest names."""
@@ -31,7 +45,7 @@ class Bundle:
             with zipfile.ZipFile(io.BytesIO(self.archive)) as archive:
                 archive.extractall(folder)
             whole = digest_of(folder) == self.digest
-        except zipfile.BadZipFile:
+        except (zipfile.BadZipFile, zlib.error):
             whole = False
         except OSError as error:
             raise InputError(
@@ -39,20 +53,31 @@ class Bundle:
                 "  Make room there and try again; that costs no budget."
             ) from None
         if not whole:
-            raise InputError(
-                f"The ledger's copy of model {self.digest[:12]} is damaged. "
-                "Restore the ledger from a backup."
-            )
+            raise self._damaged()
+
+    def _damaged(self) -> InputError:
+        return InputError(
+            f"The ledger's copy of model {self.digest[:12]} is damaged. "
+            "Restore the ledger from a backup."
+        )
 
 
 def digest_of(folder: Path) -> str:
     """SHA-256 of the lines "<file's SHA-256>  <relative path>", in order of path."""
-    lines = hashlib.sha256()
+    digests = []
     for name, file in _files(folder):
         with file.open("rb") as content:
-            digest = hashlib.file_digest(content, "sha256").hexdigest()
-        lines.update(os.fsencode(f"{digest}  {name}\n"))
-    return lines.hexdigest()
+            digests.append((name, hashlib.file_digest(content, "sha256").hexdigest()))
+    return _digest_of_lines(digests)
+
+
+def _digest_in_memory(files: Mapping[str, bytes]) -> str:
+    return _digest_of_lines((name, hashlib.sha256(files[name]).hexdigest()) for name in files)
+
+
+def _digest_of_lines(digests: Iterable[tuple[str, str]]) -> str:
+    lines = "".join(f"{digest}  {name}\n" for name, digest in sorted(digests))
+    return hashlib.sha256(os.fsencode(lines)).hexdigest()
 
 
 def _files(folder: Path) -> list[tuple[str, Path]]:

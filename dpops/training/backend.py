@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from dpops.errors import InputError
 
-__all__ = ["keras", "tf"]
+__all__ = ["keras", "pfor", "tf"]
 
 
 @contextmanager
@@ -34,6 +34,7 @@ if "tensorflow" not in sys.modules and os.environ.setdefault("TF_CPP_MIN_LOG_LEV
 
 import keras  # noqa: E402
 import tensorflow as tf  # noqa: E402
+from tensorflow.python.ops.parallel_for import pfor  # noqa: E402
 
 if keras.backend.backend() != "tensorflow":
     raise InputError("dpops trains on Keras's TensorFlow backend. Set KERAS_BACKEND=tensorflow.")

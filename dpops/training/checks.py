@@ -1,6 +1,7 @@
 """Everything about a model that would break the guarantee, found before any spend."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,17 +9,19 @@ from numpy.typing import NDArray
 from dpops.errors import InputError, listing
 from dpops.release.bundle import MOST_WEIGHTS
 from dpops.training.backend import keras, tf
-from dpops.training.rules import following_rules, layers_of, rule_for
+from dpops.training.layer_checks import layer_problems, named
+from dpops.training.precision import refuse_reduced_precision
+from dpops.training.row_by_row import FAILURES
+from dpops.training.rules import following_rules, layers_of, rule_for, scored
 from dpops.training.step import Batch, Learner, Step
 from dpops.training.taps import Taps
 
-_layers = keras.layers
+REFUSAL = "This model cannot be trained privately:"
 _PROBE_ROWS = 8
-_FAILURES = (ValueError, TypeError, NotImplementedError, LookupError, tf.errors.OpError)
 # Operations that TensorFlow counts as having effects, but which keep and show nothing.
 _HARMLESS = {
     *("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "Assert"),
-    *("StatefulPartitionedCall", "While", "If", "Case", "CheckNumerics"),
+    *("StatefulPartitionedCall", "While", "If", "Case", "CheckNumerics", "LookupTableFindV2"),
 }
 _EFFECTS = {
     "Assign": "changes a variable as it runs, which keeps exact statistics. Remove that",
@@ -30,41 +33,59 @@ _EFFECTS = {
 
 def checked_step(learner: Learner, made_up: Batch, clip_norm: float) -> Step:
     """The learner's step, once it has run on made-up rows. The weights are left as they were."""
+    refuse_reduced_precision()
     problems = list(_model_problems(learner.model))
     try:
         problems += _probe_problems(learner, made_up)
         if not problems:
             try:
                 return _tried(Step(learner, made_up, clip_norm))
-            except _FAILURES:
+            except FAILURES:
                 # TensorFlow cannot vectorise every operation. A loop over people is as exact.
                 return _tried(Step(learner, made_up, clip_norm, vectorised=False))
     except InputError as error:
         problems.append(str(error))
-    except _FAILURES as error:
+    except FAILURES as error:
         problems.append(f"A step on made-up rows failed: {error}")
-    raise listing("This model cannot be trained privately:", problems)
+    raise listing(REFUSAL, problems)
 
 
 def _tried(step: Step) -> Step:
+    """Run each of the step's graphs, at each kind of batch that training and its audit use."""
     learner, like = step.learner, step.like[0] if step.learner.rows_per_person > 1 else step.like
 
     def answer() -> tf.Tensor:
-        inputs = (learner.widen or like.packed)(*map(tf.constant, like.inputs))
-        return learner.model(inputs, training=False)
+        inputs = (learner.widen or like.packed)(*map(tf.constant, like[:1].inputs))
+        return scored(learner.model, inputs)
 
     answering = tf.function(answer, autograph=False).get_concrete_function().graph
     learner.model._clear_losses()
     if effects := sorted({*_effects(step.graph), *_effects(answering)}):
         raise InputError(" ".join(effects))
-    step.gradient(step.like, noise_multiplier=1.0, divisor=1.0)
+    for people in (0, 1, 2, len(step.like)):
+        released = step.gradient(step.like[:people], 1.0, 1.0, canaries=np.arange(people))
+    clip_norm = step.clip_norm
+    with _restored([*learner.model.variables, *learner.optimizer.variables]):
+        step.update(released[: step.size])
+        learner.optimizer.finalize_variable_values(step.variables)
+    step.clip_norm = clip_norm
     return step
+
+
+@contextmanager
+def _restored(variables: Sequence[keras.Variable]) -> Iterator[None]:
+    before = [variable.numpy() for variable in variables]
+    try:
+        yield
+    finally:
+        for variable, value in zip(variables, before, strict=True):
+            variable.assign(value)
 
 
 def on_the_general_path(model: keras.Model) -> str | None:
     """A note that names the layers whose every row's gradient is written out, if there are any."""
     slow = [
-        _named(layer) for layer in layers_of(model) if _own_weights(layer) and not rule_for(layer)
+        named(layer) for layer in layers_of(model) if _own_weights(layer) and not rule_for(layer)
     ]
     note = f"No fast rule covers {', '.join(slow)}. Training is exact, but slower than it could be."
     return note if slow else None
@@ -76,14 +97,8 @@ def _own_weights(layer: keras.Layer) -> bool:
     )
 
 
-def _named(layer: keras.Layer) -> str:
-    return f'{type(layer).__name__} "{layer.name}"'
-
-
 def _model_problems(model: keras.Model) -> Iterator[str]:
-    for layer in layers_of(model):
-        if problem := _layer_problem(layer):
-            yield f"{_named(layer)} {problem}"
+    yield from layer_problems(model)
     for method in ("train_step", "compute_loss"):
         if not getattr(type(model), method).__module__.startswith("keras."):
             yield f"Its own {method} would never run. Move that into the loss, or add_loss."
@@ -91,28 +106,6 @@ def _model_problems(model: keras.Model) -> Iterator[str]:
         yield "It has no trainable weights."
     if model.count_params() > MOST_WEIGHTS:
         yield f"It has more than {MOST_WEIGHTS:,} weights, the most that the ledger stores."
-
-
-def _layer_problem(layer: keras.Layer) -> str | None:
-    if layer.compute_dtype in ("float16", "bfloat16", "float64") or layer.quantization_mode:
-        return (
-            f"computes in {layer.dtype_policy.name}, which dpops cannot clip exactly. Use float32."
-        )
-    if isinstance(layer, _layers.BatchNormalization) and layer.trainable:
-        return (
-            "mixes rows and keeps exact statistics. Use GroupNormalization or LayerNormalization, "
-            "or freeze it with trainable=False."
-        )
-    if isinstance(layer, _layers.Normalization):
-        adapted = layer.input_mean is None
-        return (
-            "holds exact statistics from adapt(). Give it a public mean and variance."
-            if adapted
-            else None
-        )
-    if hasattr(layer, "adapt"):
-        return "may hold exact statistics from adapt(). Prepare the inputs from public values."
-    return None
 
 
 def _probe_problems(learner: Learner, made_up: Batch) -> Iterator[str]:
@@ -125,16 +118,16 @@ def _probe_problems(learner: Learner, made_up: Batch) -> Iterator[str]:
         same_shape = first.shape == second.shape
         return not (same_shape and np.allclose(first, second, rtol=1e-3, atol=1e-5, equal_nan=True))
 
-    state = [(variable, variable.numpy()) for variable in learner.model.variables]
-    try:
+    with _restored(learner.model.variables):
+        # A layer of zeros would hide whatever comes before it.
+        for variable in learner.model.trainable_variables:
+            if not variable.numpy().any():
+                variable.assign(np.random.default_rng(0).uniform(0, 0.1, variable.shape))
         together = losses(made_up[:_PROBE_ROWS])
         alone = np.concatenate([losses(made_up[i : i + 1]) for i in range(len(together))])
         taps = Taps(0, 1, tf.zeros(2, tf.int64))
         with following_rules(learner.model, taps), taps.tape:
             by_rules = losses(made_up[:_PROBE_ROWS])
-    finally:
-        for variable, value in state:
-            variable.assign(value)
     # Training would see each row alone, and so would not train the model that was meant.
     if differ(together, alone):
         yield (

@@ -12,6 +12,7 @@ from typing import Any
 from dpops.training.backend import keras, tf
 from dpops.training.gradients import RowGradients, Stacked, only
 from dpops.training.losses import RowLoss
+from dpops.training.row_by_row import map_rows
 from dpops.training.rules import following_rules, layers_of
 from dpops.training.taps import Tap, Taps
 
@@ -50,7 +51,9 @@ def people_gradients(
 
     def of_one(given: tuple[Any, ...]) -> tuple[list[Any], dict[int, tf.Tensor]]:
         x, y, index = given
-        taps = Taps(index, people, seed)
+        # Vectorised, all people's random numbers are one draw. In a loop, each draws their own.
+        own_seed = seed + tf.cast([0, index], tf.int64)
+        taps = Taps(index, people, seed) if vectorised else Taps(0, 1, own_seed)
         with following_rules(model, taps), taps.tape as tape:
             value = person_loss(model, loss, x, y)
         outputs = [tap.output for tap in taps.taken]
@@ -62,13 +65,7 @@ def people_gradients(
             {i: tf.reshape(g, variables[i].shape) for i, g in enumerate(rest) if g is not None},
         )
 
-    everyone = inputs, labels, tf.range(people)
-    if vectorised:
-        kept, untapped = tf.vectorized_map(of_one, everyone, warn=False)
-    else:
-        first = of_one(tf.nest.map_structure(lambda part: part[0], everyone))
-        specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, first)
-        kept, untapped = tf.map_fn(of_one, everyone, fn_output_signature=specs)
+    kept, untapped = map_rows(of_one, (inputs, labels, tf.range(people)), vectorised=vectorised)
     uses: dict[int, list[RowGradients]] = defaultdict(list)
     for tap, tensors in zip(taken, kept, strict=True):
         uses[id(tap.variable)].append(tap.gradients(*tensors))

@@ -1,10 +1,14 @@
-"""Writing a SavedModel that loads without dpops, and scoring with one."""
+"""Writing a SavedModel that loads without dpops, and scoring with one.
 
+Every answer is computed from its own row alone. Measurements are priced on that: if one row could
+move the others' scores, one person could move a histogram by far more than one count.
+"""
+
+import json
 import keyword
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +20,13 @@ from dpops.project.columns import Label
 from dpops.release.bundle import Bundle
 from dpops.training.backend import keras, tf
 from dpops.training.encoder import Encoder
+from dpops.training.examples import columns_of
+from dpops.training.memory_files import files_in, memory_folder
+from dpops.training.row_by_row import Tensors, row_by_row
+from dpops.training.rules import scored
 from dpops.training.step import Batch
 
+NOTES = "assets.extra/dpops.json"
 _SCORED_ROWS = 8192
 
 
@@ -36,16 +45,30 @@ def input_names(columns: Iterable[str]) -> dict[str, str]:
 def export_tabular(model: keras.Model, encoder: Encoder, notes: str) -> Bundle:
     """A model of raw columns: numbers as float32, with NaN for missing, and the rest as text."""
     names = input_names(encoder.encoding.features)
+    # The encoder is dpops's own code, which reads each cell by itself, so it takes whole batches.
+    network = row_by_row(
+        lambda inputs: {"logits": scored(model, inputs)},
+        {"inputs": tf.TensorSpec([None, len(encoder.inputs)])},
+    )
 
-    def serve(**given: tf.Tensor) -> dict[str, tf.Tensor]:
+    def serve(**given: tf.Tensor) -> Tensors:
         inputs = encoder.from_raw({column: given[name] for column, name in names.items()})
-        return _answers(model(inputs, training=False), encoder.encoding.label)
+        return _answers(network(inputs=inputs)["logits"], encoder.encoding.label)
 
     specs = {
         name: tf.TensorSpec([None], tf.float32 if column in encoder.numbers else tf.string, name)
         for column, name in names.items()
     }
-    return _export(model, serve, specs, notes)
+    of_columns = tf.function(serve, autograph=False).get_concrete_function(**specs)
+
+    def serve_examples(examples: tf.Tensor) -> Any:
+        columns = columns_of(examples, encoder.numbers, encoder.texts)
+        return of_columns(**{name: columns[column] for column, name in names.items()})
+
+    of_examples = tf.function(serve_examples, autograph=False).get_concrete_function(
+        tf.TensorSpec([None], tf.string, "examples")
+    )
+    return _save(model, {"serving_default": of_columns, "serving_examples": of_examples}, notes)
 
 
 def named_inputs(rows: Batch) -> dict[str, Column]:
@@ -57,16 +80,17 @@ def named_inputs(rows: Batch) -> dict[str, Column]:
     return {f"inputs_{at}" if several else "inputs": part for at, part in enumerate(rows.inputs)}
 
 
-def export_keras(model: keras.Model, like: Batch, notes: str) -> Bundle:
+def keras_exporter(model: keras.Model, like: Batch) -> Callable[[str], Bundle]:
+    """Trace a caller's model. The result takes notes, and saves it with its present weights."""
     specs = {
-        name: tf.TensorSpec((None, *part.shape[1:]), name=name)
+        name: tf.TensorSpec((None, *part.shape[1:]), tf.as_dtype(part.dtype), name)
         for name, part in zip(named_inputs(like), like.inputs, strict=True)
     }
 
-    def serve(**given: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"outputs": model(like.packed(*(given[name] for name in specs)), training=False)}
+    def serve(**given: tf.Tensor) -> Tensors:
+        return {"outputs": scored(model, like.packed(*(given[name] for name in specs)))}
 
-    return _export(model, serve, specs, notes)
+    return partial(_save, model, {"serving_default": row_by_row(serve, specs)})
 
 
 def _answers(logits: tf.Tensor, label: Label) -> dict[str, tf.Tensor]:
@@ -83,18 +107,44 @@ def _answers(logits: tf.Tensor, label: Label) -> dict[str, tf.Tensor]:
     return {"score": tf.sigmoid(logits[:, 0])}
 
 
-def _export(
-    model: keras.Model, serve: Callable[..., Any], specs: dict[str, tf.TensorSpec], notes: str
-) -> Bundle:
-    # Only the weights are tracked, so no optimizer state or metric goes out with the model.
+def _save(model: keras.Model, signatures: Mapping[str, Any], notes: str) -> Bundle:
+    # Only weights and vocabularies are tracked, so no optimizer state or metric goes out.
     module = tf.Module()
     module.weights = [variable.value for variable in model.weights]
-    signature = tf.function(serve, autograph=False).get_concrete_function(**specs)
-    with tempfile.TemporaryDirectory() as scratch:
-        tf.saved_model.save(module, scratch, signatures={"serving_default": signature})
-        Path(scratch, "assets.extra").mkdir()
-        Path(scratch, "assets.extra", "dpops.json").write_text(notes, encoding="utf-8")
-        return Bundle.of(Path(scratch))
+    module.tables = [
+        layer.lookup_table for layer in model._flatten_layers() if hasattr(layer, "lookup_table")
+    ]
+    with memory_folder() as folder:
+        tf.saved_model.save(module, folder, signatures=dict(signatures))
+        files = files_in(folder)
+    marked = json.dumps(json.loads(notes) | {"row_by_row": True}, indent=2)
+    return Bundle.of(files | {NOTES: marked.encode()})
+
+
+def by_rows(signature: Any, notes: Mapping[str, Any]) -> Any:
+    """A loaded signature, made to answer each row by itself unless it was built to.
+
+    `notes` are the model's own. Those built so are marked, or are dpops's own encoder and dense
+    layers, whose architecture is written like "hidden [64]".
+    """
+    if notes.get("row_by_row") or notes.get("architecture", "").startswith("hidden ["):
+        return signature
+    return _RowByRow(signature)
+
+
+class _RowByRow:
+    """Stands in for a signature. It is traced at the first call, which fixes any open sizes."""
+
+    def __init__(self, signature: Any) -> None:
+        self.structured_input_signature = signature.structured_input_signature
+        self._signature = signature
+        self._traces: dict[tuple[tf.TensorSpec, ...], Any] = {}
+
+    def __call__(self, **given: tf.Tensor) -> Any:
+        specs = {n: tf.TensorSpec([None, *t.shape[1:]], t.dtype, n) for n, t in given.items()}
+        if (key := tuple(specs.values())) not in self._traces:
+            self._traces[key] = row_by_row(self._signature, specs)
+        return self._traces[key](**given)
 
 
 def answer(serve: Any, inputs: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
@@ -107,7 +157,8 @@ def answer(serve: Any, inputs: Mapping[str, Column], rows: int) -> dict[str, NDA
             tf.gather(texts[name], column.codes.astype(int)) if isinstance(column, Text) else column
         )
         given = given[:, None] if spec.shape.rank == 2 and len(given.shape) == 1 else given
-        return given if spec.dtype == tf.string else tf.cast(given, spec.dtype)
+        convert = tf.convert_to_tensor if spec.dtype == tf.string else tf.cast
+        return convert(given, spec.dtype)
 
     texts = {n: tf.constant(c.values, tf.string) for n, c in inputs.items() if isinstance(c, Text)}
     parts = [
@@ -118,12 +169,13 @@ def answer(serve: Any, inputs: Mapping[str, Column], rows: int) -> dict[str, NDA
 
 
 class Exported:
-    """A stored model, loaded as a server would load it."""
+    """A stored model, loaded as a server would load it, which answers each row by itself."""
 
     def __init__(self, bundle: Bundle) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            bundle.unpack(Path(scratch))
-            self._module = tf.saved_model.load(scratch)
+        files = bundle.files()
+        with memory_folder(files) as folder:
+            self._module = tf.saved_model.load(folder)
+        self._serve = by_rows(self._module.signatures["serving_default"], json.loads(files[NOTES]))
         self.weights: list[NDArray[np.float32]] = [w.numpy() for w in self._module.weights]
 
     @property
@@ -131,7 +183,7 @@ class Exported:
         return all(np.isfinite(weight).all() for weight in self.weights)
 
     def answer(self, inputs: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
-        return answer(self._module.signatures["serving_default"], inputs, rows)
+        return answer(self._serve, inputs, rows)
 
     def answer_columns(
         self, encoding: Encoding, columns: Mapping[str, Column], rows: int

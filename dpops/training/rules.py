@@ -107,6 +107,20 @@ def layers_of(model: keras.Layer) -> list[keras.Layer]:
     return list(model._flatten_layers())
 
 
+def scored(model: Any, inputs: Any) -> tf.Tensor:
+    """The model's outputs outside training, as an export computes them.
+
+    Some stock layers advance their seed even then, and use nothing that they draw. A fixed seed
+    keeps that write out of the graph.
+    """
+
+    def fixed_seed(generator: object, ordered: bool = True) -> tf.Tensor:
+        return tf.zeros(2, tf.int64)
+
+    with patch.object(keras.random.SeedGenerator, "next", fixed_seed):
+        return model(inputs, training=False)
+
+
 @contextmanager
 def following_rules(model: keras.Model, taps: Taps) -> Iterator[None]:
     """Let the model's layers run their rules, and draw their random numbers from secret seeds.

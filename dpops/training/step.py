@@ -14,6 +14,7 @@ from dpops.training.backend import keras, tf
 from dpops.training.canaries import CANARIES, SPIKE
 from dpops.training.gradients import Spikes
 from dpops.training.losses import RowLoss
+from dpops.training.precision import turn_off_tf32
 from dpops.training.team import Team
 
 LEAST_CLIP_NORM, MOST_CLIP_NORM = 1e-6, 1e6
@@ -102,6 +103,7 @@ class Step:
         dropout, so that a check can compare two batches. In a team, the batch is this worker's
         part, and the result is that of all parts together.
         """
+        turn_off_tf32()
         clip_norm = np.float32(self.clip_norm)
         total = self._generator.normal(self.size + (0 if canaries is None else CANARIES))
         # Workers draw their noise independently, so the variances add up to the charged one.
@@ -171,7 +173,8 @@ class Step:
                 with tf.GradientTape() as tape:
                     penalty = tf.convert_to_tensor(variable.regularizer(variable.value))
                 gradient += tape.gradient(penalty, variable.value, unconnected_gradients="zero")
-            gradients.append(gradient)
+            # An optimizer with a loss scale divides by it, as it expects a scaled loss.
+            gradients.append(self.learner.optimizer.scale_loss(gradient))
         self.learner.optimizer.apply(gradients, self.variables)
         return tf.zeros([])
 

@@ -58,7 +58,8 @@ class Trainer:
         """Train the step's model in place, and give the canaries that trained beside it.
 
         With `average`, the model ends as the mean of its weights over the second half of the
-        steps, which cancels much of the noise at no cost in privacy.
+        steps, which cancels much of the noise at no cost in privacy. Otherwise an optimizer
+        with `use_ema` leaves its moving average in the model, as it does after Keras's `fit`.
         """
         step, steps, canaries = self.step, self.mechanism.steps, Canaries(self.step.team)
         everyone = np.concatenate([owners, owners.max(initial=0) + 1 + canaries.owners])
@@ -72,6 +73,7 @@ class Trainer:
                     mean += variable.numpy() / len(snapshots)
             if progress:
                 progress(done, steps)
+        step.learner.optimizer.finalize_variable_values(step.variables)
         if average:
             for mean, variable in zip(means, step.variables, strict=True):
                 variable.assign(mean)

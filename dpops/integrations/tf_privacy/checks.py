@@ -111,6 +111,10 @@ def _layer_problem(layer: Any) -> str | None:
         return "holds exact statistics from adapt(). Give it a public mean and variance."
     if kind is layers.Dropout and (layer.seed is not None or layer.noise_shape is not None):
         return "has a seed or a noise_shape. Remove that argument."
+    if kind is layers.Rescaling:
+        axes = max(np.ndim(layer.scale), np.ndim(layer.offset))
+        if axes > layer.get_input_at(0).shape.rank:
+            return "adds an axis before that of the rows, which lets them mix. Flatten its scale."
     if kind in (layers.Softmax, layers.Concatenate, layers.LayerNormalization):
         rank = tf.nest.flatten(layer.get_output_at(0))[0].shape.rank
         if (np.array(layer.axis) % rank == 0).any():

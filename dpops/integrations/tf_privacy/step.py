@@ -12,6 +12,7 @@ from dpops.integrations.tf_privacy.library import tf
 from dpops.integrations.tf_privacy.schedule import EMPTY
 from dpops.integrations.tf_privacy.settings import Settings
 from dpops.noise.sampler import Indices
+from dpops.training.precision import refuse_reduced_precision, turn_off_tf32
 from dpops.training.step import Batch
 
 # The library's clipping turns an overflow into NaN weights, which would give the row away.
@@ -38,6 +39,7 @@ class Step:
         weights = (finite & (slots != EMPTY)) * np.float32(len(slots) / self._batch_size)
         batch = [tf.constant(part.clip(-_LARGEST, _LARGEST)) for part in (inputs, labels)]
         batch.append(tf.constant(weights))
+        turn_off_tf32()
         self._graph(batch)(*batch)
 
     def rehearse(self, made_up: Batch, slots: int) -> None:
@@ -67,6 +69,7 @@ class Step:
 
     def _trace(self, batch: list[tf.Tensor], slots: int) -> Any:
         _check_noise_is_fresh()
+        refuse_reduced_precision()
         model, settings = self._model, self._settings
         privacy = {}
         if slots != self._batch_size:

@@ -1,13 +1,12 @@
 """Charging for a TensorFlow Privacy model, training it, and storing it in the ledger."""
 
 import warnings
-from functools import partial
 from types import SimpleNamespace
 from typing import Any, Literal
 
 from dpops.accounting.mechanisms import DpSgd
 from dpops.cycle import arrays
-from dpops.cycle.claiming import check_export, train_and_store
+from dpops.cycle.claiming import train_and_store
 from dpops.cycle.trained import Trained
 from dpops.errors import InputError
 from dpops.integrations.tf_privacy.checks import check_model, checked_loss
@@ -15,7 +14,7 @@ from dpops.integrations.tf_privacy.schedule import Schedule
 from dpops.integrations.tf_privacy.settings import Settings
 from dpops.integrations.tf_privacy.step import Step
 from dpops.ledger.ledger import Ledger
-from dpops.training.export import export_keras
+from dpops.training.export_checks import checked_exporter
 
 Sampling = Literal["poisson", "shuffle"]
 
@@ -62,12 +61,14 @@ def fit(
     arrays.check_labels(rows, loss, model.outputs[0].shape[-1])
     step = Step(model, settings, schedule.batch_size)
     step.rehearse(made_up, schedule.slots)
-    export = partial(export_keras, _Exportable(model), made_up)
-    check_export(export)
+    export, _ = checked_exporter(_Exportable(model), made_up)
 
     def train() -> None:
         for slots in schedule.batches(owners):
             step(rows, slots)
+        # As Keras's own fit does. The legacy optimizers have no moving average.
+        if getattr(model.optimizer, "use_ema", False):
+            model.optimizer.finalize_variable_values(model.trainable_variables)
 
     card = {
         "trainer": "tensorflow_privacy",
@@ -113,7 +114,7 @@ class _Exportable:
     """A Keras 2 model with its weights as Keras 3 holds them."""
 
     def __init__(self, model: Any) -> None:
-        self._model = model
+        self._model, self._flatten_layers = model, model._flatten_layers
         self.weights = [SimpleNamespace(value=variable) for variable in model.weights]
 
     def __call__(self, inputs: Any, training: bool) -> Any:
