@@ -21,6 +21,7 @@ from dpops.project.section import folded
 from dpops.project.settings import Dialect
 from dpops.training.backend import tf
 from dpops.training.export import NOTES, answer, by_rows, input_names
+from dpops.training.row_by_row import FAILURES
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class AnyModel:
     def _outputs(self, given: Mapping[str, Column], rows: int) -> NDArray[Any]:
         try:
             answers = answer(self._by_rows, given, rows)
-        except (TypeError, ValueError, tf.errors.OpError):
+        except FAILURES:
             raise InputError("The model does not take these columns as its inputs.") from None
         key = next((k for k in ("probabilities", "score") if k in answers), next(iter(answers)))
         outputs = answers[key].reshape(rows, -1)

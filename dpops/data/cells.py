@@ -34,8 +34,11 @@ CREATE MACRO lot(id) AS (md5_number_lower(lower(id)) % 65536)::INTEGER;
 
 -- `loose` is equal for cells that are probably one value, spelled in two ways. It only finds
 -- mistakes to refuse, and no cell is read by it, since 250.1 and 250.10 may be two codes.
-CREATE MACRO unwrapped(cell) AS
-    lower(person_id(regexp_replace(trimmed(cell), '^(="|["''`{{])+|["''`}}.,;!]+$', '', 'g')));
+CREATE MACRO plain_marks(cell) AS
+    translate(trimmed(regexp_replace(cell, '\p{{Cf}}', '', 'g')), '−–—‐‑‘’“”', '-----''''""');
+CREATE MACRO unwrapped(cell) AS list_transform(
+    [regexp_replace(plain_marks(cell), '^(="|b?["'']|[`{{])+|["''`}}.,;!]+$', '', 'g')],
+    lambda c: lower(person_id(c)))[1];
 CREATE MACRO undated(cell) AS regexp_replace(
     regexp_replace(cell, '(\d)[ t](\d\d:\d\d:\d\d)(\.0+)?(z| utc|\+00(:?00)?)?$', '\1 \2'),
     ' 00:00:00$', '');
@@ -45,7 +48,7 @@ CREATE MACRO loose(cell) AS list_transform([unwrapped(cell)], lambda c: CASE
     WHEN c <> 'none' AND no_id(c) THEN ''
     WHEN regexp_full_match(c, '-?\d*[.,]\d+(e[-+]?\d+)?|-?\d+e[-+]\d+')
     THEN cased(TRY_CAST(replace(c, ',', '.') AS DOUBLE)::VARCHAR)
-    ELSE regexp_replace(strip_accents(undated(c)), '\b[-–/:.]+\b|[_\s\p{{Z}}]', '', 'g') END)[1];
+    ELSE regexp_replace(strip_accents(undated(c)), '\b[-/:.]+\b|[_\s\p{{Z}}]', '', 'g') END)[1];
 
 CREATE MACRO point_number(cell) AS
     coalesce(TRY_CAST(cell AS DOUBLE), TRY_CAST(replace(trimmed(cell), '−', '-') AS DOUBLE));

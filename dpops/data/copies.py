@@ -6,6 +6,7 @@ hashes here stay in memory.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -30,10 +31,12 @@ def refuse_copies(table: Table) -> None:
     files = table.array("SELECT file FROM cells")["file"]
     ends = np.bincount(files, minlength=len(table.sources)).cumsum()
     hashes = np.split(_row_hashes(table), ends[:-1])
+    total = cache(partial(_hash_of_columns, table))
     for first, second in _with_equal_rows(hashes):
+        shared = _shared_columns(table, first, second)
         # With ids, two months can agree in all that the project reads, and differ elsewhere.
         telling = not table.person and len(np.unique(hashes[first])) >= _TELLING_ROWS
-        if telling or _equal_in_every_column(table, first, second):
+        if telling or total(first, shared) == total(second, shared):
             raise _refusal(table, first, second, "have the same rows")
     for first, second in () if table.person else _overlapping(hashes):
         raise _refusal(table, first, second, "have many of the same rows")
@@ -71,16 +74,19 @@ def _with_equal_rows(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:
         yield from combinations(group, 2)
 
 
-def _equal_in_every_column(table: Table, first: int, second: int) -> bool:
+def _shared_columns(table: Table, first: int, second: int) -> tuple[str, ...]:
     one, other = table.sources[first], table.sources[second]
-    shared = sorted(
+    return tuple(
         name
-        for name in one.names & other.names
+        for name in sorted(one.names & other.names)
         if all(len(source.positions.get(name, ())) < 2 for source in (one, other))
     )
-    cells = ", ".join(f"c{i}" for i in range(len(shared)))
+
+
+def _hash_of_columns(table: Table, file: int, columns: tuple[str, ...]) -> int:
+    cells = ", ".join(f"c{i}" for i in range(len(columns)))
     total = f"sum(hash(list_transform([{cells}], lambda cell: loose(cell))))"
-    return bool(table.ask_file(first, shared, total) == table.ask_file(second, shared, total))
+    return int(table.ask_file(file, columns, total))
 
 
 def _overlapping(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:

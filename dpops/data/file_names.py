@@ -17,6 +17,8 @@ from dpops.errors import InputError
 _FEW_PEOPLE = 10
 # An id of fewer characters, such as 1 or 2024, can be in an ordinary name by chance.
 _TELLING_LENGTH = 5
+# An id as long as this is found in a name whatever its punctuation, as a UUID is without dashes.
+_UNMISTAKABLE_LENGTH = 12
 
 
 def refuse_named_after_people(table: Table) -> None:
@@ -34,8 +36,8 @@ def refuse_named_after_people(table: Table) -> None:
     )
     alone, telling = [], False
     for file, ids in small:
-        name = _words(unquote(str(paths[file].relative_to(folder))))
-        named = [one for one in ids if _words(one).strip() and _words(one) in name]
+        name = unquote(str(paths[file].relative_to(folder)))
+        named = [one for one in ids if _bears(name, one)]
         telling |= any(len(one) >= _TELLING_LENGTH for one in named)
         if len(ids) == 1:
             alone.append(bool(named))
@@ -46,6 +48,13 @@ def refuse_named_after_people(table: Table) -> None:
             "  The names and the number of files are not private, so they would show who is in "
             "the data.\n  Put many people's rows together in files with ordinary names."
         )
+
+
+def _bears(name: str, person: str) -> bool:
+    bare_name, bare_id = (re.sub(r"[\W_]", "", text.lower()) for text in (name, person))
+    if len(bare_id) >= _UNMISTAKABLE_LENGTH and bare_id in bare_name:
+        return True
+    return bool(bare_id) and _words(person) in _words(name)
 
 
 def _words(text: str) -> str:

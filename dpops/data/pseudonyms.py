@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,6 +23,12 @@ def of_ids(ids: Iterable[Any], key: bytes, context: str) -> Pseudonyms:
 def packed(people: Pseudonyms) -> bytes:
     """Sorted, so that nothing of the files' order is kept."""
     return np.unique(people).tobytes()
+
+
+def padded(people: Pseudonyms, size: int) -> bytes:
+    """Packed with random fillers up to this many. Without the key, they look like people."""
+    fillers = np.frombuffer(os.urandom(_BYTES * max(0, size - len(people))), f"S{_BYTES}")
+    return packed(np.concatenate([people, fillers]))
 
 
 def among(people: Pseudonyms, lists: Iterable[bytes]) -> NDArray[np.bool_]:

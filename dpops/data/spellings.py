@@ -27,13 +27,18 @@ VALUES = """
             CASE WHEN is_listed OR NOT list_contains(getvariable('missing'), value)
             THEN value ELSE '' END AS value
         FROM spelled LEFT JOIN listed USING (value) GROUP BY ALL)"""
+# The ids, at place 0, and the values that have other characters than ASCII's.
+_BEYOND_ASCII = """
+    FROM (SELECT file, place, cell, rows FROM seen UNION ALL SELECT file, 0, id, 1 FROM cells)
+    WHERE strlen(cell) > length(cell)"""
 
 
 def spelling_problems(table: Table) -> Iterator[str]:
     """One sentence for each file or column in which a spelling would be misread."""
     yield from _other_encodings(table)
-    if table.person and len(table.sources) > 1:
-        yield from _respelled_ids(table)
+    if len(table.sources) > 1:
+        yield from _garbled_letters(table)
+        yield from _respelled_ids(table) if table.person else ()
     label = table.label
     if label and (listed := label.positive or label.classes):
         key = "[label] positive" if label.positive else "[label] classes"
@@ -47,12 +52,32 @@ def spelling_problems(table: Table) -> Iterator[str]:
 def _other_encodings(table: Table) -> Iterator[str]:
     """An encoding such as Latin-1 takes almost any bytes, so UTF-8 would pass as other letters."""
     encoding = table.dialect.encoding
-    for source in () if encoding.startswith("utf") else table.sources:
+    if encoding.startswith("utf"):
+        return
+    # Only the columns that are read matter, and ASCII is the same in both.
+    query = f"SELECT DISTINCT file FROM ({_BEYOND_ASCII}) ORDER BY file"
+    for source in (table.sources[file] for (file,) in table.rows(query)):
         if source.text and is_utf8_beyond_ascii(source.file):
             yield (
                 f'{source.file} is UTF-8, but [data] encoding is "{encoding}". Save all the files '
                 "in one encoding, and name that one."
             )
+
+
+def _garbled_letters(table: Table) -> Iterator[str]:
+    """A file that some program decoded wrongly and saved again, beside one that is sound."""
+    query = rf"""
+        WITH counted AS (
+            SELECT file, place, sum(rows * regexp_matches(cell, '[ÂÃ][\x80-\xbf]|â€|\x{{fffd}}')::INT)
+                AS garbled
+            FROM ({_BEYOND_ASCII}) GROUP BY ALL)
+        SELECT min(file) FILTER (garbled >= {TELLING_ROWS}) AS first, place FROM counted
+        GROUP BY place HAVING first IS NOT NULL AND min(garbled) = 0 ORDER BY place"""
+    for file, place in table.rows(query):
+        yield (
+            f'{table.sources[file].file}, column "{table.name_at(place)}": its accented letters '
+            "are garbled, as when ü becomes Ã¼, and other files' are not. Export it again."
+        )
 
 
 def _respelled_values(table: Table, column: str, listed: Sequence[str], key: str) -> Iterator[str]:
@@ -85,18 +110,26 @@ def _respelled_values(table: Table, column: str, listed: Sequence[str], key: str
                 return
 
 
-# Where one file holds both spellings they are taken for two values, like 250.1 and 250.10. But a
-# label that differs from a listed one by a full stop or by quotes is never another label.
+# Where one file holds both spellings they are taken for two values, like 250.1 and 250.10, unless
+# another file has many of the unlisted one and none of the listed one. But a label that differs
+# from a listed one by a full stop or by quotes is never another label.
 _NEAR_A_LISTED_VALUE = f"""
     WITH {VALUES},
     keyed AS MATERIALIZED (
-        SELECT value, written, files, loose(value) AS key, unwrapped(value) AS bare
-        FROM (SELECT value, list(file) AS files FROM held GROUP BY value)
-        FULL JOIN listed USING (value))
-    SELECT list_min(other.files) AS file, min(own.written)
-    FROM keyed own JOIN keyed other USING (key)
-    WHERE key <> '' AND own.written IS NOT NULL AND other.written IS NULL
-        AND (NOT list_has_any(coalesce(own.files, []), other.files) OR $3 AND own.bare = other.bare)
+        SELECT *, loose(value) AS key, unwrapped(value) AS bare FROM (
+            SELECT value, list(file) AS files,
+                list(file) FILTER (rows >= {TELLING_ROWS}) AS filled
+            FROM held GROUP BY value)
+        FULL JOIN listed USING (value)),
+    near AS (
+        SELECT own.written, coalesce(own.files, []) AS alike, CASE
+            WHEN NOT list_has_any(alike, other.files) OR $3 AND own.bare = other.bare
+            THEN other.files
+            ELSE list_filter(other.filled, lambda file: NOT list_contains(alike, file))
+            END AS unlike
+        FROM keyed own JOIN keyed other USING (key)
+        WHERE key <> '' AND own.written IS NOT NULL AND other.written IS NULL)
+    SELECT list_min(unlike) AS file, min(written) FROM near WHERE len(unlike) > 0
     GROUP BY ALL ORDER BY file"""
 # Where values are listed, all unlisted ones are read alike, so only blanks can be told apart.
 _TWINS = f"""
@@ -120,12 +153,20 @@ _SHAPE = r"""CASE
     WHEN contains(lower(id), '\x') THEN 'bytes'
     WHEN regexp_full_match(id, '-?\d*\.\d+') THEN $1[file + 1]
     ELSE regexp_replace(id, '[0-9A-Za-z]+', '', 'g') END"""
-_ID_TEXT = r"""CASE WHEN contains(lower(id), '\x')
-    THEN coalesce(try(decode(TRY_CAST(id AS BLOB))), hex(TRY_CAST(id AS BLOB)), id) ELSE id END"""
+_ID_TEXT = r"""CASE
+    WHEN contains(lower(id), '\x')
+    THEN coalesce(try(decode(TRY_CAST(id AS BLOB))), hex(TRY_CAST(id AS BLOB)), id)
+    WHEN regexp_full_match(id, '[1-9]\d{0,2}([.''’]\d{3})+')
+    THEN regexp_replace(id, '\D', '', 'g')
+    ELSE id END"""
 
 
 def _respelled_ids(table: Table) -> Iterator[str]:
-    """Ids such as 123-45 and 12345, each in a file that never has the other's punctuation."""
+    """Ids such as 123-45 and 12345, which no file holds both of.
+
+    One such pair is enough if neither file ever has the other's punctuation. If only one of the
+    files lacks it, as with 999 and 1.001 beside 999 and 1001, it takes many.
+    """
     assert table.person
     types = [source.type_of(table.person) for source in table.sources]
     query = f"SELECT file, list(DISTINCT {_SHAPE}) FROM cells GROUP BY file"
@@ -133,12 +174,21 @@ def _respelled_ids(table: Table) -> Iterator[str]:
     if len(set(shapes.values())) < 2:
         return
     twins = f"""
-        SELECT DISTINCT arg_min((file, shape), spelling), arg_max((file, shape), spelling)
-        FROM (SELECT file, {_SHAPE} AS shape, hash(lower(id)) AS spelling, {_ID_TEXT} AS text
-            FROM cells)
-        GROUP BY hash(loose(text)) HAVING min(spelling) < max(spelling) ORDER BY ALL"""
-    for (first, one), (second, other) in table.rows(twins, types):
-        if one not in shapes[second] and other not in shapes[first]:
+        WITH spelled AS (
+            SELECT DISTINCT file, {_SHAPE} AS shape, hash(lower(id)) AS spelling,
+                hash(loose({_ID_TEXT})) AS key
+            FROM (SELECT DISTINCT file, id FROM cells)),
+        twinned AS (
+            FROM spelled SEMI JOIN (
+                SELECT key FROM spelled GROUP BY key
+                HAVING min(spelling) < max(spelling) AND count(DISTINCT file) = count(*)
+            ) USING (key))
+        SELECT a.file, a.shape, b.file, b.shape, count(*)
+        FROM twinned a JOIN twinned b USING (key)
+        WHERE a.file < b.file AND a.spelling <> b.spelling GROUP BY ALL ORDER BY ALL"""
+    for first, one, second, other, count in table.rows(twins, types):
+        foreign = one not in shapes[second], other not in shapes[first]
+        if all(foreign) or (any(foreign) and count >= TELLING_ROWS):
             yield (
                 f"{table.sources[first].file} and {table.sources[second].file}, column "
                 f'"{table.person}": they spell or type the same ids in two ways, so one person '

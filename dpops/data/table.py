@@ -80,6 +80,9 @@ class Table:
         """The number by which `seen` knows the label or a feature."""
         return self._names.index(column, _FEATURES if column in self.features else _LABEL)
 
+    def name_at(self, place: int) -> str:
+        return self._names[place]
+
     def ask(self, query: str, *parameters: object) -> Any:
         """The one value that the query gives."""
         return self.rows(query, *parameters)[0][0]

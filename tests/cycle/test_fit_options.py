@@ -1,4 +1,4 @@
-"""Several inputs, class weights, adaptive clipping and several rows of a person."""
+"""Kinds of input, class weights, adaptive clipping, averaging and several rows of a person."""
 
 import numpy as np
 import pytest
@@ -98,3 +98,27 @@ def test_a_persons_rows_are_averaged_before_they_are_clipped(pay):
 def test_binary_labels_must_be_zero_and_one(pay):
     with pytest.raises(dpops.InputError, match="0 and 1"):
         dpops.fit(linear(), NUMBERS, Y + 1, charge=pay(), people=6000)
+
+
+def test_an_optimizers_moving_average_ends_in_the_model(pay):
+    """The bias climbs by 0.1 a step, to 2. Keras's average starts at the first step's value."""
+    model = keras.Sequential([keras.Input((1,)), layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(0.1, use_ema=True, ema_momentum=0.9), "mae")
+    charge = pay(dpops.DpSgd(sampling_rate=1, noise_multiplier=1, steps=20))
+    dpops.fit(model, np.zeros((1000, 1)), np.full(1000, 100), charge=charge, people=1000)
+    average = 0.1
+    for step in range(2, 21):
+        average = 0.9 * average + 0.1 * (0.1 * step)
+    assert model.get_weights()[1][0] == pytest.approx(average, abs=0.01)
+
+
+def test_long_codes_are_told_apart_in_training_and_in_measuring(pay):
+    """Float32 would round the two codes to one."""
+    codes = [386661006, 386661007]
+    lookup = layers.IntegerLookup(vocabulary=codes, output_mode="one_hot")
+    model = keras.Sequential([keras.Input((1,), dtype="int64"), lookup, layers.Dense(1, "sigmoid")])
+    model.compile(keras.optimizers.SGD(1.0), "binary_crossentropy")
+    rows = np.array(codes)[Y.astype(int)], Y
+    trained = dpops.fit(model, *rows, charge=pay(), people=6000)
+    found = trained.measure(rows, rows, charge=pay(dpops.Gaussian(noise_multiplier=1)))
+    assert found.quality["auc"].value > 0.9

@@ -157,3 +157,25 @@ def test_a_warm_start_from_another_budget_keeps_its_ancestors(pay, ledger):
     assert second.epsilon == first.epsilon
     ledger.spend("people", dpops.Zcdp(rho=1e4), purpose="leak", happened=True)
     assert "overdrawn" in codes(second.gate())
+
+
+def test_several_yes_or_no_labels_are_measured(pay):
+    y = (X > 0).astype(np.float32)
+    members, held_out = (X[:10_000], y[:10_000]), (X[10_000:], y[10_000:])
+    trained = fitted(pay(RUN), members, last=(3, "sigmoid"))
+    found = trained.measure(members, held_out, charge=pay())
+    all_right = np.equal(np.asarray(trained.model(held_out[0])) > 0.5, held_out[1]).all(axis=1)
+    assert found.quality["accuracy"].value == pytest.approx(all_right.mean(), abs=0.01)
+    assert found.quality["auc"].value > 0.95
+
+
+def test_one_held_out_row_cannot_move_the_others_scores(pay):
+    guessing = keras.layers.Lambda(lambda x: keras.ops.where(keras.ops.max(x) > 8, -x, x))
+    last = keras.layers.Dense(1, "sigmoid", kernel_initializer="zeros")
+    model = keras.Sequential([guessing, last])
+    model.compile(keras.optimizers.Adam(0.1), "binary_crossentropy")
+    trained = dpops.fit(model, *MEMBERS, charge=pay(RUN), people=10_000)
+    x = np.concatenate([np.full((1, 3), 9, np.float32), HELD_OUT[0][1:]])
+    found = trained.measure(MEMBERS, (x, HELD_OUT[1]), charge=pay())
+    exact = roc_auc_score(HELD_OUT[1], model(HELD_OUT[0]))
+    assert found.quality["auc"].value == pytest.approx(exact, abs=0.02)

@@ -1,6 +1,8 @@
+import bz2
 import csv
 import gzip
 import io
+import lzma
 import random
 from contextlib import suppress
 
@@ -239,3 +241,68 @@ def test_a_line_over_the_limit_is_refused_and_not_passed_over(write, name, above
 def test_a_line_just_under_the_limit_is_read(write):
     ward = "ü" * (LONGEST_LINE // 2 - 20)
     assert rows_of(write(f"{PLAIN}4,1,{ward},no\n")) == [*ROWS, ("4", 0, 1, ward)]
+
+
+@pytest.mark.parametrize("form", ["plain", "mixed endings"])
+@pytest.mark.parametrize(("ending", "pack"), [(".bz2", bz2.compress), (".XZ", lzma.compress)])
+def test_other_compressions_are_read(write, ending, pack, form):
+    assert rows_of(write(pack(FORMS[form].encode()), f"visits.csv{ending}")) == ROWS
+
+
+@pytest.mark.parametrize(("ending", "pack"), [(".bz2", bz2.compress), (".xz", lzma.compress)])
+def test_nor_do_they_lose_rows_in_silence_when_cut_short(write, ending, pack):
+    rows = "".join(f"{i},1,a,no\n" for i in range(20_000)).encode()
+    content = pack(HEADER.encode() + rows) + pack(rows)[:-20]
+    with pytest.raises(InputError, match=r"is not a whole (bzip2|xz) file"):
+        rows_of(write(content, f"v.csv{ending}"))
+
+
+@pytest.mark.parametrize(
+    ("pack", "cause"),
+    [
+        (gzip.compress, r"gzip. Rename it to end in \.gz"),
+        (bz2.compress, r"bzip2. Rename it to end in \.bz2"),
+        (lzma.compress, r"xz. Rename it to end in \.xz"),
+        (lambda _: b"\x28\xb5\x2f\xfd\x00", "Zstandard"),
+        (lambda _: b"PK\x03\x04\x14", "zip archive"),
+        (lambda _: b"PAR1\x15\x00", "Parquet file"),
+    ],
+)
+def test_another_format_named_csv_is_refused_for_what_it_is(write, pack, cause):
+    with pytest.raises(InputError, match=cause):
+        rows_of(write(pack(PLAIN.encode())))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "ward"),
+    [("Windows-1252", "“5 €” – süd"), ("cp932", "表ポ"), ("utf-16-le", "süd"), ("utf-32", "süd")],
+)
+def test_any_named_encoding_is_read(write, encoding, ward):
+    file = write(PLAIN.replace("süd", ward).encode(encoding))
+    assert rows_of(file, encoding=encoding) == [("1", 1, 2.5, ward), *ROWS[1:]]
+
+
+def test_a_byte_that_the_named_encoding_lacks_is_refused_by_its_line(write):
+    with pytest.raises(InputError, match="line 5, is not cp1252"):
+        rows_of(write(PLAIN.encode("cp1252") + b"4,1,\x81,no\n"), encoding="cp1252")
+
+
+@pytest.mark.parametrize("encoding", ["iso-2022-jp", "utf7", "unicode_escape", "rot13", "ansi?"])
+def test_an_encoding_must_exist_and_let_no_cell_change_the_next(encoding):
+    with pytest.raises(ValueError, match="encoding"):
+        Dialect(encoding=encoding)
+
+
+def test_backslash_escapes_are_read_when_declared_and_named_otherwise(write):
+    cells = [r'"said \"no, thanks\""', r'"C:\\"', r"\N", '"two\\\nlines"', '"a ""b"""']
+    file = write(HEADER + "".join(f"{i},1,{cell},no\n" for i, cell in enumerate(cells)))
+    wards = [row[3] for row in rows_of(file, backslash_escapes=True)]
+    assert wards == ['said "no, thanks"', "C:\\", r"\N", "two\nlines", 'a "b"']
+    with pytest.raises(InputError, match=r"line 2, .*\n.*backslash_escapes = true"):
+        rows_of(file)
+
+
+def test_an_escaped_quote_cannot_swallow_other_peoples_rows(write):
+    file = write(HEADER + '1,2,"C:\\",yes\n2,3,east,no\n3,4,bed 5",no\n')
+    with pytest.raises(InputError, match="stray quote"):
+        rows_of(file, backslash_escapes=True)

@@ -60,6 +60,11 @@ class Case:
         return "stateful" in self.options
 
     @property
+    def random(self):
+        words = ("rand", "dropout", "noise", "augmix", "solarization", "pipeline")
+        return any(word in str(self).lower() for word in words)
+
+    @property
     def prepares(self):
         return ".preprocessing." in getattr(layers, self.layer).__module__
 
@@ -227,7 +232,7 @@ plain("MixUp CutMix", IMAGES, refused="blends the rows")
 plain("MaxNumBoundingBoxes", IMAGES, 2)
 wired("Pipeline", "", IMAGES, lambda k, t: k([layers.Rescaling(2.0), layers.RandomFlip()])(t))
 
-# These have no case: why, and for the last three the test that holds their refusal.
+# Why these have no case.
 WITHOUT_A_CASE = {
     "Layer": "a base class",
     "Wrapper": "a base class",
