@@ -12,6 +12,7 @@ import psutil
 import pytest
 from sqlalchemy import select
 
+from dpops.cycle.stages import STAGES
 from dpops.ledger.tables import ApprovalRow
 from dpops.project import lock
 from scripts.local_airflow import LocalAirflow
@@ -133,6 +134,17 @@ def test_a_run_deploys_once_enough_others_approve_and_a_clear_spends_nothing(res
     links = rest("GET", f"{run.path}/taskInstances/cycle.deploy/links")["extra_links"]
     assert links["Deployments"].endswith("/assets?name_pattern=approved.cycle.deploy")
     assert "Step 40 of 40" in run.log("cycle.train")
+    for stage in STAGES:
+        stored = rest("GET", f"{run.path}/taskInstances/cycle.{stage}/xcomEntries/return_value")
+        assert set(stored["value"]) == {
+            "outcome",
+            "cycle",
+            "reasons",
+            "model",
+            "notes",
+            "rehearsal",
+        }
+        assert not re.search(r"1\.csv|\b1 file", f"{stored} {run.log(f'cycle.{stage}')}")
 
     clinic.add_visits()
     run.clear("cycle.charge", "cycle.train", "cycle.deploy")
@@ -183,6 +195,7 @@ def test_an_approval_of_outdated_terms_is_asked_again_and_the_forms_link_says_wh
 ):
     clinic = Clinic(folder / "changed", copy_of=waiting)
     request.addfinalizer(clinic.file.unlink)  # The pages show only the first project of a name.
+    (clinic.folder / "die").touch()  # So that a retry has to find that there is no form yet.
     run = rest.trigger("changed")
     body = run.question("approve")["body"]
     assert re.search(r"As of \d{4}-\d\d-\d\d \d\d:\d\d UTC", body)

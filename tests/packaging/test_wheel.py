@@ -1,31 +1,17 @@
 """The wheel, installed outside the checkout with no pins, as a user would install it."""
 
-import os
-import subprocess
-import sys
+import shutil
 import zipfile
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-UV = ROOT / ".tools/bin/uv"
-
-
-def run(*command, cwd):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+from tests.packaging.installing import ROOT, build, install, run
 
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    """Built from the source distribution, so a file that either lacks is missed."""
-    folder = tmp_path_factory.mktemp("dist")
-    run(UV, "build", "--python", sys.executable, "--out-dir", folder, ROOT, cwd=folder)
-    (built,) = folder.glob("*.whl")
-    return built
+    return build(ROOT, tmp_path_factory.mktemp("dist"))
 
 
 def test_the_wheel_holds_the_templates_the_migrations_and_the_licence(wheel):
@@ -44,10 +30,23 @@ def test_the_wheel_holds_the_templates_the_migrations_and_the_licence(wheel):
     assert tops == {"dpops", "dpops_tfx", licence.partition("/")[0]}
 
 
+def test_the_files_that_the_image_copies_make_the_same_wheel(wheel, tmp_path):
+    context = tmp_path / "context"
+    context.mkdir()
+    before_installing = (ROOT / "deploy/Dockerfile").read_text().partition("RUN pip install")[0]
+    for line in before_installing.splitlines():
+        if line.startswith("COPY"):
+            *sources, target = line.split()[1:]
+            for source in sources:
+                copy = shutil.copytree if (ROOT / source).is_dir() else shutil.copy
+                copy(ROOT / source, context / target)
+
+    with zipfile.ZipFile(build(context, tmp_path)) as image, zipfile.ZipFile(wheel) as whole:
+        assert set(image.namelist()) == set(whole.namelist())
+
+
 def test_the_installed_wheel_runs_the_demo(wheel, tmp_path):
-    python = tmp_path / "env/bin/python"
-    run(UV, "venv", "--python", sys.executable, "env", cwd=tmp_path)
-    run(UV, "pip", "install", "--python", python, f"{wheel}[train]", cwd=tmp_path)
+    python = install(tmp_path, f"{wheel}[train]")
     found = run(python, "-c", "import dpops; print(dpops.__file__)", cwd=tmp_path)
     assert Path(found).is_relative_to(tmp_path)
 
