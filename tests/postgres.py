@@ -10,7 +10,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -127,3 +127,30 @@ class Server:
         with psycopg.connect(url or self.url("postgres"), autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
+
+
+@contextmanager
+def pooled(server, url):
+    """The address of the same database behind PgBouncer, in transaction mode with one backend."""
+    bouncer = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not bouncer:
+        pytest.skip("PgBouncer is not installed")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    (server.folder / "users").write_text(f'"{server.user}" "{server.password}"\n')
+    (server.folder / "pgbouncer.ini").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        "auth_type = scram-sha-256\nauth_file = users\n"
+        "pool_mode = transaction\ndefault_pool_size = 1\n"
+    )
+    command = [bouncer, "--quiet", "pgbouncer.ini"]
+    with subprocess.Popen(command, cwd=server.folder, **server._as) as process:
+        try:
+            while process.poll() is None:
+                with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.05)
+            yield url.replace(f":{server.port}/", f":{port}/")
+        finally:
+            process.kill()

@@ -149,7 +149,9 @@ def _paid_already(project: Project) -> CycleResult | None:
         for model in models.of_project(session, project.name):
             if model.fingerprint in fingerprints and (cycle := model.charge.cycle):
                 note = f'The examples and settings are those of "{cycle.key}". Nothing was spent.'
-                return CycleResult("unchanged", cycle.key, (), summary(session, cycle), (note,))
+                return CycleResult(
+                    "unchanged", cycle.key, (), summary(session, project, cycle), (note,)
+                )
     return None
 
 

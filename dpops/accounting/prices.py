@@ -34,15 +34,30 @@ def price_at(mechanism: Mechanism, order: int) -> float:
     return sum(_costs(part, [order])[0] for part in reduced(mechanism))
 
 
+def pure_epsilon(mechanism: Mechanism) -> float:
+    """The ε at which the mechanism is private with δ = 0. It is infinite for most."""
+    total = 0.0
+    for part in reduced(mechanism):
+        match part:
+            case PureDp(epsilon=epsilon):
+                total += part.count * epsilon
+            case Laplace(noise_multiplier=noise):
+                total += part.count / noise
+            case RandomizedResponse():
+                total += part.count * _response_epsilon(part)
+            case _:
+                return math.inf
+    return total
+
+
 def _costs(mechanism: Basic, orders: Sequence[int]) -> tuple[float, ...]:
     match mechanism:
         case PureDp(epsilon=epsilon) | ApproxDp(epsilon=epsilon):
             # No ε-DP release diverges more than a yes or no randomised at that ε, and an (ε, δ)
             # one is ε-DP but for a chance of δ (Kairouz, Oh and Viswanath, 2015).
             each = [_response(epsilon, 2, order) for order in orders]
-        case RandomizedResponse(noise_probability=noise, choices=choices):
-            epsilon = math.log1p(choices * (1 - noise) / noise)
-            each = [_response(epsilon, choices, order) for order in orders]
+        case RandomizedResponse(choices=choices):
+            each = [_response(_response_epsilon(mechanism), choices, order) for order in orders]
         case Laplace(noise_multiplier=noise):
             each = [_laplace(1 / noise, order) for order in orders]
         case Zcdp(rho=rho):
@@ -52,6 +67,11 @@ def _costs(mechanism: Basic, orders: Sequence[int]) -> tuple[float, ...]:
         case _:
             return _gaussian(mechanism, orders)
     return tuple(mechanism.count * cost for cost in each)
+
+
+def _response_epsilon(mechanism: RandomizedResponse) -> float:
+    noise = mechanism.noise_probability
+    return math.log1p(mechanism.choices * (1 - noise) / noise)
 
 
 def _response(epsilon: float, choices: int, order: int) -> float:

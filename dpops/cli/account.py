@@ -36,15 +36,8 @@ class Account:
 
     @classmethod
     def open(cls, file: Path | None, url: str | None) -> "Account":
-        if file or (url is None and DEFAULT_PROJECT.exists()):
-            project = Project.load(file or DEFAULT_PROJECT, ledger=url)
-            return cls(Ledger(lock.open_ledger(project)), project)
-        if url := url or os.environ.get(LEDGER_VARIABLE):
-            return cls(Ledger.open(url), None)
-        raise InputError(
-            f"There is no {DEFAULT_PROJECT} here. Name a project file with -p, or a ledger with "
-            f"--ledger or {LEDGER_VARIABLE}."
-        )
+        project, url = located(file, url)
+        return cls(Ledger(lock.open_ledger(project)) if project else Ledger.open(url), project)
 
     def budget(self, given: str | None) -> str:
         """The budget that was named, or else the one that the ledger has for the project."""
@@ -55,6 +48,19 @@ class Account:
         with database_of(self.ledger).read() as session:
             known = lock.registered(session, self.project.name)
             return known.budget.name if known else self.project.settings.budget.name
+
+
+def located(file: Path | None, url: str | None) -> tuple[Project | None, str]:
+    """The project, if there is one, and the ledger's address."""
+    if file or (url is None and DEFAULT_PROJECT.exists()):
+        project = Project.load(file or DEFAULT_PROJECT, ledger=url)
+        return project, project.ledger_url
+    if url := url or os.environ.get(LEDGER_VARIABLE):
+        return None, url
+    raise InputError(
+        f"There is no {DEFAULT_PROJECT} here. Name a project file with -p, or a ledger with "
+        f"--ledger or {LEDGER_VARIABLE}."
+    )
 
 
 def signer(given: str | None) -> str:

@@ -18,7 +18,9 @@ from dpops.cli.console import (
     say,
 )
 from dpops.cycle.plan import cycle_part, uses_blocks
+from dpops.cycle.run import current_user
 from dpops.cycle.setup import initialise
+from dpops.cycle.state import deployed_path, deployment_fault
 from dpops.errors import LedgerError
 from dpops.ledger import budgets, cycles
 from dpops.monitoring import terms
@@ -112,7 +114,7 @@ def plan(
 def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
     """Create the ledger and the budget, or join them if they exist."""
     project = Project.load(file)
-    setup = initialise(project)
+    setup = initialise(project, current_user())
     budget, left = setup.budget, budgets.status(setup.budget, project.cycle_share)
     if as_json:
         print_json({"ledger": setup.ledger.place, "created": setup.new_budget, "budgets": [left]})
@@ -121,6 +123,8 @@ def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
         "Created" if setup.new_ledger else "Using", f"the ledger at {setup.ledger.place}", "green"
     )
     announce("Created" if setup.new_budget else "Using", f'the budget "{budget.name}"', "green")
+    if setup.new_rationale:
+        announce("Recorded", "the new rationale for its limit", "green")
     say("\nThese are fixed. The limit can be raised on record, and the rest can never be changed:")
     say(f"  limit     ε = {budget.epsilon:g}, δ = {budget.delta:g} for each {budget.unit}")
     if budget.delta_aside:
@@ -159,7 +163,13 @@ def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None
         statuses = [budgets.status(own, project.cycle_share)]
         statuses += [budgets.status(other) for other in budgets.every(session) if other is not own]
         row = cycles.current_deployment(session, project.name)
-        serving = row and {"version": row.version, "digest": row.model.digest, "path": row.path}
+        fault, path = deployment_fault(session, project), row and deployed_path(project, row)
+        serving = row and {
+            "version": row.version,
+            "digest": row.model.digest,
+            "path": path,
+            "fault": fault,
+        }
         verdict = cycles.last_verdict(session, project.name)
         count = terms.last_count(session, project.name)
     reasons = [reason["text"] for reason in verdict.reasons] if verdict else []
@@ -188,7 +198,11 @@ def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None
     if statuses[0].renews:
         say(f'\n"{own.name}" renews, so its oldest groups fill up and retire.')
         say(f"People: {count or 'not counted yet'}.")
-    say(f"\nServing: version {row.version} at {row.path}" if row else "\nNothing is deployed yet.")
+    say()
+    if fault:
+        announce("Warning", fault, "yellow")
+    else:
+        say(f"Serving: version {row.version} at {path}" if row else "Nothing is deployed yet.")
     if verdict and reasons:
         views.show_reasons(verdict.outcome, reasons)
 

@@ -5,16 +5,21 @@ from typing import Annotated
 
 import typer
 
-from dpops.cli.account import Account, AnyProject, LedgerUrl, Signer, Why, signer
+from dpops.cli.account import Account, AnyProject, LedgerUrl, Signer, Why, located, signer
 from dpops.cli.console import BLOCKED, AsJson, announce, print_json, say
-from dpops.ledger import moving, recovery
+from dpops.errors import LedgerError
+from dpops.ledger import moving, rebuilding, recovery
 from dpops.ledger.database import Database
 from dpops.ledger.ledger import database_of
+from dpops.ledger.verification import is_whole
+from dpops.project import lock
+from dpops.project.project import Project
 
 
 def verify(file: AnyProject = None, url: LedgerUrl = None, as_json: AsJson = False) -> None:
     """Check the hash chain and the witness, and add up every total again. Exits 3 on a fault."""
-    found = Account.open(file, url).ledger.verify()
+    ledger = Account.open(file, url).ledger
+    found = ledger.verify()
     if as_json:
         print_json({"ok": found.ok, **asdict(found)})
     elif found.ok:
@@ -25,8 +30,19 @@ def verify(file: AnyProject = None, url: LedgerUrl = None, as_json: AsJson = Fal
     else:
         announce("Failed", "the ledger's figures cannot be trusted.", "red")
         say("\n".join(f"  - {problem}" for problem in found.problems))
-        say("Restore the newest backup that passes, then run `dpops recover`.")
+        say(_remedy(database_of(ledger)))
     raise typer.Exit(0 if found.ok else BLOCKED)
+
+
+def _remedy(database: Database) -> str:
+    if not is_whole(database):
+        return "Restore the newest backup that passes, then run `dpops recover`."
+    if database.witness.last():
+        return "If no newer copy of the ledger exists, `dpops recover` records what it has lost."
+    return (
+        "The ledger itself is whole. Put the witness back or, if it is gone for good, start a new "
+        "one with `dpops recover`."
+    )
 
 
 def recover(
@@ -36,9 +52,14 @@ def recover(
     url: LedgerUrl = None,
     as_json: AsJson = False,
 ) -> None:
-    """After a restore from a backup, record the lost charges that the witness remembers."""
+    """After a restore, or with no ledger left, record the charges that the witness remembers."""
+    (project, address), name = located(file, url), signer(name)
+    if not (database := Database(address)).exists():
+        rebuilding.rebuild(database, _lost_identity(database, project))
+        if project and not lock.lock_file(project).exists():
+            lock.write_lock(project, database.identity)
     database = database_of(Account.open(file, url).ledger)
-    done = recovery.recover(database, name=signer(name), reason=reason)
+    done = recovery.recover(database, name=name, reason=reason)
     if as_json:
         print_json(asdict(done))
         return
@@ -47,9 +68,22 @@ def recover(
         say("If the ledger has lost charges, record them with `dpops spend --happened`.")
     else:
         announce("Recovered", f"lost charges recorded again: {done.charges:,}.", "green")
-        say("Models, approvals, rejections and deployments made since the backup stay lost.")
+        say("The models, cycles and deployments that the ledger lacked stay lost.")
     for gap in done.gaps:
         announce("Incomplete", gap, "yellow")
+
+
+def _lost_identity(database: Database, project: Project | None) -> str:
+    if project and lock.lock_file(project).exists():
+        return lock.locked_identity(project)
+    names = (project.name, project.settings.budget.name) if project else ()
+    if len(found := rebuilding.orphaned_witnesses(database, *names)) != 1:
+        raise LedgerError(
+            f"There is no ledger at {database.place}, and {len(found) or 'none'} of the witnesses "
+            f"in {database.witness_folder} could be its own.\n"
+            "  Run this in a project whose dpops.lock names the ledger."
+        )
+    return found[0].file.stem
 
 
 def copy(

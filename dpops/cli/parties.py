@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from dpops import arguments
 from dpops.cli.account import Account, AnyProject, BudgetName, LedgerUrl, Signer, Why, signer
 from dpops.cli.console import (
     DEFAULT_PROJECT,
@@ -32,6 +33,11 @@ Together = Annotated[
     list[str] | None,
     typer.Option("--together", metavar="PARTY", help="Give each party of a set to look at."),
 ]
+_LISTS_FILES = (
+    "assets.extra/dpops.json in this model lists a hash of each data file's name and time. That "
+    "shows\n  how many files there were, and any name that can be guessed. If those say something "
+    "about people,\n  remove that file before you hand the model over. It scores the same without."
+)
 
 
 def allow(
@@ -58,7 +64,7 @@ def share(
     file: ProjectFile = DEFAULT_PROJECT,
 ) -> None:
     """Write a model that the gate passes for a party, who pays for all that it descends from."""
-    project = Project.load(file)
+    project, folder = Project.load(file), Path(arguments.local_path(folder, "--to"))
     with lock.open_ledger(project).write() as session:
         budget = lock.budget_of(session, project)
         row = named_model(session, project, model)
@@ -70,10 +76,12 @@ def share(
         handover = Handover(Bundle(row.digest, row.archive), folder)
         handover.try_out()
         party = allowances.named(budget, party)
-        total = budgets.spend_of(budget, party).epsilon(budget.delta)
+        total = allowances.received(budget, party).epsilon(budget.delta)
     handover.write()
     announce("Shared", f'model {row.digest[:12]} is in {folder}, for "{party}".', "green")
     say(f'In all, they have received ε = {wording.epsilon(total)} from "{budget.name}".')
+    if handover.lists_files():
+        announce("Warning", _LISTS_FILES, "yellow")
 
 
 def parties(

@@ -93,7 +93,6 @@ def _spend(
 ) -> None:
     account = Account.open(file, url)
     names = budgets or [account.budget(None)]
-    paid_at = _paid_at(account, names[0], key)
     statuses = account.ledger.spend(
         names,
         mechanism,
@@ -105,9 +104,10 @@ def _spend(
         happened=happened,
     )
     if as_json:
-        print_json({"mechanism": to_json(mechanism), "paid": not paid_at, "budgets": statuses})
+        print_json({"mechanism": to_json(mechanism), "paid": statuses.paid, "budgets": statuses})
     else:
-        if paid_at:
+        if not statuses.paid:
+            paid_at = _paid_at(account, names[0], key)
             covers = "That covers one result; fresh noise needs a new key."
             announce("Already paid", f"on {paid_at:%Y-%m-%d}, under this key. {covers}", "yellow")
         else:
@@ -128,10 +128,11 @@ def _spend(
             )
 
 
-def _paid_at(account: Account, budget: str, key: str | None) -> datetime | None:
+def _paid_at(account: Account, budget: str, key: str | None) -> datetime:
     with database_of(account.ledger).read() as session:
         earlier = charges.with_key(session, get_budget(session, budget), key and key.strip())
-        return earlier.at if earlier else None
+        assert earlier
+        return earlier.at
 
 
 def _option(field: inspect.Parameter) -> inspect.Parameter:

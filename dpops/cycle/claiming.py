@@ -1,28 +1,23 @@
 """Using up a charge on a caller's own model: the claim, the lineage, and undoing a failure."""
 
-import hashlib
 import json
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from dpops.accounting.mechanisms import DpSgd
+from dpops.cycle.lineage import origin_of
 from dpops.cycle.trained import Trained, unclaimed
-from dpops.errors import InputError
 from dpops.ledger import charges, models, parties
 from dpops.ledger.evidence import TrainingAudit
 from dpops.ledger.ledger import Charge, database_of
 from dpops.ledger.tables import ChargeRow
 from dpops.release.bundle import Bundle
+from dpops.release.findings import UNKNOWN_START
+from dpops.training.starting_weights import starting_weights, state_digests
 
 Export = Callable[[str], Bundle]
-
-
-def check_export(export: Export) -> None:
-    try:
-        export("")
-    except (AssertionError, TypeError, ValueError) as error:
-        raise InputError(f"The model cannot be exported as a SavedModel: {error}") from None
 
 
 def train_and_store(
@@ -35,22 +30,21 @@ def train_and_store(
     card: dict[str, Any],
 ) -> Trained:
     """Claim the charge, call `train`, and store what `export` gives for the model's notes."""
-    database, started_from = database_of(charge.ledger), _state_digests(model, optimizer_state)
+    database, before = database_of(charge.ledger), state_digests(model, optimizer_state)
+    with database.read() as session:
+        origin = origin_of(session, starting_weights(model, optimizer_state))
+    # It comes before the claim, so a caller who makes warnings errors keeps the charge.
+    if origin.unknown:
+        warnings.warn(UNKNOWN_START, stacklevel=3)
     with database.write() as session:
         unclaimed(charge, DpSgd, session)
         charges.claim(paid := session.get_one(ChargeRow, charge.id))
-        ancestors = [
-            ancestor
-            for earlier in models.outside_cycles(session)
-            if started_from & set(earlier.card.get("weights", ()))
-            for ancestor in charges.descent(session, earlier.lineage)
-        ]
         # Whoever is to receive this model receives all that shaped it.
         for receipt in paid.receipts:
-            parties.receive(ancestors, receipt.party)
+            parties.receive(charges.descent(session, sorted(origin.ancestors)), receipt.party)
     with _undone_on_failure([*model.weights, *optimizer_state]):
         audit = train()
-        card = {**card, "weights": sorted(_state_digests(model, optimizer_state) - started_from)}
+        card = {**card, "weights": sorted(state_digests(model, optimizer_state) - before)}
         bundle = export(json.dumps({"budget": charge.budget, "charge": charge.id}, indent=2))
         with database.write() as session:
             stored = models.store(
@@ -58,8 +52,8 @@ def train_and_store(
                 session.get_one(ChargeRow, charge.id),
                 digest=bundle.digest,
                 archive=bundle.archive,
-                card=card,
-                ancestors=[ancestor.id for ancestor in ancestors],
+                card=origin.on_card(card),
+                ancestors=origin.ancestors,
                 audit=audit,
             )
         return Trained(model, stored.digest, stored.epsilon, charge)
@@ -75,9 +69,3 @@ def _undone_on_failure(variables: Sequence[Any]) -> Iterator[None]:
         for variable, value in zip(variables, before, strict=True):
             variable.assign(value)
         raise
-
-
-def _state_digests(model: Any, optimizer_state: Sequence[Any]) -> set[str]:
-    """By these a later `fit` knows that it starts from this one's weights or momentum."""
-    momentum = [variable for variable in optimizer_state if len(variable.shape)]
-    return {hashlib.sha256(v.numpy().tobytes()).hexdigest() for v in [*model.weights, *momentum]}

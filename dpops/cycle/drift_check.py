@@ -59,7 +59,8 @@ def check_drift(project: Project, files: Sequence[Path] = ()) -> DriftCheck | No
         key = "drift " + hashlib.sha256(repr((baseline.bundle.digest, marks)).encode()).hexdigest()
         if stored := _stored(session, budget, key, share):
             return stored
-        entry = plan_check(budget.limit, share, len(baseline.profile.counts))
+        # In a budget that renews, one more histogram counts the newcomers.
+        entry = plan_check(budget.limit, share, len(baseline.profile.counts) + budget.renews)
         _admit(project, budget, entry, share)
         extras.require("train")
         from dpops.cycle.drift_reading import Reading
@@ -73,7 +74,7 @@ def check_drift(project: Project, files: Sequence[Path] = ()) -> DriftCheck | No
         if stored := _stored(session, budget, key, share):
             return stored
         _admit(project, budget, entry, share)
-        groups = reading.intake.enrol(budget, newcomers) if reading.intake else None
+        groups = reading.intake.enrol(budget, newcomers) if reading.intake and newcomers else None
         details = {"key": key, "stage": "drift", "note": "Drift check", **project.charge_details}
         charge = charges.record(session, budget, [entry], groups=groups, **details)
         charges.claim(charge)

@@ -9,10 +9,10 @@ from sqlalchemy.orm import Session
 
 from dpops.accounting.mechanisms import Gaussian
 from dpops.cycle.baseline import Baseline
-from dpops.cycle.renewal import Intake
+from dpops.cycle.renewal import Intake, Newcomers
 from dpops.cycle.selection import Selection
+from dpops.data.checks import check_form
 from dpops.data.population import split
-from dpops.data.pseudonyms import Pseudonyms
 from dpops.data.table import Table
 from dpops.errors import InputError
 from dpops.ledger import people
@@ -43,25 +43,26 @@ class Reading:
 
     def measure(
         self, project: Project, baseline: Baseline, files: Sequence[Path]
-    ) -> tuple[Drift, Pseudonyms]:
-        """With the figures, those who were read for the first time."""
+    ) -> tuple[Drift, Newcomers | None]:
+        """With the figures, those who were read for the first time, if the budget renews."""
         data, encoding = project.settings.data, baseline.encoding
-        # A cycle's checks of the contents do not apply: a column that left its range is drift.
         table = Table(files, data, encoding.features, encoding.label, data.person)
+        check_form(table)
         if not table.ask("SELECT EXISTS (FROM cells)"):
             raise InputError(f'No row has a value in the label column "{encoding.label.column}".')
-        newcomers = np.array([], np.bytes_)
         if self.intake:
             known, new = self.selection.sort(present := self.selection.hashed(table))
             table.keep_people(known | new)
-            newcomers = present[new]
         else:
             self.selection.narrow(table)
         everyone = split(table, salt="", holdout_share=0).train
 
         from dpops.cycle.drifting import against
 
-        threshold = project.settings.drift.threshold
-        drift = against(baseline, everyone, encoding, Allowance(self.mechanism), threshold)
+        allowance = Allowance(self.mechanism)
+        drift = against(baseline, everyone, encoding, allowance, project.settings.drift.threshold)
         assert drift
-        return drift, newcomers
+        if not self.intake:
+            return drift, None
+        counted = allowance.histogram(np.zeros(new.sum(), int), 1)
+        return drift, Newcomers(present[new], counted.total, counted.noise)

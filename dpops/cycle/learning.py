@@ -12,10 +12,10 @@ from sqlalchemy.orm import Session
 from dpops.accounting.mechanisms import DpSgd, Gaussian, Mechanism
 from dpops.audit.training import audit_training
 from dpops.cycle.baseline import mark_of
+from dpops.cycle.lineage import origin_of
 from dpops.cycle.plan import HISTOGRAMS_A_RANGE
 from dpops.data.population import Rows
 from dpops.data.table import Text
-from dpops.errors import InputError
 from dpops.ledger import models
 from dpops.ledger.evidence import Estimate, TrainingAudit
 from dpops.ledger.tables import ChargeRow, ModelRow
@@ -27,9 +27,9 @@ from dpops.project.card import Card, Encoding
 from dpops.project.project import Project
 from dpops.release.bundle import Bundle
 from dpops.training import tabular
-from dpops.training.backend import tf
 from dpops.training.encoder import Encoder, marked_missing
 from dpops.training.export import Exported, export_tabular, input_names
+from dpops.training.starting_weights import StartingWeights, starting_weights
 from dpops.training.team import Team
 from dpops.training.trainer import Progress, Trainer
 
@@ -41,17 +41,19 @@ class Learnt:
     bundle: Bundle
     card: Card
     audit: TrainingAudit
+    start: StartingWeights
 
     def store(
         self, session: Session, charge: ChargeRow, ancestors: Iterable[int], fingerprint: str | None
     ) -> ModelRow:
+        origin = origin_of(session, self.start, self.card.warm_start)
         return models.store(
             session,
             charge,
             digest=self.bundle.digest,
             archive=self.bundle.archive,
-            card=_as_json(self.card),
-            ancestors=ancestors,
+            card=origin.on_card(_as_json(self.card)),
+            ancestors=origin.ancestors.union(ancestors),
             fingerprint=fingerprint,
             audit=self.audit,
         )
@@ -75,6 +77,9 @@ def learn(
     encoder = Encoder(encoding.model_copy(update={"found_ranges": found.ranges}))
     rate = tabular.learning_rate(project, mechanism, warm=parent is not None)
     step = tabular.project_step(project, encoder, rate)
+    # A network that the project builds for itself may come with trained weights.
+    built = project.settings.model.build and not parent
+    start = starting_weights(step.learner.model) if built else StartingWeights()
     if parent:
         tabular.start_from(step.learner.model, encoder, Exported(parent[0]).weights, parent[1])
     step.team = team
@@ -94,14 +99,10 @@ def learn(
         files=() if project.feed else tuple(map(mark_of, project.data_files())),
     )
     notes = {"project": project.name, "inputs": input_names(encoding.features), **_as_json(card)}
-    try:
-        bundle = export_tabular(step.learner.model, encoder, json.dumps(notes, indent=2))
-    except (OSError, tf.errors.ResourceExhaustedError):
-        raise InputError(
-            "Cannot write the model to the temporary folder. Make room there, or set TMPDIR.\n"
-            "  What was paid stays paid, and running again resumes it."
-        ) from None
-    return Learnt(bundle, card, audit)
+    # The export leaves the ledger, and the marks would give away the files' number and names.
+    del notes["files"]
+    bundle = export_tabular(step.learner.model, encoder, json.dumps(notes))
+    return Learnt(bundle, card, audit, start)
 
 
 def _as_json(card: Card) -> dict[str, Any]:

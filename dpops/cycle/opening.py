@@ -11,7 +11,7 @@ from dpops.cycle.fingerprints import equivalent_fingerprints
 from dpops.cycle.heritage import heritage
 from dpops.cycle.plan import CyclePlan, plan_count, plan_cycle, uses_blocks
 from dpops.cycle.result import CycleResult
-from dpops.cycle.state import is_unfinished, summary
+from dpops.cycle.state import deployment_fault, is_unfinished, summary
 from dpops.errors import Blocked, BudgetExceeded
 from dpops.ledger import budgets, charges, cycles, models, people
 from dpops.ledger.tables import BudgetRow, CycleRow
@@ -24,20 +24,22 @@ if TYPE_CHECKING:
     from dpops.cycle.renewal import Present
 
 
-def check(project: Project, key: str | None = None, *, again: bool = False) -> CycleResult:
+def check(
+    project: Project, key: str | None = None, *, again: bool = False, started_by: str | None = None
+) -> CycleResult:
     """Could the next cycle run? Free. The budget is asked first, before any file is read."""
-    return _checked(project, key, again)[0]
+    return _checked(project, key, again, started_by)[0]
 
 
 def charge(
     project: Project, key: str | None = None, *, again: bool = False, started_by: str | None = None
 ) -> CycleResult:
     """Run the checks, then charge all of a cycle's mechanisms in one transaction."""
-    checked, present = _checked(project, key, again)
+    checked, present = _checked(project, key, again, started_by)
     if checked.outcome != "checked":
         return checked
     with lock.open_ledger(project).write() as session:
-        found = _next_cycle(session, project, key, again)
+        found = _next_cycle(session, project, key, again, started_by)
         paid = found if isinstance(found, CycleResult) else _pay(found, started_by, present)
     return replace(paid, notes=checked.notes + paid.notes)
 
@@ -54,12 +56,13 @@ class _Affordable:
 
 
 def _checked(
-    project: Project, key: str | None, again: bool
+    project: Project, key: str | None, again: bool, started_by: str | None
 ) -> tuple[CycleResult, "Present | None"]:
     """With the result, who is in the files, if the budget renews."""
     database = lock.open_ledger(project)
     with database.write() as session:
-        if isinstance(found := _next_cycle(session, project, key, again), CycleResult):
+        found = _next_cycle(session, project, key, again, started_by)
+        if isinstance(found, CycleResult):
             return found, None
     from dpops.cycle.preflight import preflight
     from dpops.cycle.renewal import Present
@@ -76,7 +79,7 @@ def _checked(
 
 
 def _next_cycle(
-    session: Session, project: Project, key: str | None, again: bool
+    session: Session, project: Project, key: str | None, again: bool, started_by: str | None
 ) -> CycleResult | _Affordable:
     key = None if key is None else arguments.text("The cycle's key", key, 500)
     budget = lock.budget_of(session, project)
@@ -102,6 +105,7 @@ def _next_cycle(
     except Blocked as refusal:
         code = "exhausted" if isinstance(refusal, BudgetExceeded) else "purpose"
         return _refused(session, project, key, Reason(code, str(refusal)))
+    gate.check_approvable(session, project.name, project.settings.gate, started_by)
     if budget.renews and not again:
         from dpops.cycle.renewal import standing_shortage
 
@@ -117,10 +121,10 @@ def _existing(
     if key:
         cycle, unchanged = cycles.with_key(session, project.name, key)
         if cycle and not unchanged:
-            return CycleResult("charged", key, model=summary(session, cycle))
+            return CycleResult("charged", key, model=summary(session, project, cycle))
     if (last := cycles.last(session, project.name)) is None:
         return None
-    result = CycleResult("charged", key or last.key, model=summary(session, last))
+    result = CycleResult("charged", key or last.key, model=summary(session, project, last))
     model = models.of_cycle(session, last)
     if is_unfinished(session, project, last):
         notes = [f'Resuming the cycle "{last.key}", which is paid for.']
@@ -133,7 +137,8 @@ def _existing(
         return None
     elif cycles.deployment_of(session, project.name, model):
         note = f'The files and settings are those of the cycle "{last.key}". Nothing was spent.'
-        result = replace(result, outcome="unchanged", notes=(note,))
+        notes = [note, *filter(None, [deployment_fault(session, project)])]
+        result = replace(result, outcome="unchanged", notes=tuple(notes))
     else:
         note = f'Nothing changed since the cycle "{last.key}", so its model meets the gate again.'
         result = replace(result, notes=(note,))

@@ -1,12 +1,13 @@
 """Charges to a budget that renews: each makes a group of the people whom nothing has read yet.
 
-A group is made whether or not anyone is new, so the groups say nothing about the data.
+A group is made whether or not anyone is new, and is padded to a size that only a noised count
+decides, so the stored groups say nothing exact about the data.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from sqlalchemy.orm import Session
 
 from dpops.accounting.mechanisms import Gaussian
@@ -22,6 +23,21 @@ from dpops.ledger.tables import BudgetRow, CountRow, GroupRow
 from dpops.measure import estimates
 from dpops.noise.histogram import Allowance
 from dpops.project.project import Project
+
+# The noise never passes 9.3 standard deviations, so this margin always has room for everyone.
+_MARGIN = 10
+
+
+@dataclass(frozen=True)
+class Newcomers:
+    """The people whom a charge is the first to read, and the noised count that it paid for."""
+
+    people: Pseudonyms
+    count: float
+    noise: float
+
+    def padded(self) -> bytes:
+        return pseudonyms.padded(self.people, math.ceil(self.count + _MARGIN * self.noise))
 
 
 @dataclass(frozen=True)
@@ -47,14 +63,14 @@ class Intake:
         names = tuple(group.name for group in groups)
         return cls(names, len(budget.groups), Selection.of(session, project, budget, names))
 
-    def enrol(self, budget: BudgetRow, newcomers: Pseudonyms) -> list[str]:
+    def enrol(self, budget: BudgetRow, newcomers: Newcomers) -> list[str]:
         """Make the new group, and give the names of all that the charge reads, that one last."""
         if len(budget.groups) != self.groups_known:
             raise LedgerUnavailable(
                 "Another run took in new people meanwhile. Nothing was spent; try again."
             )
         name = people.new_group_name()
-        budget.groups.append(GroupRow(name=name, people=pseudonyms.packed(newcomers), drift_used=0))
+        budget.groups.append(GroupRow(name=name, people=newcomers.padded(), drift_used=0))
         return [*self.groups, name]
 
 
@@ -65,7 +81,10 @@ def count_people(
     entry = plan_count(project, budget.limit)
     intake = Intake.of(session, project, budget, people.with_room(budget, [entry, *plan.entries]))
     known, new = intake.selection.sort(present.people)
-    groups = intake.enrol(budget, present.people[new])
+    assert isinstance(entry.mechanism, Gaussian)
+    # One cell is for people who are in a group already, and one for newcomers.
+    counted = Allowance(entry.mechanism).histogram(new[known | new].astype(int), 2)
+    groups = intake.enrol(budget, Newcomers(present.people[new], counted.counts[1], counted.noise))
     charge = charges.record(
         session,
         budget,
@@ -76,8 +95,6 @@ def count_people(
         **project.charge_details,
     )
     charges.claim(charge)
-    assert isinstance(entry.mechanism, Gaussian)
-    counted = Allowance(entry.mechanism).histogram(np.zeros((known | new).sum(), int), 1)
     row = CountRow(
         project=project.name,
         charge_id=charge.id,

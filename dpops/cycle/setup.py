@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from dpops.cycle.plan import limit_for, plan_check, plan_cycle, set_aside
-from dpops.errors import InputError
+from dpops.errors import InputError, LedgerError
 from dpops.ledger import budgets, people
 from dpops.ledger.database import Database
+from dpops.ledger.rebuilding import orphaned_witnesses
 from dpops.ledger.tables import BudgetRow, ProjectRow
 from dpops.project import lock
 from dpops.project.project import Project
@@ -17,13 +18,17 @@ class Setup:
     ledger: Database
     new_ledger: bool
     new_budget: bool
+    new_rationale: bool
     budget: BudgetRow
     # Other budgets that count people by the same ids, and so may well hold the same people.
     namesakes: tuple[str, ...]
 
 
-def initialise(project: Project) -> Setup:
-    """Safe to repeat: it never makes a second ledger or changes a stored budget."""
+def initialise(project: Project, name: str | None = None) -> Setup:
+    """Safe to repeat: it never makes a second ledger or changes a stored limit.
+
+    A rationale that differs from the budget's is put on record under `name`.
+    """
     settings, wanted = project.settings, project.settings.budget
     limit = limit_for(project)
     # A limit that no cycle or check fits is refused now.
@@ -37,7 +42,8 @@ def initialise(project: Project) -> Setup:
         database = lock.open_ledger(project)
     else:
         database = Database(project.ledger_url)
-        new_ledger = not database.exists()
+        if new_ledger := not database.exists():
+            _refuse_to_start_again(database, project)
         identity = database.create() if new_ledger else database.open()
         if new_ledger and (home := project.place(".dpops")).is_dir():
             # A committed ledger would be forked by every clone and rewound by every checkout.
@@ -61,6 +67,7 @@ def initialise(project: Project) -> Setup:
             session.add(ProjectRow(name=project.name, budget=budget))
         budget = lock.budget_of(session, project)
         budgets.check_purpose(budget, settings.purpose)
+        new_rationale = budgets.record_rationale(budget, wanted.rationale, name or project.name)
         if budget.renews:
             people.key(session, create=True)
         budget.drift_share = set_aside(project, budget)
@@ -69,4 +76,14 @@ def initialise(project: Project) -> Setup:
         if not lock.lock_file(project).exists():
             lock.write_lock(project, identity)
     namesakes = tuple(other.name for other in others if other.ids and other.ids == settings.ids)
-    return Setup(database, new_ledger, new_budget, budget, namesakes)
+    return Setup(database, new_ledger, new_budget, new_rationale, budget, namesakes)
+
+
+def _refuse_to_start_again(database: Database, project: Project) -> None:
+    if left := orphaned_witnesses(database, project.name, project.settings.budget.name):
+        raise LedgerError(
+            f"There is no ledger at {database.place}, but its witness remains: {left[0].file}.\n"
+            "  A new ledger would start again from zero. Restore a backup if there is one; then, "
+            "or without\n  one, run `dpops recover`. If that witness is of other people's data, "
+            "move it away."
+        )

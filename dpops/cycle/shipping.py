@@ -77,7 +77,7 @@ def _result(
 ) -> CycleResult:
     model = models.with_digest(session, verdict.digest)
     outcome = success if verdict.outcome == "pass" else verdict.outcome
-    summary = model_summary(session, project.name, model) if model else None
+    summary = model_summary(session, project, model) if model else None
     serving = cycles.current_deployment(session, project.name)
     notes = []
     if serving and serving.model is not model and outcome != "passed":

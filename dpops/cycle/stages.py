@@ -15,9 +15,10 @@ from dpops.cycle.result import CycleResult
 from dpops.cycle.shipping import deploy, gate
 from dpops.cycle.state import paid_cycle, summary, trained_model
 from dpops.errors import RolledBack
-from dpops.ledger import cycles
+from dpops.ledger import cycles, models
 from dpops.project import lock
 from dpops.project.project import Project
+from dpops.release.findings import UNKNOWN_START
 
 Stage = Literal["check", "charge", "train", "measure", "gate", "deploy"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -47,11 +48,14 @@ def train(
         train_model(database, project, cycle.key, partial(progress, "train"), team)
     with database.read() as session:
         cycle = paid_cycle(session, project, cycle.key)
+        trained = trained_model(session, cycle)
         notes = [
             f'Too few people to find a range for "{name}", so it is scaled coarsely. Declare one.'
-            for name in card_of(trained_model(session, cycle)).encoding.without_range()
+            for name in card_of(trained).encoding.without_range()
         ]
-        return CycleResult("trained", key or cycle.key, (), summary(session, cycle), tuple(notes))
+        notes += [UNKNOWN_START] * models.has_unknown_start(trained)
+        model = summary(session, project, cycle)
+        return CycleResult("trained", key or cycle.key, (), model, tuple(notes))
 
 
 def measure(project: Project, key: str | None = None) -> CycleResult:
@@ -59,7 +63,8 @@ def measure(project: Project, key: str | None = None) -> CycleResult:
     with database.read() as session:
         cycle = paid_cycle(session, project, key)
         trained = trained_model(session, cycle)
-        claimed, model = cycle.charge_for("measure").claim is not None, summary(session, cycle)
+        claimed = cycle.charge_for("measure").claim is not None
+        model = summary(session, project, cycle)
     if not claimed:
         extras.require("train")
         from dpops.cycle.baseline import as_trained
@@ -98,14 +103,14 @@ def _stage(
     progress: Progress,
 ) -> CycleResult:
     if stage == "check":
-        return check(project, key, again=again)
+        return check(project, key, again=again, started_by=started_by)
     if stage == "charge":
         return charge(project, key, again=again, started_by=started_by)
     with lock.open_ledger(project).read() as session:
         lock.budget_of(session, project)
         cycle, unchanged = cycles.with_key(session, project.name, key or "")
         if cycle and unchanged:
-            return CycleResult("unchanged", key, model=summary(session, cycle))
+            return CycleResult("unchanged", key, model=summary(session, project, cycle))
     if stage == "train":
         return train(project, key, progress)
     return {"measure": measure, "gate": gate, "deploy": deploy}[stage](project, key)

@@ -5,10 +5,10 @@ from sqlalchemy.orm import Session
 from dpops.cycle.result import ModelSummary
 from dpops.errors import InputError
 from dpops.ledger import cycles, models
-from dpops.ledger.tables import CycleRow, ModelRow
+from dpops.ledger.tables import CycleRow, DeploymentRow, ModelRow
 from dpops.project.project import Project
 from dpops.release import gate, policies
-from dpops.release.publish import Target, superseded
+from dpops.release.publish import Target, path_of, serving_fault, superseded
 
 
 def target_of(project: Project) -> Target:
@@ -39,16 +39,34 @@ def trained_model(session: Session, cycle: CycleRow) -> ModelRow:
     raise InputError(f'The cycle "{cycle.key}" has no model yet. `dpops run` resumes it.')
 
 
-def summary(session: Session, cycle: CycleRow) -> ModelSummary | None:
+def summary(session: Session, project: Project, cycle: CycleRow) -> ModelSummary | None:
     model = models.of_cycle(session, cycle)
-    return model_summary(session, cycle.project, model) if model else None
+    return model_summary(session, project, model) if model else None
 
 
-def model_summary(session: Session, project: str, model: ModelRow) -> ModelSummary:
-    if deployed := cycles.deployment_of(session, project, model):
-        serving = deployed is cycles.current_deployment(session, project)
-        return ModelSummary(model.digest, model.epsilon, deployed.path, deployed.version, serving)
+def model_summary(session: Session, project: Project, model: ModelRow) -> ModelSummary:
+    if deployed := cycles.deployment_of(session, project.name, model):
+        serving = deployed is cycles.current_deployment(session, project.name)
+        path = deployed_path(project, deployed)
+        return ModelSummary(model.digest, model.epsilon, path, deployed.version, serving)
     return ModelSummary(model.digest, model.epsilon)
+
+
+def deployed_path(project: Project, row: DeploymentRow) -> str:
+    try:
+        return path_of(project.serving, row)
+    except InputError:  # `deployment_fault` reports a deploy path that cannot be used.
+        return row.path
+
+
+def deployment_fault(session: Session, project: Project) -> str | None:
+    """What keeps the project's current version from being served, with the remedy."""
+    if (current := cycles.current_deployment(session, project.name)) is None:
+        return None
+    try:
+        return serving_fault(project.serving, current)
+    except InputError as refusal:
+        return str(refusal)
 
 
 def is_unfinished(session: Session, project: Project, cycle: CycleRow) -> bool:

@@ -194,6 +194,13 @@ def amend(
     )
 
 
+def record_rationale(budget: BudgetRow, rationale: str, name: str) -> bool:
+    """Put the reason for the limit on record, and say whether it was new."""
+    if new := plain(rationale) not in ("", plain(budget.latest_rationale)):
+        budget.amendments.append(AmendmentRow(name=name, reason=rationale.strip()))
+    return new
+
+
 def allows(purposes: Sequence[str] | None, purpose: str) -> bool:
     return purposes is None or plain(purpose) in map(plain, purposes)
 

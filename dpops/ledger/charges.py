@@ -18,6 +18,12 @@ from dpops.ledger.budgets import kept_for_drift, spend_of
 from dpops.ledger.spend import ALL_BLOCKS, Spend, blocks_of
 from dpops.ledger.tables import BudgetRow, ChargeRow, ClaimRow, EntryRow, new_token
 
+_EVERY_GROUP_PAYS = (
+    "The budget renews, and that share is its oldest group's. Later groups may have room, but this "
+    "release\n  is charged to every group, because it is not limited to the people who have some. "
+    "Make such releases\n  before a group retires, or raise the limit with `dpops amend`.\n  "
+)
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -71,6 +77,8 @@ def admit(
             "that it is, such as a Gaussian or zCDP, which needs none."
         )
     else:
+        if budget.renews and groups is None and budget.groups:
+            cause += _EVERY_GROUP_PAYS
         cause += _what_would_fit(budget, entries, 1 - used)
     raise BudgetExceeded(f'budget "{budget.name}" cannot pay for this {what}.\n  {cause}')
 
@@ -179,7 +187,7 @@ def percent(share: float) -> str:
 
 def _what_would_fit(budget: BudgetRow, entries: Sequence[Entry], left: float) -> str:
     if left < 1e-4:
-        return "The budget is exhausted."
+        return "That group has no room left." if budget.renews else "The budget is exhausted."
     if len(entries) > 1:
         return f"With cycles = {math.ceil(1 / left)} a smaller, noisier cycle would fit."
     if not isinstance(mechanism := entries[0].mechanism, DpSgd | Gaussian | Laplace):

@@ -39,11 +39,18 @@ class Database:
         self.place = self.store.place
 
     @property
+    def witness_folder(self) -> Path:
+        return self.address.witness or self.store.folder
+
+    @property
     def witness(self) -> Witness:
+        return self.witness_of(self.identity)
+
+    def witness_of(self, identity: str) -> Witness:
         # A machine that meets a shared ledger for the first time starts a witness of its own.
         own = self.address.witness is None and isinstance(self.store, Postgres)
-        folder = self.address.witness or self.store.folder
-        return Witness(folder / f"{self.identity}.witness", self.place, required=not own)
+        file = self.witness_folder / f"{identity}.witness"
+        return Witness(file, self.place, self.store.location, required=not own)
 
     @property
     def key_file(self) -> Path:
@@ -53,14 +60,14 @@ class Database:
         with self.plain_errors():
             return self.store.exists()
 
-    def create(self) -> str:
-        """Make the tables and return the new identity."""
+    def create(self, identity: str | None = None) -> str:
+        """Make the tables and return the identity, which is new unless it is given."""
 
         def begin(session: Session) -> None:
             with chain.extended(session):
                 session.add(IdentityRow(identity=self.identity))
 
-        self.build(str(uuid.uuid4()), begin)
+        self.build(identity or str(uuid.uuid4()), begin)
         return self.identity
 
     def build(self, identity: str, fill: Callable[[Session], None]) -> None:
@@ -77,9 +84,9 @@ class Database:
             witness = self.witness
             witness.start()
             fill(session)
-            with witness.held(starting=True) as tell:
+            with witness.held(starting=True) as file:
                 if witness.last() is None:
-                    tell(witness.news(session))
+                    witness.append(file, witness.news(session))
 
     def open(self) -> str:
         """Bring the tables up to date and return the ledger's identity."""
@@ -115,20 +122,31 @@ class Database:
     @contextmanager
     def write(self, *, recovering: bool = False) -> Iterator[Session]:
         """A transaction that excludes other writers from its first read to its commit."""
-        witness = self.witness
-        with ExitStack() as until_told:
-            with self.unchecked(write=True) as session:
-                self.refuse_if_moved(session)
-                tell = until_told.enter_context(witness.held(starting=recovering))
-                if not recovering:
-                    witness.check(session, witness.last())
-                    tell(witness.news(session))
-                session.info[people.KEY_FILE] = self.key_file
-                with chain.extended(session):
-                    yield session
-                news = witness.news(session)
-            # Only now, or a commit that failed would look like a ledger that was rolled back.
-            tell(news)
+        witness, standing = self.witness, None
+        try:
+            with ExitStack() as until_told:
+                with self.unchecked(write=True) as session:
+                    self.refuse_if_moved(session)
+                    file = until_told.enter_context(witness.held(starting=recovering))
+                    if not recovering:
+                        witness.check(session, witness.last())
+                        witness.append(file, witness.news(session))
+                    session.info[people.KEY_FILE] = self.key_file
+                    with chain.extended(session):
+                        yield session
+                    # A full disk must show while the transaction can still be undone.
+                    witness.reserve(file, len(news := witness.news(session)))
+                    standing = "may have recorded" if news else None
+                # Only now, or a commit that failed would look like a ledger that was rolled back.
+                standing = "has recorded"
+                witness.append(file, news)
+        except LedgerUnavailable as error:
+            if standing is None:
+                raise
+            raise LedgerUnavailable(
+                f"{error}\n  The ledger {standing} this all the same, with any charge in it: see "
+                "`dpops history`. Asking again\n  pays again, unless it is a cycle or has a key."
+            ) from None
 
     @contextmanager
     def unchecked(

@@ -1,4 +1,4 @@
-"""What the witness is told of a link: all that decides what may still be spent, and on whom.
+"""What the witness is told of a link: all that decides what may be spent and what may ship.
 
 Facts name rows by their names and never by their ids, which a restored ledger gives out again.
 """
@@ -15,21 +15,26 @@ from dpops.ledger import chain
 from dpops.ledger.tables import (
     AllowanceRow,
     AmendmentRow,
+    ApprovalRow,
     BudgetRow,
     ChargeRow,
     ClaimRow,
     GroupRow,
     KeyRow,
     LinkRow,
+    MeasurementRow,
+    ModelRow,
     OptOutRow,
+    PolicyRow,
     ProjectRow,
     ReceiptRow,
+    RecoveryRow,
 )
 
 # In the order in which they can be recorded again.
 TOLD: tuple[Any, ...] = (
     *(KeyRow, BudgetRow, ProjectRow, AmendmentRow, AllowanceRow, GroupRow, OptOutRow),
-    *(ChargeRow, ClaimRow, ReceiptRow),
+    *(ChargeRow, ClaimRow, ReceiptRow, MeasurementRow, ApprovalRow, PolicyRow, RecoveryRow),
 )
 
 
@@ -44,7 +49,7 @@ def of_links(session: Session, links: Sequence[LinkRow]) -> list[dict[str, list[
         }
     return [
         {
-            name: [_fact(rows[name][id_]) for id_ in ids if id_ in rows[name]]
+            name: [_fact(session, rows[name][id_]) for id_ in ids if id_ in rows[name]]
             for name, ids in link.rows.items()
             if name in rows
         }
@@ -52,7 +57,7 @@ def of_links(session: Session, links: Sequence[LinkRow]) -> list[dict[str, list[
     ]
 
 
-def _fact(row: Any) -> dict[str, Any]:
+def _fact(session: Session, row: Any) -> dict[str, Any]:
     # What drift checks used is added up again from their charges.
     names = [c.name for c in row.__table__.columns if c.name not in ("id", "drift_used")]
     fact = {name: getattr(row, name) for name in names if not name.endswith("_id")}
@@ -61,6 +66,9 @@ def _fact(row: Any) -> dict[str, Any]:
         fact["people"] = base64.b64encode(fact["people"]).decode()
     if isinstance(row, ClaimRow | ReceiptRow):
         fact["charge"] = row.charge.token
+    elif isinstance(row, MeasurementRow):
+        fact["charge"] = session.get_one(ChargeRow, row.charge_id).token
+        fact["model"] = session.get_one(ModelRow, row.model_id).digest
     elif hasattr(row, "budget"):
         fact["budget"] = row.budget.name
     if isinstance(row, ChargeRow):

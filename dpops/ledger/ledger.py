@@ -11,6 +11,7 @@ from dpops.accounting.prices import price
 from dpops.errors import InputError, LedgerError
 from dpops.ledger import budgets, charges, models, parties
 from dpops.ledger.budgets import BudgetStatus
+from dpops.ledger.budgets import status as status_of
 from dpops.ledger.database import Database
 from dpops.ledger.releases import Release
 from dpops.ledger.verification import Verification, verify
@@ -18,13 +19,27 @@ from dpops.ledger.verification import Verification, verify
 
 @dataclass(frozen=True)
 class Charge:
-    """A receipt for one result. Whatever takes it reads the mechanism from the ledger again."""
+    """A receipt for one result. Whatever takes it reads the mechanism from the ledger again.
+
+    `paid` is False if an earlier call with the same key made the charge.
+    """
 
     id: int
     budget: str
     mechanism: Mechanism
     purpose: str
     ledger: "Ledger" = field(compare=False, repr=False)
+    paid: bool = field(default=True, compare=False)
+
+
+class Spent(tuple[BudgetStatus, ...]):
+    """The status of each budget after `Ledger.spend`.
+
+    `paid` is False if an earlier call with the same key paid. That payment covers one result, so
+    do not release another.
+    """
+
+    paid: bool
 
 
 class Ledger:
@@ -120,9 +135,10 @@ class Ledger:
         """
         release = Release.checked(budgets, mechanism, purpose, unit, key, source, recipient)
         with self._database.write() as session:
+            rows, new = release.pay(session)
             return tuple(
-                Charge(row.id, row.budget.name, release.mechanism, row.purpose, self)
-                for row in release.pay(session)
+                Charge(row.id, row.budget.name, release.mechanism, row.purpose, self, new)
+                for row in rows
             )
 
     def spend(
@@ -136,21 +152,21 @@ class Ledger:
         recipient: str | None = None,
         unit: str | Sequence[str] | None = None,
         happened: bool = False,
-    ) -> tuple[BudgetStatus, ...]:
+    ) -> Spent:
         """Pay for a release that another tool makes, from one budget or jointly from several.
 
         One that has `happened` is recorded even past a limit, and then overdraws the budget.
+        With a `key`, release only if the result's `paid` is true.
         """
         if not isinstance(happened, bool):
             raise InputError(f"happened must be True or False, not {happened!r}.")
         release = Release.checked(budgets, mechanism, purpose, unit, key, source, recipient)
-        return self._spend(release, happened)
-
-    def _spend(self, release: Release, happened: bool) -> tuple[BudgetStatus, ...]:
         with self._database.write() as session:
-            paid = release.pay(session, happened=happened)
-            charges.claim(paid[0])
-            return tuple(budgets.status(row.budget) for row in paid)
+            rows, new = release.pay(session, happened=happened)
+            charges.claim(rows[0])
+            spent = Spent(status_of(row.budget) for row in rows)
+        spent.paid = new
+        return spent
 
     def amend(
         self,

@@ -62,6 +62,15 @@ def of_project(session: Session, project: str) -> list[ModelRow]:
     return list(session.scalars(query.order_by(ModelRow.id.desc())))
 
 
+def every(session: Session) -> list[ModelRow]:
+    return list(session.scalars(select(ModelRow)))
+
+
+def has_unknown_start(model: ModelRow) -> bool:
+    """Whether some of its starting weights were trained by a run that the ledger does not know."""
+    return bool(model.card.get("unknown_start"))
+
+
 def outside_cycles(session: Session) -> list[ModelRow]:
     """The models that callers trained themselves."""
     query = select(ModelRow).join(ChargeRow).where(ChargeRow.cycle_id.is_(None))

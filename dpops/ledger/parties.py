@@ -1,15 +1,66 @@
 """Recipients: what each may learn of a budget's people, and what each has received."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dpops import arguments
 from dpops.accounting.curve import Curve
 from dpops.accounting.filter import LEAST_EPSILON, Filter, best_filter
+from dpops.accounting.prices import pure_epsilon
 from dpops.errors import Blocked, BudgetExceeded, InputError
 from dpops.ledger import budgets, charges
-from dpops.ledger.tables import AllowanceRow, BudgetRow, ChargeRow, ModelRow, ReceiptRow
+from dpops.ledger.spend import Spend
+from dpops.ledger.tables import AllowanceRow, BudgetRow, ChargeRow, EntryRow, ModelRow, ReceiptRow
+
+# Three releases at ε = 0.1 add up to a hair more than 0.3.
+_ROUNDING = 1 + 1e-12
+
+
+@dataclass(frozen=True)
+class Received:
+    """The privacy loss of some results, as Rényi curves and as a sum of pure ε's.
+
+    An allowance admits by whichever is kinder. That is sound, even if each release is chosen after
+    seeing the others: while all are pure and their ε's add up to at most the allowance, the loss
+    cannot pass it, so those histories use none of the δ that the Rényi filter may use on the rest.
+    """
+
+    spend: Spend
+    # Infinite as soon as one result is not pure DP. It ignores blocks, which can only raise it.
+    pure: float = 0.0
+
+    def plus(self, paid: Iterable[ChargeRow]) -> "Received":
+        paid = list(paid)
+        pure = math.fsum(pure_epsilon(e.mechanism) for charge in paid for e in charge.entries)
+        return self + Received(charges.paid_for(paid), pure)
+
+    def __add__(self, other: "Received") -> "Received":
+        return Received(self.spend.plus(other.spend.by_block.items()), self.pure + other.pure)
+
+    def used(self, limit: Filter) -> float:
+        return min(self.spend.used(limit), self.pure / limit.epsilon)
+
+    def within(self, limit: Filter) -> bool:
+        return self.spend.within(limit) or self.pure <= limit.epsilon * _ROUNDING
+
+    def epsilon(self, delta: float) -> float:
+        return min(self.spend.epsilon(delta), self.pure)
+
+
+NOTHING = Received(Spend())
+
+
+def received(budget: BudgetRow, party: str) -> Received:
+    """All that the party has received from the budget."""
+    session = Session.object_session(budget)
+    assert session
+    query = select(EntryRow.mechanism).join(ChargeRow).filter_by(budget_id=budget.id)
+    mechanisms = session.scalars(query.join(ReceiptRow).filter_by(party=party))
+    return Received(budgets.spend_of(budget, party), math.fsum(map(pure_epsilon, mechanisms)))
 
 
 def names(budget: BudgetRow) -> list[str]:
@@ -52,7 +103,7 @@ def allow(budget: BudgetRow, party: str, *, epsilon: float, name: str, reason: s
             f'An allowance of ε = {epsilon:g} leaves "{party}" no room at the Rényi order {order}, '
             f"which their first one fixed. It must be above {epsilon - limit.room:.3g}."
         )
-    if earlier and epsilon < earlier.epsilon and not budgets.spend_of(budget, party).within(limit):
+    if earlier and epsilon < earlier.epsilon and not received(budget, party).within(limit):
         raise InputError(f'"{party}" has received more than ε = {epsilon:g} allows.')
 
 
@@ -81,9 +132,12 @@ def _admit(budget: BudgetRow, party: str, new: list[ChargeRow]) -> None:
         raise InputError(
             f'"{party}" has no allowance in the budget "{budget.name}". `dpops allow` gives one.'
         )
-    before = budgets.spend_of(budget, party)
-    if new and not before.plus(charges.costs_of(new)).within(limit):
-        needed = charges.paid_for(new).used(limit)
+    # The running total settles most cases without reading the party's history.
+    if not new or budgets.spend_of(budget, party).plus(charges.costs_of(new)).within(limit):
+        return
+    before = received(budget, party)
+    if not (after := before.plus(new)).within(limit):
+        needed = after.used(limit) - before.used(limit)
         raise BudgetExceeded(
             f'the allowance of "{party}" in the budget "{budget.name}" cannot pay for this.\n'
             f"  allowance ε = {limit.epsilon:g} (δ = {limit.delta:g}), "

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ class Postgres:
     def __init__(self, url: sa.URL, wait_seconds: int) -> None:
         extras.require("postgres")
         self.place = url.set(drivername="postgresql", query={}).render_as_string()
+        self.location = f"{url.host or url.query.get('host')}:{url.port or 5432}/{url.database}"
         state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
         self.folder = Path(state, "dpops")
         # Whatever the server's defaults: a stricter isolation would take its snapshot before the
@@ -43,13 +45,25 @@ class Postgres:
         defaults = {"connect_timeout": "10", "client_encoding": "utf8"}
         try:
             self.engine = sa.create_engine(
-                url.set(query={**defaults, **url.query}),
+                url.set(query={**defaults, **self._options(url)}),
                 poolclass=sa.NullPool,
+                # Behind a pooler such as PgBouncer, prepared statements outlive their client.
+                connect_args={"prepare_threshold": None},
                 json_serializer=lambda value: json.dumps(_finite(value)),
                 json_deserializer=lambda text: json.loads(text, object_hook=_unwrapped),
             )
         except sa.exc.ArgumentError:
             raise InputError(f"The options in the address of {self.place} are not valid.") from None
+
+    def _options(self, url: sa.URL) -> Mapping[str, str | tuple[str, ...]]:
+        """Only libpq's options are passed on: the driver's `autocommit` would undo the locking."""
+        import psycopg
+
+        options = url.difference_update_query(["prepare_threshold"]).query
+        known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
+        if unknown := sorted(options.keys() - known):
+            raise InputError(f'In the address of {self.place}, "{unknown[0]}" is not an option.')
+        return options
 
     def exists(self) -> bool:
         return sa.inspect(self.engine).has_table(IdentityRow.__tablename__)

@@ -18,17 +18,20 @@ from dpops import arguments
 from dpops.accounting.curve import Curve
 from dpops.accounting.mechanisms import from_json
 from dpops.errors import InputError, LedgerError
-from dpops.ledger import budgets, charges, facts, parties
+from dpops.ledger import budgets, charges, facts, models, parties
 from dpops.ledger.database import Database
 from dpops.ledger.spend import ALL_BLOCKS
 from dpops.ledger.tables import (
     AllowanceRow,
     AmendmentRow,
+    ApprovalRow,
     BudgetRow,
     ChargeRow,
     ClaimRow,
     EntryRow,
     KeyRow,
+    MeasurementRow,
+    PolicyRow,
     ProjectRow,
     ReceiptRow,
     RecoveryRow,
@@ -111,6 +114,12 @@ class _Recovery:
             self._record_budget(fact)
         elif table in (ClaimRow, ReceiptRow):
             self._record_use(fact)
+        elif table is MeasurementRow:
+            self._record_measurement(fact)
+        elif table in (ApprovalRow, PolicyRow):
+            self._record_decision(table, fact)
+        elif table is RecoveryRow:
+            self._add(table, fact, "at")
         elif (budget := budgets.find(self._session, fact["budget"])) is None:
             self.gaps.add(_GAP)
         elif table is ChargeRow:
@@ -141,17 +150,42 @@ class _Recovery:
             raise LedgerError(_EDITED)
 
     def _record_term(self, table: Any, budget: BudgetRow, fact: Fact) -> None:
-        """The last row decides, so a later decision is repeated after an older one's return."""
         again: Any = None
         if table is AllowanceRow:
             again = next((a for a in reversed(budget.allowances) if a.party == fact["party"]), None)
         elif table is AmendmentRow and fact["purposes"]:
             again = next((a for a in reversed(budget.amendments) if a.purposes), None)
+        elif table is AmendmentRow and not (fact["epsilon"] or fact["delta"]):
+            again = next((a for a in reversed(budget.amendments) if a.is_rationale), None)
         if "people" in fact:
             fact["people"] = base64.b64decode(fact["people"])
-        added = self._add(table, {**fact, "budget": budget}, "budget", "at")
-        if added and again and again.at > fact["at"]:
-            self._session.add(table(**{name: getattr(again, name) for name in fact}))
+        if self._add(table, {**fact, "budget": budget}, "budget", "at"):
+            self._repeat_if_later(again, fact)
+
+    def _record_decision(self, table: Any, fact: Fact) -> None:
+        """An approval, a rejection or a policy."""
+        about = ("project", "digest") if table is ApprovalRow else ("project",)
+        query = select(table).filter_by(**{name: fact[name] for name in about}).order_by(table.id)
+        held = self._session.scalars(query).all()
+        if self._add(table, fact, *about, "at"):
+            last_of_each = {budgets.plain(getattr(row, "name", "")): row for row in held}
+            self._repeat_if_later(last_of_each.get(budgets.plain(fact.get("name", ""))), fact)
+
+    def _repeat_if_later(self, row: Any, fact: Fact) -> None:
+        """The last row decides, so a later decision is repeated after an older one's return."""
+        if row and row.at > fact["at"]:
+            self._session.add(type(row)(**{name: getattr(row, name) for name in fact}))
+
+    def _record_measurement(self, fact: Fact) -> None:
+        """Otherwise a model that failed an audit after the backup would pass the gate again."""
+        model, charge = (
+            models.with_digest(self._session, fact["model"]),
+            self._charge(fact["charge"]),
+        )
+        if model and charge:
+            figures = {name: fact[name] for name in ("at", "figures", "profile")}
+            row = {"model_id": model.id, "charge_id": charge.id, **figures}
+            self._add(MeasurementRow, row, "charge_id")
 
     def _charge(self, token: str) -> ChargeRow | None:
         return self._session.scalar(select(ChargeRow).filter_by(token=token))

@@ -47,14 +47,18 @@ class Release:
         purpose, units = arguments.text("purpose", purpose, 10_000), _texts("unit", unit)
         return cls(distinct, own, purpose, key, source, recipient, units)
 
-    def pay(self, session: Session, *, happened: bool = False) -> list[ChargeRow]:
-        """A charge to each budget. A refusal by one ends the transaction, and so undoes all."""
+    def pay(self, session: Session, *, happened: bool = False) -> tuple[list[ChargeRow], bool]:
+        """A charge to each budget, and whether they are new and not those of an earlier call.
+
+        A refusal by one budget ends the transaction, and so undoes all.
+        """
         accounts = [budgets.get(session, name) for name in self.budgets]
         self._check_units(accounts)
-        paid = self._paid_before(session, accounts) or self._record(session, accounts, happened)
+        earlier = self._paid_before(session, accounts)
+        paid = earlier or self._record(session, accounts, happened)
         if self.recipient:
             parties.receive(paid, self.recipient, happened=happened)
-        return paid
+        return paid, not earlier
 
     def _check_units(self, accounts: list[BudgetRow]) -> None:
         stated = self.units or (accounts[0].unit,)

@@ -19,6 +19,8 @@ class Sqlite:
 
     def __init__(self, file: Path, wait_seconds: int) -> None:
         self.file, self.place, self.folder = file, str(file), file.parent
+        # The folder is left out, because the witness moves with it.
+        self.location = file.name
         self._wait_seconds = wait_seconds
         # mode=rw stops SQLite from making an empty file where the ledger has gone missing.
         self.engine = sa.create_engine(

@@ -144,6 +144,11 @@ class BudgetRow(_Event, Table):
         return next(listed, self.first_purposes)
 
     @property
+    def latest_rationale(self) -> str:
+        later = (row.reason for row in reversed(self.amendments) if row.is_rationale)
+        return next(later, self.rationale)
+
+    @property
     def limit(self) -> Filter:
         return Filter(self.epsilon, self.delta, self.renyi_order, self.delta_aside)
 
@@ -153,13 +158,17 @@ class _OfBudget:
 
 
 class AmendmentRow(_Signed, _OfBudget, Table):
-    """A higher limit, other purposes, or both."""
+    """A higher limit, other purposes, or both. With neither, its reason is a new rationale."""
 
     __tablename__ = "amendments"
     epsilon: Mapped[float | None]
     delta: Mapped[float | None]
     purposes: Mapped[list[Any] | None]
     budget: Mapped[BudgetRow] = relationship(back_populates="amendments")
+
+    @property
+    def is_rationale(self) -> bool:
+        return not (self.epsilon or self.delta or self.purposes)
 
 
 class AllowanceRow(_Signed, _OfBudget, Table):

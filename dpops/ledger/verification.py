@@ -39,6 +39,12 @@ def verify(database: Database) -> Verification:
         return examine(session, database.witness, seen)
 
 
+def is_whole(database: Database) -> bool:
+    """Whether the ledger agrees with itself, whatever its witness says."""
+    with database.unchecked(write=False) as session:
+        return examine(session, None, None).ok
+
+
 def examine(session: Session, witness: Witness | None, seen: Seen | None) -> Verification:
     """Given no witness, it checks the ledger against itself alone."""
     problems: list[str] = []

@@ -1,8 +1,8 @@
 """The witness: a file outside the database that remembers how far the chain has come.
 
 For each link it has a line of JSON with the link's facts, and then a short line with the link's
-number and digest. Whatever follows the last such line was cut off, and is written over. The file
-never shrinks, as readers map it without a lock.
+number and digest. Whatever follows the last such line was cut off or only reserves room, and is
+written over. The file never shrinks, as readers map it without a lock.
 """
 
 import fcntl
@@ -10,7 +10,7 @@ import json
 import mmap
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,8 @@ from dpops.errors import LedgerError, LedgerUnavailable, RolledBack
 from dpops.ledger import chain, facts
 from dpops.ledger.tables import LinkRow
 
+# Among a link's facts, the key under which the ledger says where it is.
+LOCATION = "location"
 _LINKS_AT_ONCE = 1_000
 _MARK = b"\nlink "
 _SEEN = re.compile(rb"\nlink (\d+) ([0-9a-f]{64})\n")
@@ -39,8 +41,11 @@ class Seen:
 
 @dataclass(frozen=True)
 class Witness:
+    """`ledger` is for messages. `location` leaves out what differs between users of one ledger."""
+
     file: Path
     ledger: str
+    location: str
     required: bool
 
     def start(self) -> None:
@@ -76,17 +81,24 @@ class Witness:
                 "for good,\n  `dpops recover` records the lost charges."
             )
 
+    def saw_the_first_link(self) -> bool:
+        with self._contents() as text:
+            return bool((first := _SEEN.search(text)) and int(first[1]) == 1)
+
     def lost(self, session: Session) -> Iterator[dict[str, Any] | None]:
-        """The facts of the links that the witness saw and the ledger lacks, oldest first.
+        """The facts of the links that the witness saw and the ledger lacks."""
+        return self.facts(besides=set(session.scalars(select(LinkRow.digest))))
+
+    def facts(self, besides: Collection[str] = ()) -> Iterator[dict[str, Any] | None]:
+        """The facts of each link that the witness saw, oldest first, but for those digests.
 
         None stands for links that it cannot tell of: damaged ones, or those before its first.
         """
-        held = set(session.scalars(select(LinkRow.digest)))
         with self._contents() as text:
             start = 0
             for seen, stop in _every_seen(text):
-                if seen.digest not in held:
-                    if start == 0:
+                if seen.digest not in besides:
+                    if start == 0 and seen.number > 1:
                         yield None
                     try:
                         yield json.loads(text[start:stop])
@@ -95,12 +107,13 @@ class Witness:
                 start = seen.end
 
     def news(self, session: Session) -> bytes:
-        """The lines for the links that the witness has not seen. A new one starts at the head."""
+        """The lines for the links that the witness has not seen."""
         lines, told = [], self._last_in_common(session)
         query = select(LinkRow).order_by(LinkRow.id).limit(_LINKS_AT_ONCE)
         while links := session.scalars(query.where(LinkRow.id > told)).all():
             for link, its_facts in zip(links, facts.of_links(session, links), strict=True):
-                lines.append(f"{json.dumps(its_facts)}\nlink {link.id} {link.digest}\n".encode())
+                line = json.dumps({**its_facts, LOCATION: [{"ledger": self.location}]})
+                lines.append(f"{line}\nlink {link.id} {link.digest}\n".encode())
             if len(links) < _LINKS_AT_ONCE:
                 break
             told = links[-1].id
@@ -114,11 +127,13 @@ class Witness:
             held = set(session.scalars(select(LinkRow.digest)))
             with self._contents() as text:
                 return max((s.number for s, _ in _every_seen(text) if s.digest in held), default=0)
-        return head.id - 1 if (head := chain.head(session)) else 0
+        # A new witness hears the whole history, so that it can rebuild the ledger. A machine's own
+        # starts at the head, since a container may start one at every write.
+        return head.id - 1 if not self.required and (head := chain.head(session)) else 0
 
     @contextmanager
-    def held(self, *, starting: bool = False) -> Iterator[Callable[[bytes], None]]:
-        """Keep other writers off the file, and give the function that adds lines to it."""
+    def held(self, *, starting: bool = False) -> Iterator[BinaryIO]:
+        """Keep other writers off the file, and give it open for `reserve` and `append`."""
         with self._plain_errors():
             if self.last() is None:
                 if self.file.with_suffix(".moved").exists() and not self.file.exists():
@@ -139,15 +154,24 @@ class Witness:
         with file:
             with self._plain_errors():
                 fcntl.flock(file, fcntl.LOCK_EX)
-            yield lambda lines: self._append(file, lines)
+            yield file
 
-    def _append(self, file: BinaryIO, lines: bytes) -> None:
+    def reserve(self, file: BinaryIO, size: int) -> None:
+        """Take the room on disk that the next `append` of this size will need."""
+        if size:
+            self._write(file, b" " * size)
+
+    def append(self, file: BinaryIO, lines: bytes) -> None:
         if lines:
+            self._write(file, lines)
             with self._plain_errors():
-                file.seek(seen.end if (seen := self.last()) else 0)
-                while lines:
-                    lines = lines[file.write(lines) :]
                 os.fsync(file.fileno())
+
+    def _write(self, file: BinaryIO, content: bytes) -> None:
+        with self._plain_errors():
+            file.seek(seen.end if (seen := self.last()) else 0)
+            while content:
+                content = content[file.write(content) :]
 
     @contextmanager
     def _contents(self) -> Iterator[mmap.mmap | bytes]:

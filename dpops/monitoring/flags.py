@@ -8,6 +8,7 @@ from dpops.monitoring.history import Payment
 from dpops.monitoring.recipients import PartyTable
 from dpops.monitoring.terms import Terms
 from dpops.monitoring.wording import epsilon, setting
+from dpops.release.findings import UNKNOWN_START
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ def of_budget(
         yield Flag("overdrawn", "The budget is overdrawn: its limit is no longer a guarantee.")
     yield from _amendments(terms)
     yield from _late_releases(paid)
+    if borrowed := [number for number, one in enumerate(paid, 1) if one.unknown_start]:
+        yield Flag("unknown_start", f"{UNKNOWN_START} This applies to {_numbers(borrowed)}.")
     for party in table.parties:
         if party.past_allowance:
             allowed = f"its allowance of {setting(party.allowance)}" if party.allowance else None

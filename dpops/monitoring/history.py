@@ -53,6 +53,7 @@ class Payment:
     purpose_allowed: bool
     groups: int | None
     count: terms.Count | None
+    unknown_start: bool
 
     @property
     def remarks(self) -> list[str]:
@@ -61,6 +62,7 @@ class Payment:
         if count := self.count:
             said.append(f"about {count.with_room.value:,.0f} with room, {count.needed:,} needed")
         said += ["recorded afterwards"] * self.happened
+        said += ["began from weights trained elsewhere"] * self.unknown_start
         return said + ["purpose not allowed"] * (not self.purpose_allowed)
 
 
@@ -142,4 +144,5 @@ def _payment(session: Session, paid: list[ChargeRow], epsilon: float, used: floa
         purpose_allowed=terms.purpose_was_allowed(first),
         groups=None if first.groups is None else len(first.groups),
         count=terms.Count.of(count) if count else None,
+        unknown_start=bool(model and models.has_unknown_start(model)),
     )

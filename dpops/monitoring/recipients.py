@@ -9,8 +9,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, selectinload
 
 from dpops.errors import InputError
-from dpops.ledger import charges, parties
-from dpops.ledger.spend import Spend
+from dpops.ledger import parties
+from dpops.ledger.parties import NOTHING, Received
 from dpops.ledger.tables import BudgetRow, ChargeRow
 from dpops.monitoring.terms import Decision
 
@@ -45,7 +45,7 @@ class Coalition:
 
 @dataclass(frozen=True)
 class PartyTable:
-    """Each ε is at the budget's δ and the best order, as `epsilon_spent` is."""
+    """Each ε is at the budget's δ and the best order, or a sum of pure ε's if that is lower."""
 
     budget: str
     epsilon_limit: float
@@ -88,16 +88,16 @@ class _Received:
         alike = defaultdict(list)
         for charge in session.scalars(query.options(selectinload(ChargeRow.receipts))):
             alike[charge.source, frozenset(row.party for row in charge.receipts)].append(charge)
-        self._sums = [(*key, charges.paid_for(paid)) for key, paid in alike.items()]
+        self._sums = [(*key, NOTHING.plus(paid)) for key, paid in alike.items()]
         self.sources = sorted({source for source, _ in alike}, key=lambda s: (s is None, s))
 
-    def by(self, names: Iterable[str], sources: Sequence[str | None] | None = None) -> Spend:
-        return Spend().plus(
-            cost
-            for source, recipients, spend in self._sums
+    def by(self, names: Iterable[str], sources: Sequence[str | None] | None = None) -> Received:
+        chosen = (
+            total
+            for source, recipients, total in self._sums
             if not recipients.isdisjoint(names) and (sources is None or source in sources)
-            for cost in spend.by_block.items()
         )
+        return sum(chosen, NOTHING)
 
 
 def _party(budget: BudgetRow, name: str, received: _Received) -> Party:

@@ -16,7 +16,7 @@ from dpops.project.project import LEDGER_VARIABLE, Project
 _FIND_IT = (
     "  That ledger holds what this project has spent, and a new one would start again from zero.\n"
     f"  Ask whoever ran `dpops init` where it is and point {LEDGER_VARIABLE} at it, or restore it\n"
-    "  from a backup."
+    "  from a backup. If it is gone for good, `dpops recover` rebuilds its spend from the witness."
 )
 
 
@@ -35,18 +35,23 @@ def write_lock(project: Project, identity: str) -> None:
         raise InputError(f"Cannot write {lock_file(project)}: {error.strerror}.") from None
 
 
-def open_ledger(project: Project) -> Database:
-    """The ledger that the lock names, and no other."""
-    lock, database = lock_file(project), Database(project.ledger_url)
-    if not lock.exists():
+def locked_identity(project: Project) -> str:
+    """The identity of the ledger that the lock names."""
+    if not (lock := lock_file(project)).exists():
         raise LedgerError(
             f"This project has no ledger yet: there is no {lock}.\n"
             "  Run `dpops init` for a new project, or restore that file from version control."
         )
     try:
-        expected = tomllib.loads(lock.read_text(encoding="utf-8-sig"))["ledger"]
+        return str(tomllib.loads(lock.read_text(encoding="utf-8-sig"))["ledger"])
     except (OSError, ValueError, KeyError):
         raise LedgerError(f"{lock} is damaged. Restore it from version control.") from None
+
+
+def open_ledger(project: Project) -> Database:
+    """The ledger that the lock names, and no other."""
+    lock, database = lock_file(project), Database(project.ledger_url)
+    expected = locked_identity(project)
     if not database.exists():
         raise LedgerError(
             f"There is no ledger at {database.place}, but {lock.name} names one ({expected}).\n"

@@ -31,6 +31,17 @@ class Policy(Section):
         """Whether this person may approve. Without a list, anyone may."""
         return self.approvers is None or folded(name) in map(folded, self.approvers)
 
+    def others(self, starter: str) -> list[str] | None:
+        """Who may approve a cycle that this person started. None means anyone else."""
+        if self.approvers is None:
+            return None
+        distinct = {folded(name): name for name in self.approvers}
+        return [name for key, name in distinct.items() if key != folded(starter)]
+
+    def can_be_met(self, starter: str) -> bool:
+        """Whether enough approvers are left for a cycle that this person started."""
+        return (others := self.others(starter)) is None or len(others) >= self.approvals
+
     def tightened_to(self, other: "Policy") -> "Policy":
         """This policy, with each setting that the other holds more strictly taken from it."""
         approvers = other.approvers

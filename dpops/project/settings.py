@@ -1,6 +1,7 @@
 """The tables of `dpops.toml`."""
 
 import codecs
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
@@ -13,6 +14,9 @@ from dpops.project.section import Cells, Count, Name, Number, Prose, Section, fo
 PROJECT_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 MOST_ROWS_PER_PERSON = 64
 _Path = Annotated[Prose, Field(min_length=1)]
+
+# Encodings with escape sequences, which can hold across cells or stand for a line break.
+_SHIFTING = r"iso2022.*|utf-7|hz|.*escape|idna|punycode"
 
 
 class Dialect(Section):
@@ -36,6 +40,11 @@ class Dialect(Section):
                 'must name a text encoding, such as "utf-8", "utf-16" or "windows-1252"'
             ) from None
         name = codecs.lookup(encoding).name
+        if re.fullmatch(_SHIFTING, name):
+            raise ValueError(
+                "names an encoding in which one cell can change how the next are read. Save the "
+                "files as UTF-8"
+            )
         return {"utf-8-sig": "utf-8", "iso8859-1": "latin-1"}.get(name, name)
 
 

@@ -10,6 +10,10 @@ from dpops.project.policy import Policy
 from dpops.release.verdict import Finding, Reason
 
 WIDEST_INTERVAL = 0.2
+UNKNOWN_START = (
+    "Training began from weights that were trained outside this ledger. The model's ε does not "
+    "cover the data that they were trained on, so it holds only if that data was public."
+)
 _REMEDY = "allow_inconclusive = true under [gate] accepts it as it is."
 
 
@@ -44,7 +48,7 @@ def judge_attacks(
 
 
 def findings(model: ModelRow, policy: Policy) -> list[Finding]:
-    """The three kinds of evidence. Two cannot be had from another library's trainer."""
+    """The three kinds of evidence, and any caveat. Another library's trainer gives only one."""
     audit, trainer = models.training_audit(model), model.card.get("trainer")
     if audit:
         of_training = [_of_checks("canaries", audit.canaries), _of_checks("trainer", audit.direct)]
@@ -54,7 +58,8 @@ def findings(model: ModelRow, policy: Policy) -> list[Finding]:
             Finding("canaries", "not_applicable" if trainer else "missing", f"canaries {why}"),
             Finding("trainer", "not_applicable" if trainer else "missing", f"direct checks {why}"),
         ]
-    return [_of_attacks(model, policy), *of_training]
+    caveats = [Finding("start", "caveat", UNKNOWN_START)] if models.has_unknown_start(model) else []
+    return [_of_attacks(model, policy), *of_training, *caveats]
 
 
 def _of_attacks(model: ModelRow, policy: Policy) -> Finding:

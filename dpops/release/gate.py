@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from functools import reduce
 
 from sqlalchemy.orm import Session
 
+from dpops.errors import InputError
 from dpops.ledger import budgets, charges, cycles, models
 from dpops.ledger.tables import ModelRow, VerdictRow, now
 from dpops.project.lock import registered
@@ -24,18 +24,42 @@ def evaluate(session: Session, project: str, wanted: Policy, digest: str) -> Ver
         return Verdict(digest, policy, (Reason("unpaid", unpaid),))
     objections = _objections(session, model, project, policy)
     if starter := starter_of(model):
-        own = reduce(Policy.tightened_to, policies.loosened_by(session, project, starter), policy)
+        own = policies.for_starter(session, project, policy, starter)
         if (stricter := _objections(session, model, project, own)) != objections:
             text = (
                 f"{starter} approved a looser gate and started this cycle, so the older one holds."
             )
             policy, objections = own, [*stricter, Reason("approval", text)]
+        if objections and (advice := _too_few_approvers(session, project, wanted, starter)):
+            objections.append(Reason("approval", advice))
     if objections and (waiting := policies.loosening(session, project, wanted)):
         text = (
             f"{waiting}, which holds until `dpops approve --policy` gives the change its approvals."
         )
         objections.append(Reason("approval", text))
     return Verdict(digest, policy, tuple(objections), tuple(findings(model, policy)))
+
+
+def check_approvable(session: Session, project: str, wanted: Policy, starter: str | None) -> None:
+    """Refuse a cycle whose model could never get its approvals."""
+    if starter and (text := _too_few_approvers(session, project, wanted, starter)):
+        raise InputError(f"{text}\n  Or let someone else start the cycle. Nothing was spent.")
+
+
+def _too_few_approvers(session: Session, project: str, wanted: Policy, starter: str) -> str | None:
+    """It judges the wanted policy, since a change that waits may bring the missing approver."""
+    if (own := policies.for_starter(session, project, wanted, starter)).can_be_met(starter):
+        return None
+    left = ", ".join(own.others(starter) or ["nobody"])
+    remedy = (
+        "An older [gate] holds for this person's cycles, so list its approvers again"
+        if wanted.can_be_met(starter)
+        else "Add a name to [gate] approvers"
+    )
+    return (
+        f"Whoever starts a cycle cannot approve it. Without {starter}, that leaves {left} for the "
+        f"{own.approvals} needed.\n  {remedy}, and have each approver run `dpops approve --policy`."
+    )
 
 
 def could_pass(session: Session, project: str, wanted: Policy, model: ModelRow) -> bool:
@@ -92,9 +116,7 @@ def _standing_objections(session: Session, model: ModelRow, project: str) -> Ite
     elif (own := registered(session, project)) and own.budget is not model.charge.budget:
         text = f'The budget "{budget.name}" paid for the model, not "{own.budget.name}".'
         yield Reason("other_project", text)
-    # A cycle's model descends from its own budget alone.
-    paid = [model.charge] if cycle else charges.descent(session, model.lineage)
-    for payer in charges.by_budget(paid):
+    for payer in charges.by_budget(charges.descent(session, model.lineage)):
         if (paying := budgets.status(payer)).overdrawn:
             yield Reason("overdrawn", f'The budget "{paying.name}" is overdrawn: {paying.excess}.')
 

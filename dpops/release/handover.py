@@ -1,5 +1,6 @@
 """Writing a model to a party's folder: tried before they pay, and done only afterwards."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -34,6 +35,11 @@ class Handover:
             raise InputError(
                 f"Cannot write to {self.folder}: {error.strerror}. Nothing was charged."
             ) from None
+
+    def lists_files(self) -> bool:
+        """Whether the written model lists its data's files, as the first release's exports do."""
+        notes = self.folder / "assets.extra/dpops.json"
+        return bool(json.loads(notes.read_bytes()).get("files"))
 
     def write(self) -> None:
         before = set(self.folder.glob("*"))

@@ -4,6 +4,7 @@ the approvals that the recorded policy asks for."""
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 
 from sqlalchemy import select
@@ -69,19 +70,28 @@ def in_force(session: Session, project: str, wanted: Policy) -> Policy:
     return wanted.tightened_to(waiting.recorded) if waiting else wanted
 
 
-def loosened_by(session: Session, project: str, name: str) -> Iterator[Policy]:
-    """Earlier policies that would still hold but for this person's approval.
+def for_starter(session: Session, project: str, policy: Policy, starter: str) -> Policy:
+    """The policy for this person's own cycles.
 
-    They go on holding for that person's own cycles, or a starter could approve the gate away.
+    An earlier policy goes on holding for them if it was loosened only thanks to their approval, or
+    a starter could approve the gate away.
     """
+    return reduce(Policy.tightened_to, _loosened_by(session, project, starter), policy)
+
+
+def _loosened_by(session: Session, project: str, name: str) -> Iterator[Policy]:
     for before, row in pairwise(_rows(session, project)):
-        if row.digest:
-            old, given = (
-                Policy.model_validate(before.policy),
-                approvals.decisions(session, project, row.digest),
-            )
+        if not row.digest:
+            continue
+        old = Policy.model_validate(before.policy)
+        if old.can_be_met(name):
+            given = approvals.decisions(session, project, row.digest)
             if len(approvals.tally(given, old, name, row.at).approved) < old.approvals:
                 yield old
+        # Otherwise the change took every approver, so all the others have agreed to it. A sole
+        # approver has nobody to agree, and so may change only who approves.
+        elif not old.others(name):
+            yield old.model_copy(update={"approvers": None})
 
 
 def adopt(session: Session, project: str, wanted: Policy) -> None:

@@ -66,7 +66,7 @@ def publish(
             return verdict, None
         current = cycles.current_deployment(session, target.project)
         if current and current.model_id == model.id:
-            if _holds(target.folder / str(current.version), digest):
+            if not serving_fault(target.folder, current):
                 return verdict, Deployment(
                     current.version, digest, target.folder / str(current.version)
                 )
@@ -99,13 +99,42 @@ def superseded(session: Session, project: str, model: ModelRow) -> Reason | None
     return None
 
 
+def serving_fault(folder: Path, current: DeploymentRow) -> str | None:
+    """Why a server that reads the folder would not serve the version that the ledger has."""
+    place = folder / str(current.version)
+    try:
+        if not place.is_dir():
+            fault = f"Version {current.version} is not at {place}."
+        elif not _holds(place, current.model.digest):
+            fault = f"The files in {place} are not those of version {current.version}."
+        elif (highest := _highest_version(folder)) > current.version:
+            fault = (
+                f"A server would take {folder / str(highest)}, which the ledger does not know, "
+                f"in place of version {current.version}."
+            )
+        else:
+            return None
+    except OSError as error:
+        return f"Cannot read version {current.version} at {place}: {error.strerror}."
+    return f"{fault} `dpops rollback {current.version}` publishes that model again, for free."
+
+
+def path_of(folder: Path, row: DeploymentRow) -> str:
+    """Where the version is, if the project has moved with it; otherwise, where it was put."""
+    return str(place) if os.path.isdir(place := folder / str(row.version)) else row.path
+
+
+def _highest_version(folder: Path) -> int:
+    return max((int(e.name) for e in folder.iterdir() if e.name.isdecimal()), default=0)
+
+
 def _holds(folder: Path, digest: str) -> bool:
     return folder.is_dir() and digest_of(folder) == digest
 
 
 def _write(folder: Path, model: ModelRow, last_recorded: int) -> int:
     folder.mkdir(parents=True, exist_ok=True)
-    on_disk = max((int(e.name) for e in folder.iterdir() if e.name.isdecimal()), default=0)
+    on_disk = _highest_version(folder)
     if on_disk > last_recorded and _holds(folder / str(on_disk), model.digest):
         return on_disk  # An earlier attempt died between its rename and its commit.
     for stale in folder.glob(f"{_DRAFT}*"):

@@ -18,10 +18,13 @@ class Reason:
 
 @dataclass(frozen=True)
 class Finding:
-    """What one kind of evidence says: `attacks`, `canaries` or checks of the `trainer`."""
+    """What one kind of evidence says: `attacks`, `canaries` or checks of the `trainer`.
+
+    A caveat blocks nothing. The only one is about the `start`: the first weights of training.
+    """
 
     kind: str
-    outcome: Literal["pass", "fail", "inconclusive", "missing", "not_applicable"]
+    outcome: Literal["pass", "fail", "inconclusive", "missing", "not_applicable", "caveat"]
     text: str
 
 

@@ -96,15 +96,14 @@ def test_a_restore_stops_everything_and_a_lost_model_is_not_trained_for_free(dep
     assert (clinic.used, clinic.versions) == (pytest.approx(2 * used), ["1", "2"])
 
 
-def test_a_lost_measurement_is_not_made_again_for_free(deployed, tmp_path):
+def test_a_lost_measurement_comes_back_and_is_not_made_again(deployed, tmp_path):
     clinic = Clinic(tmp_path / "clinic", copy_of=deployed)
     shutil.copy(clinic.folder / "train.db", clinic.ledger_file)
     recovered = done(clinic("recover", "--reason", "The disk failed", "--json")).json
     assert recovered == {"charges": 0, "new_witness": False, "gaps": []}
-    assert clinic("run", "--json").json["outcome"] == "blocked"
+    assert clinic("run", "--json").json["outcome"] == "deployed"
+    assert clinic("gate", "--json").json == deployed("gate", "--json").json
     assert clinic.used == deployed.used
-    done(clinic("stage", "charge", "--again"))
-    assert clinic.used == pytest.approx(2 / 3)
 
 
 @pytest.mark.parametrize(

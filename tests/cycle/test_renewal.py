@@ -144,3 +144,26 @@ def test_a_release_about_everyone_is_taken_from_newcomers_too(tmp_path):
     assert ledger.status("patients").cycles_left == 4
     ledger.charge("patients", dpops.Gaussian(noise_multiplier=1.2), purpose="a table")
     assert ledger.status("patients").cycles_left == 2
+
+
+def test_the_size_of_a_stored_group_is_a_noised_count(clinic):
+    """The first group has 4,000 people, and the later ones have none."""
+    for _ in range(4):
+        assert clinic("stage", "charge", "--again").status == 3
+    with lock.open_ledger(clinic.project).read() as session:
+        lists = [group.people for group in lock.budget_of(session, clinic.project).groups]
+        count = session.get(ChargeRow, session.query(CountRow).first().charge_id)
+        noise = count.entries[0].mechanism.noise_multiplier
+    fillers = [
+        len(people) // 16 - real for people, real in zip(lists, [4000, 0, 0, 0, 0], strict=True)
+    ]
+    assert all(4 * noise < number < 16 * noise for number in fillers)
+    assert len(set(fillers)) > 2
+    for people in lists:
+        hashes = [people[at : at + 16] for at in range(0, len(people), 16)]
+        assert hashes == sorted(hashes)
+
+
+def test_a_release_that_a_retired_group_cannot_pay_for_is_refused_with_the_cause(clinic):
+    refused = clinic("spend", "gaussian", "--noise-multiplier", 1, "--purpose", "A count")
+    assert (refused.status, "charged to every group" in " ".join(refused.text.split())) == (3, True)

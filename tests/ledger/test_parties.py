@@ -192,3 +192,24 @@ def test_results_about_different_people_are_not_added(ledger):
         "vw": booked([8, 6]),
         "uvw": booked([5, 6]),
     }
+
+
+def test_pure_releases_use_an_allowance_by_the_sum_of_their_epsilons(ledger):
+    ledger.allow("a", "uni", epsilon=0.2, **SIGNED)
+    release = {"mechanism": dpops.Laplace(noise_multiplier=10), "purpose": "P", "recipient": "uni"}
+    for used in (0.5, 1):
+        ledger.spend("a", **release)
+        (party,) = table(ledger).parties
+        assert (party.used, party.epsilon) == pytest.approx((used, used * 0.2), rel=0.01)
+        assert not party.past_allowance
+    with pytest.raises(dpops.BudgetExceeded, match='allowance of "uni"'):
+        ledger.spend("a", **release)
+    # One release that is not pure leaves only the Rényi filter, which has no room by now.
+    with pytest.raises(dpops.BudgetExceeded, match='allowance of "uni"'):
+        ledger.spend("a", gaussian(1e4), purpose="P", recipient="uni")
+
+
+def test_a_repeated_key_says_that_it_did_not_pay(ledger):
+    for pay, key in ((ledger.spend, "spent"), (ledger.charge, "charged")):
+        results = [pay("a", gaussian(30), purpose="P", key=key) for _ in range(2)]
+        assert [result.paid for result in results] == [True, False]

@@ -1,14 +1,19 @@
 import json
+import re
 import subprocess
 import sys
 import traceback
+from pathlib import Path
 
+import psycopg
 import pytest
 
 import dpops
 from dpops.errors import LedgerUnavailable
+from dpops.ledger import budgets, charges
+from dpops.ledger.ledger import database_of
 from tests.ledger.admin import COUNT, funded, pay, sql
-from tests.postgres import Server
+from tests.postgres import Server, pooled
 
 HOSTILE = {
     "default_transaction_isolation": "serializable",
@@ -136,3 +141,38 @@ def test_the_rights_that_the_manual_names_are_enough(postgres):
         pay(reader)
     assert reader.status("people") == ledger.status("people")
     assert reader.verify().ok
+
+
+@pytest.mark.parametrize("options", ["", "?prepare_threshold=None"])
+def test_the_ledger_works_behind_pgbouncer_in_transaction_mode(postgres, options):
+    with pooled(postgres, postgres.new_database()) as url:
+        ledger = funded(url + options)
+        # Entries in one transaction repeat a statement often enough for the driver to prepare it.
+        for _ in range(2):
+            with database_of(ledger).write() as session:
+                for _ in range(8):
+                    entries = [charges.Entry("count", dpops.Gaussian(noise_multiplier=100))]
+                    charges.record(session, budgets.get(session, "people"), entries, purpose="x")
+        assert ledger.verify().ok
+        assert sql(ledger, "SELECT count(*) FROM charges") == [(17,)]
+
+
+def test_an_option_of_the_driver_cannot_switch_transactions_off(postgres):
+    with pytest.raises(dpops.InputError, match='"autocommit" is not an option'):
+        dpops.Ledger.create(postgres.new_database() + "?autocommit=true")
+
+
+def test_the_manual_s_grant_for_dashboards_hides_the_lists_of_people(postgres, clinic, monkeypatch):
+    monkeypatch.setenv("DPOPS_LEDGER", url := postgres.new_database())
+    clinic.edit("cycles = 3", "cycles = 3\nrenew = true").ready()
+    assert clinic("stage", "charge").status == 0
+    manual = (Path(__file__).parents[2] / "docs/ledger.md").read_text()
+    (grant,) = re.findall(r"```sql\n([^`]*dashboard[^`]*)```", manual)
+    postgres.sql(f"CREATE USER dashboard PASSWORD '{postgres.password}'; {grant}", url)
+
+    monkeypatch.setenv("DPOPS_LEDGER", narrow := url.replace("dpops:", "dashboard:"))
+    assert "dpops_ledger_up 1" in clinic("metrics").out
+    assert clinic("status").status == clinic("history").status == 0
+    for table in ("groups", "opt_outs"):
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            postgres.sql(f"SELECT length(people) FROM {table}", narrow)

@@ -219,7 +219,7 @@ def test_a_charge_whose_writer_died_before_telling_is_told_by_the_next(url, tmp_
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Witness, "_append", die)
+        patch.setattr(Witness, "append", die)
         with pytest.raises(KeyboardInterrupt):
             pay(ledger, key="once")
     before = books(ledger)

@@ -7,6 +7,7 @@ from dpops import Blocked
 from dpops.cycle.signoff import Decision, sign_model
 from dpops.ledger.tables import now
 from dpops.release import gate
+from tests.ledger.admin import back_up
 from tests.support import Clinic
 
 
@@ -174,3 +175,43 @@ def test_no_new_cycle_is_paid_while_a_model_waits_only_for_a_looser_policy(clini
     clinic.set_gate("approvals = 1", "min_auc = 0.5").add_visits()
     assert "--policy" in clinic("run").out
     assert clinic.used == pytest.approx(1 / 3)
+
+
+def test_a_cycle_that_could_never_get_its_approvals_is_refused_for_free(tmp_path):
+    clinic = Clinic(tmp_path / "clinic", people=10)
+    refused = clinic.set_gate("approvals = 2", 'approvers = ["Starter", "ann"]').ready()("run")
+    assert (refused.status, "Add a name to [gate] approvers" in refused.err) == (2, True)
+    assert clinic.used == 0
+
+
+@pytest.mark.parametrize("listed", [["starter", "ann"], ["starter"]])
+def test_a_stranded_model_is_freed_as_its_message_says(clinic, listed):
+    needed = f"approvals = {len(listed)}"
+    stranded = clinic.set_gate(needed, f"approvers = {listed}")("run")
+    assert (stranded.status, "dpops approve --policy" in stranded.text) == (4, True)
+    clinic.set_gate(needed, f"approvers = {[*listed, 'bob']}")
+    for name in listed:
+        assert sign(clinic, "approve", name, "--policy").status == 0
+    assert clinic("run").status == 4
+    for name in [*listed[1:], "bob"]:
+        assert sign(clinic, "approve", name).status == 0
+    assert clinic("run", "--json").json["outcome"] == "deployed"
+    assert clinic.used == pytest.approx(1 / 3)
+
+
+def test_a_sole_approver_cannot_approve_the_need_for_approval_away(clinic):
+    clinic.set_gate("approvals = 1", 'approvers = ["starter"]')("run")
+    assert sign(clinic.set_gate("approvals = 0"), "approve", "starter", "--policy").status == 0
+    assert (clinic("run").status, clinic.versions) == (4, [])
+
+
+def test_a_rejection_and_a_tighter_policy_outlive_a_restore(clinic):
+    sign(clinic, "approve", "ada")
+    restore = back_up(clinic.project.ledger_url, clinic.folder)
+    sign(clinic, "reject", "bob")
+    clinic.set_gate("approvals = 2")("run")
+    restore()
+    assert clinic("recover", "--reason", "The disk failed").status == 0
+    blocked = clinic.set_gate("approvals = 1")("run")
+    assert (blocked.status, "bob rejected" in blocked.text) == (3, True)
+    assert "dpops approve --policy" in blocked.text

@@ -5,11 +5,13 @@ import signal
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
 import dpops
 from dpops.release.bundle import digest_of
+from tests.ledger.admin import back_up
 from tests.support import Clinic
 
 KILLED = """
@@ -120,3 +122,41 @@ def test_deploy_restores_a_serving_folder_that_was_lost(clinic):
     shutil.rmtree(clinic.serving)
     assert clinic("deploy").status == 0
     assert digest_of(clinic.serving / "3") == digest
+
+
+def test_after_a_restore_a_rollback_goes_above_every_folder_on_disk(clinic):
+    restore = back_up(clinic.project.ledger_url, clinic.folder)
+    assert clinic("deploy").status == 0
+    restore()
+    assert clinic("recover", "--reason", "The disk failed").status == 0
+    assert "A server would take" in clinic("status").out
+    assert clinic("rollback", "1", "--json").json["model"]["version"] == 3
+    assert digest_of(clinic.serving / "3") == digest_of(clinic.serving / "1")
+
+
+def test_a_deleted_deployment_is_named_with_the_way_to_publish_it_again(clinic):
+    assert clinic("deploy").status == 0
+    used = clinic.used
+    shutil.rmtree(clinic.serving)
+    for command in ("status", "run"):
+        assert "`dpops rollback 2` publishes" in " ".join(clinic(command).text.split())
+    assert clinic("rollback", "2").status == 0
+    serving = clinic("status", "--json").json["serving"]
+    assert (serving["fault"], digest_of(Path(serving["path"]))) == (None, serving["digest"])
+    assert clinic.used == used
+
+
+def test_a_project_that_has_moved_names_its_new_place(clinic):
+    serving = clinic("status", "--json").json["serving"]
+    assert (serving["path"], serving["fault"]) == (str(clinic.serving / "1"), None)
+
+
+@pytest.mark.parametrize("address", ["s3://bucket/models", "gs://bucket", "https://host/models"])
+def test_an_address_is_never_taken_for_a_folder(tmp_path, address):
+    clinic = Clinic(tmp_path / "clinic", people=10).ready()
+    text = clinic.file.read_text()
+    clinic.file.write_text(f'{text}\n[deploy]\npath = "{address}"\n')
+    refused = clinic("run")
+    assert (refused.status, "address" in refused.err) == (2, True), refused.text
+    clinic.file.write_text(text)
+    assert (clinic.used, list(clinic.folder.glob("*:"))) == (0, [])

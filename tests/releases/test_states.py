@@ -135,3 +135,13 @@ def test_a_card_of_tensorflow_privacy_s_needs_the_attacks_alone(stopped):
         )
         outcomes = [finding.outcome for finding in findings(stored, Policy(max_attack_auc=0.6))]
     assert outcomes == ["pass", "not_applicable", "not_applicable"]
+
+
+def test_sharing_an_export_that_lists_its_files_warns_and_a_new_one_lists_none(stopped, tmp_path):
+    clinic = stopped("deployed")
+    assert clinic("allow", "lab", "--epsilon", 8, "--reason", "Agreed").status == 0
+    assert clinic("run", "--again").status == 0
+    old, new = (clinic("share", n, "--with", "lab", "--to", tmp_path / str(n)) for n in (1, 2))
+    assert (old.status, new.status) == (0, 0)
+    assert ("Warning" in old.text, "Warning" in new.text) == (True, False)
+    assert "files" not in json.loads((tmp_path / "2/assets.extra/dpops.json").read_text())

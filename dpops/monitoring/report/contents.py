@@ -22,6 +22,7 @@ from dpops.ledger.verification import Verification, examine
 from dpops.monitoring import flags, history, recipients, summaries, terms, trend
 from dpops.monitoring.report import statements
 from dpops.monitoring.report.composition import Composition, Paid, compositions
+from dpops.monitoring.report.limits import LIMITS
 from dpops.project import lock
 from dpops.project.policy import Policy
 from dpops.project.project import Project
@@ -128,7 +129,7 @@ def _read(
         flags=[
             *([] if verification.ok else [statements.UNVERIFIED]),
             *flags.of_budget(status, given, releases, table),
-            *statements.flags(status, settings, budget.rationale, people),
+            *statements.flags(status, settings, budget.latest_rationale, people),
         ],
         purpose=settings.purpose,
         columns=_columns(settings, own),
@@ -136,7 +137,7 @@ def _read(
         limit_fixed_at=budget.at,
         terms=given,
         renyi_order=budget.renyi_order,
-        rationale=budget.rationale,
+        rationale=budget.latest_rationale,
         people=people,
         shared_with=sorted(set(sharing) - {name}),
         releases=releases,
@@ -156,7 +157,7 @@ def _read(
         approvals=history.approvals(session, project=name),
         parties=table,
         verification=verification,
-        not_protected=statements.NOT_PROTECTED,
+        not_protected=tuple(limit.not_covered for limit in LIMITS),
         notice=statements.notice(status, settings, given, table),
     )
 

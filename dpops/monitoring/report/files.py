@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
+from dpops import arguments
 from dpops.errors import InputError
 from dpops.monitoring.json_values import jsonable
 from dpops.monitoring.pages.rendering import render
@@ -14,6 +15,7 @@ from dpops.project.project import Project
 
 def write_report(project: Project, file: Path, together: Sequence[str] = ()) -> Report:
     """Write the HTML to `file`, and the JSON beside it."""
+    arguments.local_path(file, "The report's name")
     if file.suffix.lower() != ".html":
         raise InputError(f"A report's name must end in .html, and {file} does not.")
     report = gather(project, together)

@@ -17,18 +17,6 @@ DISCLAIMER = (
     "the processing complies with any law, or that any model is anonymous. Those judgements, and "
     "that of necessity and proportionality, are the controller's."
 )
-NOT_PROTECTED = (
-    "The raw files, from anyone who can read them, and anything done with them outside dpops.",
-    "Predictions about a person, including the output of dpops predict. They are personal data.",
-    "What a model teaches about people in general, which may also be true of a given person.",
-    "Error messages about the input, running times and crashes.",
-    "Settings that someone chose by looking at the raw data.",
-    "A person with several ids, or with several rows where each row is taken for a person. "
-    "Their protection is weaker than the limit says.",
-    "The same people under another budget, or under a copy of this ledger. Each spends by itself.",
-    "The ledger, from anyone who can write to it.",
-    "The noise, against attacks on its floating-point form.",
-)
 UNVERIFIED = Flag(
     "unverified", "The ledger fails verification, so no figure in this report can be trusted."
 )

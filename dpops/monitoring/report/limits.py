@@ -1,0 +1,73 @@
+"""Where the guarantee stops. The report prints this list, and a test holds promise.md to it."""
+
+from typing import NamedTuple
+
+
+class Limit(NamedTuple):
+    not_covered: str
+    advice: str
+
+
+LIMITS = (
+    Limit(
+        "The raw files, from anyone who can read them, and anything done with them outside dpops.",
+        "Restrict them.",
+    ),
+    Limit(
+        "Predictions about a person, including the output of dpops predict. "
+        "They are personal data.",
+        "Treat them as raw data, and likewise the output of dpops new and dpops audit --exact.",
+    ),
+    Limit(
+        "What a model teaches about people in general, which may also be true of a given person.",
+        "Judge that by the model's purpose.",
+    ),
+    Limit(
+        "Error messages about the input, running times and crashes.",
+        "Show them only to people who may read the data.",
+    ),
+    Limit(
+        "Settings that someone chose by looking at the raw data.",
+        'Take ranges and values from public knowledge, or use "number" and "category".',
+    ),
+    Limit(
+        "The number, names and modification times of the data's files. dpops treats them as "
+        "public, and models exported by version 0.1.0 list a hash of each.",
+        "Never make a file for each person, or name one after a person.",
+    ),
+    Limit(
+        "A person with several ids, or with several rows where each row is taken for a person. "
+        "Their protection is weaker than the limit says.",
+        "Give each person one lasting id.",
+    ),
+    Limit(
+        "Files read with multiline = true, in which a stray quote in one person's row can make "
+        "later rows part of that row.",
+        "Use it only for files that a program wrote with proper quoting, or deliver Parquet.",
+    ),
+    Limit(
+        "The data behind starting weights that were trained outside this ledger. dpops flags such "
+        "a model when it can tell.",
+        "Start only from weights that were trained on public data or paid for in the ledger.",
+    ),
+    Limit(
+        "The same people under another budget, or under a copy of this ledger. "
+        "Each spends by itself.",
+        "Let projects share one budget, and never copy a ledger together with its witness.",
+    ),
+    Limit(
+        "Releases by other tools that nobody recorded, or that were described wrongly.",
+        "Charge each with dpops spend before it is made.",
+    ),
+    Limit("The ledger, from anyone who can write to it.", "Restrict it, and its witness too."),
+    Limit(
+        "From anyone who can read the whole ledger or its witness: the number of people who opted "
+        "out, and the size of each group that version 0.1.0 stored. With the ledger's key as well, "
+        "whether a given id is among the opt-outs or in any group.",
+        "Give dashboards the narrow grant, and keep the key apart.",
+    ),
+    Limit(
+        "The noise, against attacks on its floating-point form.",
+        "Allow for it in the assessment. The noise's tails end at 9.3 standard deviations.",
+    ),
+)
