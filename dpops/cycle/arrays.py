@@ -147,7 +147,7 @@ def made_up_like(rows: Batch) -> Batch:
         numbers = random.uniform(0.05, 1.95, (_MADE_UP_ROWS, *part.shape[1:]))
         if part.dtype == object:
             # Texts differ in length, as real ones do.
-            return np.array([b"one", b"two words"], object)[numbers.astype(int)]
+            return np.array([b"one", b"two words"], object).take(numbers.astype(int))
         return numbers.astype(part.dtype)
 
     inputs = tuple(map(like, rows.inputs))

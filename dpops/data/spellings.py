@@ -68,8 +68,8 @@ def _garbled_letters(table: Table) -> Iterator[str]:
     """A file that some program decoded wrongly and saved again, beside one that is sound."""
     query = rf"""
         WITH counted AS (
-            SELECT file, place, sum(rows * regexp_matches(cell, '[ÂÃ][\x80-\xbf]|â€|\x{{fffd}}')::INT)
-                AS garbled
+            SELECT file, place,
+                sum(rows * regexp_matches(cell, '[ÂÃ][\x80-\xbf]|â€|\x{{fffd}}')::INT) AS garbled
             FROM ({_BEYOND_ASCII}) GROUP BY ALL)
         SELECT min(file) FILTER (garbled >= {TELLING_ROWS}) AS first, place FROM counted
         GROUP BY place HAVING first IS NOT NULL AND min(garbled) = 0 ORDER BY place"""

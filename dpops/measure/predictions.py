@@ -101,4 +101,4 @@ class Predictions:
 
     @property
     def _likelihoods(self) -> Floats:
-        return self.outputs[np.arange(len(self.labels)), self.classes]
+        return np.asarray(self.outputs[np.arange(len(self.labels)), self.classes])

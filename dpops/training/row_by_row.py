@@ -83,7 +83,7 @@ def _corrected_conversions() -> Iterator[None]:
         return loop(given, root_cause, warn)
 
     # Their own rules offset each row's ids, so an id past the end would reach the next row.
-    corrected = {kind: in_a_loop for kind in registry if "Segment" in kind}
+    corrected: dict[str, Any] = {kind: in_a_loop for kind in registry if "Segment" in kind}
     corrected |= {"Squeeze": _squeeze, "BatchMatMulV2": _product, "LookupTableFindV2": _look_up}
     with (
         patch.dict(registry, corrected),
@@ -128,6 +128,6 @@ def _product(given: Any) -> Any:
 
 def _look_up(given: Any) -> Any:
     """TensorFlow has no rule for this, and would loop. A table looks up each key by itself."""
-    table, keys, default = given.unstacked_input(0), *given.inputs[1:]
+    table, (keys, default) = given.unstacked_input(0), given.inputs[1:]
     found = tf.raw_ops.LookupTableFindV2(table_handle=table, keys=keys.t, default_value=default.t)
     return pfor.wrap(found, keys.is_stacked)

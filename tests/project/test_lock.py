@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -85,3 +86,17 @@ def test_people_known_otherwise_are_charged_in_all_blocks(clinic, second, person
     (payment,) = clinic("history", "--json").json["history"]
     assert all("(all)" in mechanism for mechanism in payment["mechanisms"])
     assert payment["used"] == pytest.approx(1 / 3, abs=1e-3)
+
+
+def test_a_rationale_added_after_init_is_recorded_once_and_reported(clinic, tmp_path):
+    def reported():
+        assert clinic("report", "-o", tmp_path / "report.html").status == 0
+        return json.loads((tmp_path / "report.json").read_text())["rationale"]
+
+    clinic.ready()
+    assert reported() == ""
+    clinic.edit("[budget]", '[budget]\nrationale = "The assessment allows it."')
+    assert "rationale" in clinic("init").text
+    assert "rationale" not in clinic("init").text
+    assert reported() == "The assessment allows it."
+    assert (clinic.used, clinic("verify").status) == (0, 0)
