@@ -67,6 +67,11 @@ def input_dtypes(model: keras.Model, x: Any, y: Any) -> list[str]:
     return dtypes
 
 
+def recodes(model: keras.Model) -> bool:
+    """Whether some layer replaces values by their places in a vocabulary, or by their hashes."""
+    return any(isinstance(layer, (*LOOKUPS, *_HASHING)) for layer in layers_of(model))
+
+
 def _parts(x: Any, rows: int) -> tuple[Any, list[Any]]:
     """The layout of a batch of x, and x's arrays in the batch's order."""
     if isinstance(x, Mapping):

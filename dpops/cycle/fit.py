@@ -119,14 +119,17 @@ def _output_width(model: keras.Model, made_up: Batch) -> int:
 def _check_extremes(step: Step, untrained: Exported, rows: Batch) -> None:
     """Real values reach only traced graphs, which `checked_step` has shown to keep nothing."""
     ends, each = arrays.extremes(rows), step.learner.rows_per_person
+    # A lookup or a hash can turn any value into the largest number.
+    scored = rows if arrays.recodes(step.learner.model) else ends
     try:
-        untrained.answer(named_inputs(ends), len(ends))
+        untrained.answer(named_inputs(scored), len(scored))
         step.gradient(ends[np.repeat([[0], [1]], each, axis=1)] if each > 1 else ends, 1.0, 1.0)
     except tf.errors.OpError:
         # TensorFlow's own message would quote the value.
         raise InputError(
             "x or y holds a number that is too large for the model to look up. Check each "
-            "Embedding's input_dim, and that classes are numbered from 0."
+            "Embedding's input_dim, which after a lookup must be its vocabulary_size(), and that "
+            "classes are numbered from 0."
         ) from None
 
 

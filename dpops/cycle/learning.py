@@ -29,7 +29,7 @@ from dpops.release.bundle import Bundle
 from dpops.training import tabular
 from dpops.training.encoder import Encoder, marked_missing
 from dpops.training.export import Exported, export_tabular, input_names
-from dpops.training.starting_weights import StartingWeights, starting_weights
+from dpops.training.starting_weights import StartingWeights, starting_weights, state_digests
 from dpops.training.team import Team
 from dpops.training.trainer import Progress, Trainer
 
@@ -46,7 +46,7 @@ class Learnt:
     def store(
         self, session: Session, charge: ChargeRow, ancestors: Iterable[int], fingerprint: str | None
     ) -> ModelRow:
-        origin = origin_of(session, self.start, self.card.warm_start)
+        origin = origin_of(session, self.start, self.card)
         return models.store(
             session,
             charge,
@@ -84,6 +84,7 @@ def learn(
         tabular.start_from(step.learner.model, encoder, Exported(parent[0]).weights, parent[1])
     step.team = team
     team.start_alike(step.learner.model)
+    before = state_digests(step.learner.model)
     trainer = Trainer(step, mechanism, public_people=max(found.people.value, 1))
     rows = rows[team.owns(rows.lots)] if team.size > 1 else rows
     batch = tabular.batch_of(rows, encoder)
@@ -97,10 +98,11 @@ def learn(
         people=found.people,
         warm_start=parent[0].digest if parent else None,
         files=() if project.feed else tuple(map(mark_of, project.data_files())),
+        weights=tuple(sorted(state_digests(step.learner.model) - before)),
     )
     notes = {"project": project.name, "inputs": input_names(encoding.features), **_as_json(card)}
     # The export leaves the ledger, and the marks would give away the files' number and names.
-    del notes["files"]
+    del notes["files"], notes["weights"]
     bundle = export_tabular(step.learner.model, encoder, json.dumps(notes))
     return Learnt(bundle, card, audit, start)
 

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from dpops.ledger import models
 from dpops.ledger.tables import ModelRow
+from dpops.project.card import Card
 from dpops.release.bundle import Bundle
 from dpops.training.starting_weights import StartingWeights, exported_digests
 
@@ -25,12 +26,17 @@ class Origin:
         return {**card, "unknown_start": True} if self.unknown else card
 
 
-def origin_of(session: Session, start: StartingWeights, warm_start: str | None = None) -> Origin:
-    """`warm_start` is the digest of a stored model that the run is known to start from."""
-    stored = models.every(session) if start.digests else []
-    parents = [model for model in stored if start.digests & _weight_digests(model)]
-    known = {digest for parent in parents for digest in _weight_digests(parent)}
-    if warm_start and (parent := models.with_digest(session, warm_start)):
+def origin_of(session: Session, start: StartingWeights, card: Card | None = None) -> Origin:
+    """`card` is that of a cycle's new model, which may name the model that it started from."""
+    parents, known = [], set[str]()
+    for model in models.every(session) if start.digests else []:
+        # The same code froze the same arrays in that model's run, so it did not train them.
+        same_code = card and model.card.get("architecture") == card.architecture
+        untouched = start.frozen if same_code and "weights" not in model.card else frozenset()
+        if shared := (start.digests - untouched) & _weight_digests(model):
+            parents.append(model)
+            known |= shared
+    if card and card.warm_start and (parent := models.with_digest(session, card.warm_start)):
         parents.append(parent)
     return Origin(
         frozenset(charge for parent in parents for charge in parent.lineage),
@@ -39,7 +45,7 @@ def origin_of(session: Session, start: StartingWeights, warm_start: str | None =
 
 
 def _weight_digests(model: ModelRow) -> set[str]:
-    """A caller's own model lists those that its run changed. A cycle's model lists none."""
+    """The arrays that the model's run changed. An older cycle lists none, so all of its count."""
     if "weights" in model.card:
         return set(model.card["weights"])
     if model.digest not in _read_from_archives:

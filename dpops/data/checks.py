@@ -11,8 +11,10 @@ from dpops.data.copies import refuse_copies
 from dpops.data.file_names import refuse_named_after_people
 from dpops.data.spellings import TELLING_ROWS, VALUES, spelling_problems
 from dpops.data.table import Table
-from dpops.errors import listing
+from dpops.errors import InputError, listing
 from dpops.project.columns import Label, Listed, is_number
+
+_IF_INTENDED = "\n  If a column's values are right as they are, name it in [data] files_differ."
 
 
 def check_contents(table: Table, label: Label) -> None:
@@ -21,21 +23,21 @@ def check_contents(table: Table, label: Label) -> None:
     refuse_named_after_people(table)
     _refuse(_label_problems(table, label))
     _refuse(_feature_problems(table))
-    _refuse(spelling_problems(table))
-    _refuse(_file_problems(table, label))
+    _refuse(spelling_problems(table), _IF_INTENDED)
+    _refuse(_file_problems(table, label), _IF_INTENDED)
     refuse_copies(table)
 
 
 def check_form(table: Table) -> None:
     """The checks that hold for data that has drifted, which may have left its range or values."""
     refuse_named_after_people(table)
-    _refuse(spelling_problems(table))
+    _refuse(spelling_problems(table), _IF_INTENDED)
     refuse_copies(table)
 
 
-def _refuse(problems: Iterator[str]) -> None:
+def _refuse(problems: Iterator[str], advice: str = "") -> None:
     if found := list(problems):
-        raise listing("The data does not match the project file:", found)
+        raise InputError(f"{listing('The data does not match the project file:', found)}{advice}")
 
 
 def _label_problems(table: Table, label: Label) -> Iterator[str]:
@@ -93,15 +95,16 @@ def _file_problems(table: Table, label: Label) -> Iterator[str]:
             ranges[name] = table.column_of(name), feature.range
         elif isinstance(feature, Listed) and feature.values:
             lists[name] = feature.values
-    for name, listed in lists.items():
-        wanted = len(listed) if name == label.column and label.classes else 1
-        for file in _files_in_other_words(table, name, listed, wanted):
+    for name in filter(table.compares, lists):
+        wanted = len(label.classes) if name == label.column and label.classes else 1
+        for file in _files_in_other_words(table, name, lists[name], wanted):
             yield (
                 f'{table.sources[file].file}, column "{name}": it lacks values that the project '
                 "file lists, and has others that the rest of the files never use. Export the "
-                "files alike, or list this file's values too."
+                "files alike or, if those mean the same as listed values, list them too."
             )
-    for name, (column, bounds) in ranges.items():
+    for name in filter(table.compares, ranges):
+        column, bounds = ranges[name]
         outside = f"""
             SELECT file FROM cells WHERE NOT isnan({column}) AND NOT list_contains($3, {column})
             GROUP BY file HAVING count(*) >= {TELLING_ROWS} AND min({column}) < max({column})
@@ -118,17 +121,19 @@ def _files_in_other_words(
 ) -> list[int]:
     """Files with fewer than `wanted` of the listed values, and many rows of unheard-of ones.
 
-    Files that hold a single value, as a partition does, are neither judged nor judged by.
+    No file is judged by one that holds a single value, as a partition does. Nor is such a file
+    judged, except for its label: all of its rows may be positives in another spelling.
     """
     query = f"""
         WITH {VALUES},
-        varied AS (
-            SELECT file, count(*) FILTER (is_listed) >= $3 AS complete
-            FROM held WHERE is_listed OR value <> '' GROUP BY file HAVING count(*) > 1),
-        known AS (SELECT value FROM held JOIN varied USING (file) WHERE complete)
-        SELECT file FROM held JOIN varied USING (file)
-        WHERE NOT complete AND NOT is_listed AND value <> '' AND value NOT IN (FROM known)
-            AND EXISTS (FROM known)
+        files AS (
+            SELECT file, count(*) FILTER (is_listed) >= $3 AS complete, count(*) > 1 AS varied
+            FROM held WHERE is_listed OR value <> '' GROUP BY file),
+        known AS (SELECT value FROM held JOIN files USING (file) WHERE complete AND varied)
+        SELECT file FROM held JOIN files USING (file)
+        WHERE (varied OR $4) AND NOT complete AND NOT is_listed AND value <> ''
+            AND value NOT IN (FROM known) AND EXISTS (FROM known)
         GROUP BY file HAVING sum(rows) >= {TELLING_ROWS} ORDER BY file"""
-    found = table.rows(query, list(listed), table.place_of(column), wanted)
+    is_label = column not in table.features
+    found = table.rows(query, list(listed), table.place_of(column), wanted, is_label)
     return [file for (file,) in found]

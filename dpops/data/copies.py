@@ -5,12 +5,13 @@ hashes here stay in memory.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from dpops.data.table import Table, Text
 from dpops.errors import InputError
@@ -19,6 +20,8 @@ from dpops.errors import InputError
 _TELLING_ROWS = 20
 # Where this share of a file's rows occur once, a new person seldom has a row that is in it.
 _MOSTLY_UNIQUE = 0.9
+# Files with fewer different rows than this can have nearly equal counts of them by chance.
+_TELLING_COUNTS = 50
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 _Hashes = NDArray[np.uint64]
@@ -38,14 +41,19 @@ def refuse_copies(table: Table) -> None:
         telling = not table.person and len(np.unique(hashes[first])) >= _TELLING_ROWS
         if telling or total(first, shared) == total(second, shared):
             raise _refusal(table, first, second, "have the same rows")
-    for first, second in () if table.person else _overlapping(hashes):
+    if table.person:
+        return
+    # Where many people have equal rows, a copy shows in the rows' order or in their counts.
+    runs = map(_runs, hashes)
+    for first, second in chain(_overlapping(hashes), _overlapping(runs), _too_alike(hashes)):
         raise _refusal(table, first, second, "have many of the same rows")
 
 
 def _refusal(table: Table, first: int, second: int, fault: str) -> InputError:
     return InputError(
         f"{table.sources[first].file} and {table.sources[second].file} {fault}, which would count "
-        "twice.\n  Remove one of them, or narrow the pattern so that it matches only one."
+        "twice.\n  Remove one of them, or narrow the pattern so that it matches only one. If they "
+        "hold\n  different people, put their rows in one file."
     )
 
 
@@ -89,7 +97,7 @@ def _hash_of_columns(table: Table, file: int, columns: tuple[str, ...]) -> int:
     return int(table.ask_file(file, columns, total))
 
 
-def _overlapping(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:
+def _overlapping(hashes: Iterable[_Hashes]) -> Iterator[tuple[int, int]]:
     """Pairs of files of which one repeats most of the other, as a cumulative export does."""
     unique = {}
     for file, rows in enumerate(hashes):
@@ -106,3 +114,29 @@ def _overlapping(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:
     for (first, second), count in zip(pairs.T.tolist(), counts, strict=True):
         if count >= max(_TELLING_ROWS, min(len(unique[first]), len(unique[second])) * 0.75):
             yield first, second
+
+
+def _runs(rows: _Hashes) -> _Hashes:
+    """A hash of every 32 rows in a row."""
+    for length in (1, 2, 4, 8, 16):
+        rows = rows[:-length] * _MIXER + rows[length:]
+        rows ^= rows >> np.uint64(32)
+    return rows
+
+
+def _too_alike(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:
+    """Pairs of files whose counts of each row are far closer than two samples' would be.
+
+    The roots of two Poisson counts with one mean differ by a variance of about a half. Fifty
+    different rows come within a fifth of that less than once in a billion times.
+    """
+    sizes = np.array([len(rows) for rows in hashes])
+    _, values = np.unique(np.concatenate(hashes), return_inverse=True)
+    owners = np.repeat(np.arange(len(hashes)), sizes)
+    shape = len(hashes), len(values)
+    roots = sparse.csr_array((np.ones(len(values)), (owners, values)), shape).sqrt()
+    different, pairs = np.diff(roots.indptr), sparse.triu(roots @ roots.T, 1)
+    distances = sizes[pairs.row] + sizes[pairs.col] - 2 * pairs.data
+    fewer = np.minimum(different[pairs.row], different[pairs.col])
+    alike = (fewer >= _TELLING_COUNTS) & (distances < fewer / 10)
+    yield from zip(pairs.row[alike].tolist(), pairs.col[alike].tolist(), strict=True)

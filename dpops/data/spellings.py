@@ -38,13 +38,13 @@ def spelling_problems(table: Table) -> Iterator[str]:
     yield from _other_encodings(table)
     if len(table.sources) > 1:
         yield from _garbled_letters(table)
-        yield from _respelled_ids(table) if table.person else ()
+        yield from _respelled_ids(table) if table.person and table.compares(table.person) else ()
     label = table.label
-    if label and (listed := label.positive or label.classes):
+    if label and table.compares(label.column) and (listed := label.positive or label.classes):
         key = "[label] positive" if label.positive else "[label] classes"
         yield from _respelled_values(table, label.column, listed, key)
     for name, feature in table.features.items():
-        if not is_number(feature):
+        if not is_number(feature) and table.compares(name):
             values = feature.values if isinstance(feature, Listed) else None
             yield from _respelled_values(table, name, values or (), "its values")
 
@@ -74,10 +74,11 @@ def _garbled_letters(table: Table) -> Iterator[str]:
         SELECT min(file) FILTER (garbled >= {TELLING_ROWS}) AS first, place FROM counted
         GROUP BY place HAVING first IS NOT NULL AND min(garbled) = 0 ORDER BY place"""
     for file, place in table.rows(query):
-        yield (
-            f'{table.sources[file].file}, column "{table.name_at(place)}": its accented letters '
-            "are garbled, as when ü becomes Ã¼, and other files' are not. Export it again."
-        )
+        if table.compares(column := table.name_at(place)):
+            yield (
+                f'{table.sources[file].file}, column "{column}": its accented letters are '
+                "garbled, as when ü becomes Ã¼, and other files' are not. Export it again."
+            )
 
 
 def _respelled_values(table: Table, column: str, listed: Sequence[str], key: str) -> Iterator[str]:
@@ -103,6 +104,7 @@ def _respelled_values(table: Table, column: str, listed: Sequence[str], key: str
                 continue
             first, second = (max(rows, key=rows.__getitem__) for rows in (one, other))
             if min(one[first], other[second]) >= TELLING_ROWS:
+                first, second = sorted((first, second))
                 yield (
                     f'{path(first)} and {path(second)}, column "{column}": '
                     f"{_TWO_VALUES if loose else _TWO_BLANKS}"
@@ -176,7 +178,7 @@ def _respelled_ids(table: Table) -> Iterator[str]:
     twins = f"""
         WITH spelled AS (
             SELECT DISTINCT file, {_SHAPE} AS shape, hash(lower(id)) AS spelling,
-                hash(loose({_ID_TEXT})) AS key
+                hash(regexp_replace(loose({_ID_TEXT}), '\\b-', '', 'g')) AS key
             FROM (SELECT DISTINCT file, id FROM cells)),
         twinned AS (
             FROM spelled SEMI JOIN (

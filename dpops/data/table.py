@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from dpops.data import cells, column_types, files
 from dpops.errors import InputError
 from dpops.project.columns import Feature, Label, is_number
+from dpops.project.section import folded
 from dpops.project.settings import Dialect
 
 _SWALLOWED, _TOO_LARGE, _ROUNDED, _PERSON, _LABEL, _FEATURES = -3, -2, -1, 0, 1, 2
@@ -72,6 +73,10 @@ class Table:
                 f'The column "{person}" holds ids that differ only in letter case.\n  Set [data] '
                 'id_case = "ignore" if they are one person, or "keep" if they are two.'
             )
+
+    def compares(self, column: str) -> bool:
+        """Whether the checks of a delivery expect all files to write this column alike."""
+        return folded(column) not in map(folded, self.dialect.files_differ)
 
     def column_of(self, feature: str) -> str:
         return f"c{self.place_of(feature)}"

@@ -37,6 +37,7 @@ from dpops.ledger.tables import (
     RecoveryRow,
 )
 from dpops.ledger.verification import examine
+from dpops.ledger.witness import LOCATION
 
 Fact = dict[str, Any]
 _OF_A_CALLER = "Recovered release charge"
@@ -51,6 +52,10 @@ _TERMS = (
 _GAP = (
     "this witness cannot tell of all that may be lost. Recover on the ledger's other machines, "
     "then here again, and record what none of them saw with `dpops spend --happened`."
+)
+_UNWITNESSED_DECISIONS = (
+    "version 0.1.0 did not tell the witness of [gate] policies or of rejections. The next run "
+    "records [gate] as it finds it, so check it first, and repeat any rejection."
 )
 _EDITED = "The ledger was edited or damaged. Restore a backup from before that, then recover."
 
@@ -96,6 +101,8 @@ class _Recovery:
         for link in links:
             if link is None:
                 self.gaps.add(_GAP)
+            elif LOCATION not in link:
+                self.gaps.add(_UNWITNESSED_DECISIONS)
             for name, its_facts in (link or {}).items():
                 # Of a charge that was recovered before, the later telling knows all of its groups.
                 told[name].update({fact.get("token", id(fact)): fact for fact in its_facts})

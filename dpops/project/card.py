@@ -33,3 +33,5 @@ class Card(BaseModel, frozen=True):
     warm_start: str | None = None
     # Marks of the files that it was trained on.
     files: tuple[str, ...] = ()
+    # Digests of the arrays that its training changed, by which a later run knows its start.
+    weights: tuple[str, ...] = ()

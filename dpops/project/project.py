@@ -102,7 +102,7 @@ class Project:
         # Defaults are left out, so that a release with a new setting retrains nothing.
         settings = self.settings.model_dump(
             include={"data", "label", "features", "training"},
-            exclude={"data": {"path", "source"}},
+            exclude={"data": {"path", "source", "files_differ"}},
             exclude_defaults=True,
         )
         settings["features"] = sorted(settings["features"].items())

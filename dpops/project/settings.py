@@ -29,6 +29,7 @@ class Dialect(Section):
     skip_rows_without_id: StrictBool = False
     multiline: StrictBool = False
     backslash_escapes: StrictBool = False
+    files_differ: tuple[Name, ...] = ()
 
     @field_validator("encoding")
     @classmethod

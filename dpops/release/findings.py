@@ -11,8 +11,8 @@ from dpops.release.verdict import Finding, Reason
 
 WIDEST_INTERVAL = 0.2
 UNKNOWN_START = (
-    "Training began from weights that were trained outside this ledger. The model's ε does not "
-    "cover the data that they were trained on, so it holds only if that data was public."
+    "Training began from weights that seem to have been trained outside this ledger. The model's ε "
+    "does not cover any data that they were trained on, so it holds only if that data was public."
 )
 _REMEDY = "allow_inconclusive = true under [gate] accepts it as it is."
 

@@ -80,10 +80,16 @@ def for_starter(session: Session, project: str, policy: Policy, starter: str) ->
 
 
 def _loosened_by(session: Session, project: str, name: str) -> Iterator[Policy]:
+    agreed = None
     for before, row in pairwise(_rows(session, project)):
+        old = Policy.model_validate(before.policy)
+        if agreed is None or agreed.approvals == 0 or before.digest:
+            agreed = old
         if not row.digest:
             continue
-        old = Policy.model_validate(before.policy)
+        # Striking others off the list needs no approval, so it must not make anyone indispensable.
+        if not old.can_be_met(name):
+            old = old.model_copy(update={"approvers": agreed.approvers})
         if old.can_be_met(name):
             given = approvals.decisions(session, project, row.digest)
             if len(approvals.tally(given, old, name, row.at).approved) < old.approvals:

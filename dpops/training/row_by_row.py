@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
+
 from dpops.training.backend import pfor, tf
 
 # What TensorFlow and Keras raise when a model cannot be traced, vectorised or run.
@@ -65,10 +67,19 @@ def row_by_row(serve: Callable[..., Tensors], specs: Mapping[str, tf.TensorSpec]
 
     with suppress(*FAILURES):
         fast = traced(vectorised=True)
-        for rows in (1, 3):
-            fast(**blank(rows))
-        return fast
+        alone = serve(**blank(1))
+        if all(_agree(fast(**blank(rows)), alone) for rows in (1, 3)):
+            return fast
     return traced(vectorised=False)
+
+
+def _agree(batch: Tensors, alone: Tensors) -> bool:
+    """Whether each row of the batch got the answer of the one row, up to rounding."""
+    return all(
+        np.allclose(batch[name], answer, rtol=1e-3, atol=1e-4, equal_nan=True)
+        for name, answer in alone.items()
+        if answer.dtype.is_floating
+    )
 
 
 @contextmanager
@@ -84,6 +95,7 @@ def _corrected_conversions() -> Iterator[None]:
 
     # Their own rules offset each row's ids, so an id past the end would reach the next row.
     corrected: dict[str, Any] = {kind: in_a_loop for kind in registry if "Segment" in kind}
+    corrected["PadV2"] = _pad
     corrected |= {"Squeeze": _squeeze, "BatchMatMulV2": _product, "LookupTableFindV2": _look_up}
     with (
         patch.dict(registry, corrected),
@@ -103,6 +115,13 @@ def _squeeze(given: Any) -> Any:
         axes = [axis for axis, size in enumerate(shape) if size == 1]
     shifted = [axis + 1 if axis >= 0 else axis for axis in axes]
     return pfor.wrap(tf.squeeze(rows, shifted) if shifted else rows, True)
+
+
+def _pad(given: Any) -> Any:
+    """TensorFlow's rule pads with zeros, whatever value was asked for."""
+    widths = tf.pad(given.unstacked_input(1), [[1, 0], [0, 0]])
+    rows, value = given.stacked_input(0), given.unstacked_input(2)
+    return pfor.wrap(tf.pad(rows, widths, constant_values=value), True)
 
 
 def _product(given: Any) -> Any:

@@ -8,6 +8,7 @@ import hashlib
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,13 @@ class StartingWeights:
     """Digests of the arrays that a run starts from, less those that are known to be untrained.
 
     `trained` are those among them that differ from their initializers, or that belong to a model
-    that has been fitted. Nothing is known of the others.
+    that has been fitted. Nothing is known of the others. `frozen` are those that the run will not
+    change.
     """
 
     digests: frozenset[str] = frozenset()
     trained: frozenset[str] = frozenset()
+    frozen: frozenset[str] = frozenset()
 
 
 def starting_weights(model: Any, optimizer_state: Sequence[Any] = ()) -> StartingWeights:
@@ -37,13 +40,14 @@ def starting_weights(model: Any, optimizer_state: Sequence[Any] = ()) -> Startin
     trained = digests_of(momentum)
     unexplained: set[str] = set()
     for layer, weight in _layers_and_weights(model):
-        initializers = [v for k, v in vars(layer).items() if k.endswith("_initializer") and v]
+        initializers = _initializers(layer, weight.ndim)
         if not _is_blank(weight) and not any(_gives(one, weight) for one in initializers):
             (trained if initializers or fitted else unexplained).update(digests_of([weight]))
-    return StartingWeights(frozenset(trained | unexplained), frozenset(trained))
+    frozen = digests_of(weight.numpy() for weight in model.non_trainable_weights)
+    return StartingWeights(frozenset(trained | unexplained), frozenset(trained), frozenset(frozen))
 
 
-def state_digests(model: Any, optimizer_state: Sequence[Any]) -> set[str]:
+def state_digests(model: Any, optimizer_state: Sequence[Any] = ()) -> set[str]:
     """By these a later run knows that it starts from this one's weights or momentum."""
     return digests_of([*(weight.numpy() for weight in model.weights), *_momentum(optimizer_state)])
 
@@ -51,7 +55,8 @@ def state_digests(model: Any, optimizer_state: Sequence[Any]) -> set[str]:
 def exported_digests(bundle: Bundle) -> set[str]:
     """The digests of an exported model's weights, read without loading its graph."""
     with memory_folder(bundle.files()) as folder:
-        checkpoint = tf.train.load_checkpoint(f"{folder}/variables/variables")
+        # load_checkpoint would take this prefix for a folder, as the memory's file system does.
+        checkpoint = tf.compat.v1.train.NewCheckpointReader(f"{folder}/variables/variables")
         types = checkpoint.get_variable_to_dtype_map()
         return digests_of(checkpoint.get_tensor(name) for name in types if types[name].is_floating)
 
@@ -71,6 +76,17 @@ def _layers_and_weights(model: Any) -> Iterator[tuple[Any, NDArray[Any]]]:
     owners = {id(weight): layer for layer in layers for weight in layer.weights}
     for weight in model.weights:
         yield owners[id(weight)], np.asarray(weight.numpy())
+
+
+def _initializers(layer: Any, axes: int) -> list[Any]:
+    """The layer's initializers, and the copies that an EinsumDense may make of its kernel's."""
+    found = [v for k, v in vars(layer).items() if k.endswith("_initializer") and v]
+    if hasattr(layer, "_update_kernel_initializer") and hasattr(layer.kernel_initializer, "scale"):
+        every = range(axes)
+        for inputs in chain.from_iterable(combinations(every, n) for n in range(axes + 1)):
+            outputs = [axis for axis in every if axis not in inputs]
+            found.append(layer._update_kernel_initializer(list(inputs), outputs))
+    return found
 
 
 def _is_blank(weight: NDArray[Any]) -> bool:

@@ -122,3 +122,12 @@ def test_long_codes_are_told_apart_in_training_and_in_measuring(pay):
     trained = dpops.fit(model, *rows, charge=pay(), people=6000)
     found = trained.measure(rows, rows, charge=pay(dpops.Gaussian(noise_multiplier=1)))
     assert found.quality["auc"].value > 0.9
+
+
+def test_an_embedding_that_is_too_small_for_its_lookup_is_refused_for_free(pay):
+    lookup = layers.IntegerLookup(vocabulary=[30, 10, 20])
+    tail = layers.Embedding(3, 2), layers.Flatten(), layers.Dense(1, "sigmoid")
+    model = keras.Sequential([keras.Input((1,), dtype="int64"), lookup, *tail])
+    model.compile("sgd", "binary_crossentropy")
+    with pytest.raises(dpops.InputError, match="vocabulary_size"):
+        dpops.fit(model, np.resize([10, 20, 30], len(Y)), Y, charge=pay(), people=6000)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import dpops
+from dpops.ledger import models
 from dpops.training.backend import keras, tf
 from dpops.training.starting_weights import starting_weights
 
@@ -14,9 +15,9 @@ Y = (X[:, :1] > 0).astype("float32")
 BUILDER = """
 import keras, numpy as np
 def build(inputs, outputs):
-    model = keras.Sequential([keras.Input((inputs,)), keras.layers.Dense(outputs)])
-    model.set_weights([weight + np.arange(weight.size).reshape(weight.shape) / 50
-                       for weight in model.get_weights()])
+    public = keras.layers.Dense(4, use_bias=False, trainable=False)
+    model = keras.Sequential([keras.Input((inputs,)), public, keras.layers.Dense(outputs)])
+    public.set_weights([np.sin(np.arange(4 * inputs)).reshape(inputs, 4)])
     return model
 """
 
@@ -56,12 +57,34 @@ def test_a_start_that_keras_trained_gets_a_warning_and_a_caveat_that_is_inherite
     assert "trained outside this ledger" in page.read_text()
 
 
-def test_a_project_that_builds_trained_weights_gets_the_caveat_in_every_cycle(clinic):
+def test_a_frozen_outside_layer_is_a_lasting_caveat_and_makes_no_model_a_parent(
+    clinic, monkeypatch
+):
     (clinic.folder / "network.py").write_text(BUILDER)
-    clinic.edit("[training]", '[model]\nbuild = "network.py:build"\n\n[training]').ready()
-    for _ in range(2):
-        ran = clinic("run", "--again", "--json")
+    clinic.edit("[training]", '[model]\nbuild = "network.py:build"\n\n[training]')
+    clinic.edit('dose = "number"', "").edit("steps = 40", "steps = 40\nwarm_start = false").ready()
+
+    def trained():
+        clinic("stage", "charge", "--again")
+        ran = clinic("stage", "train", "--json")
         assert any("trained outside this ledger" in note for note in ran.json["notes"]), ran.text
+        assert clinic("reject", "--reason", "Next").status == 0
+        return ran.json["model"]["epsilon"]
+
+    def without_digests(session, charge, *, card, store=models.store, **rest):
+        card.pop("weights")  # As version 0.1.0 stored it.
+        return store(session, charge, card=card, **rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(models, "store", without_digests)
+        first = trained()
+    assert [trained(), trained()] == [first, first]
+
+
+def test_new_attention_is_not_taken_for_trained():
+    given = keras.Input((4, 6))
+    model = keras.Model(given, keras.layers.MultiHeadAttention(2, 3)(given, given))
+    assert not starting_weights(model).digests
 
 
 @pytest.mark.parametrize(
@@ -73,6 +96,8 @@ def test_a_project_that_builds_trained_weights_gets_the_caveat_in_every_cycle(cl
         (lambda: keras.layers.Bidirectional(keras.layers.GRU(3)), (4, 2)),
         (lambda: keras.layers.Embedding(5, 3), (4,)),
         (lambda: keras.layers.EinsumDense("ab,bc->ac", 3, bias_axes="c"), (4,)),
+        (lambda: keras.layers.EinsumDense("abc,cde->abde", (4, 2, 3)), (4, 5)),
+        (lambda: keras.layers.EinsumDense("abc,bcd->ad", 3), (4, 5)),
         (lambda: keras.layers.LayerNormalization(), (4,)),
     ],
 )

@@ -63,3 +63,36 @@ def test_different_people_may_agree_in_all_that_the_project_reads(tmp_path):
 def test_the_same_people_may_come_back_unchanged_in_another_month(tmp_path):
     files = [write_csv(tmp_path / f"{m}.csv", visits(range(50)) | {"m": [m] * 50}) for m in "ab"]
     assert len(held(checked(files, FEATURES), "id")) == 100
+
+
+def coarse(seed, people=3000):
+    """Rows of which most are shared by several people."""
+    draw = random.Random(seed)
+    return [(draw.randint(18, 90), draw.choice("ab"), draw.randint(0, 1)) for _ in range(people)]
+
+
+def checked_rows(folder, *parts):
+    files = [
+        write_csv(
+            folder / f"{n}.csv",
+            dict(zip(["dose", "ward", "y"], zip(*rows, strict=True), strict=True)),
+        )
+        for n, rows in enumerate(parts)
+    ]
+    return checked(files, FEATURES, person=None)
+
+
+@pytest.mark.parametrize(
+    "later",
+    [coarse(0, 3001), coarse(0, 9000), coarse(1) + coarse(0), sorted(coarse(0, 3020))],
+    ids=["one more row", "cumulative", "newest first", "sorted"],
+)
+def test_a_grown_copy_is_refused_though_many_people_have_equal_rows(tmp_path, later):
+    with pytest.raises(InputError, match="have many of the same rows"):
+        checked_rows(tmp_path, coarse(0), later)
+
+
+@pytest.mark.parametrize("order", [list, sorted])
+def test_samples_of_one_population_are_no_copies(tmp_path, order):
+    parts = [order(coarse(seed, size)) for seed, size in enumerate([3000] * 6 + [9000, 60, 60, 1])]
+    assert len(held(checked_rows(tmp_path, *parts), "label")) == sum(map(len, parts))

@@ -115,6 +115,7 @@ def test_a_value_that_would_be_read_as_two_is_refused_in_label_and_features(tmp_
 # Each is a format for January's ids, one for February's, and perhaps February's type.
 TWO_IDS = {
     "hyphen": ("12-{}", "12{}"),
+    "check digit": ("{}-1", "{}1"),
     "space": ("AB {}", "AB{}"),
     "spreadsheet's text mark": ("{}", "'{}"),
     "spreadsheet's formula": ("{}", '="{}"'),
@@ -169,6 +170,7 @@ def test_a_missing_value_in_two_spellings_is_refused_until_declared(tmp_path, bl
     [
         ({"positive": "sick"}, ["malade", "sain"]),
         ({"positive": "sick"}, ["ill", "well"]),
+        ({"positive": "sick"}, ["ill", "ill"]),
         ({"classes": ["sick", "well"]}, ["sick", "healthy"]),
     ],
 )
@@ -204,8 +206,9 @@ def test_listing_both_spellings_settles_it(tmp_path):
         (["250.1", "A+"] * ROWS, ["250.1", "A-"] * ROWS),
         (["250.1", "a"] * ROWS, ["a"] * ROWS),
         (["250.1", "a"] * ROWS, [""] * ROWS),
+        (["250.1", "1/11/2024"] * ROWS, ["250.1", "11/1/2024"] * ROWS),
     ],
-    ids=["two codes", "small file", "signs", "one value", "empty column"],
+    ids=["two codes", "small file", "signs", "one value", "empty column", "dates"],
 )
 @pytest.mark.parametrize("role", ["label", "listed", "category"])
 def test_files_that_only_differ_pass(tmp_path, january, february, role):
@@ -232,3 +235,22 @@ def test_a_listed_label_wins_over_missing(tmp_path, label, labels):
     file = write_csv(tmp_path / "d.csv", {"id": "123", "y": ["NA", "EU", ""], "v": ["NA"] * 3})
     table = checked([file], {"v": Listed(values=["NA"])}, label, missing=["NA"])
     assert held(table, "label") == labels
+
+
+@pytest.mark.parametrize(
+    ("column", "january", "february"),
+    [
+        ("id", [f"1-{i}" for i in range(ROWS)], [f"1{i}" for i in range(ROWS)]),
+        ("y", ["1", "home"] * ROWS, ["home", "referred"] * ROWS),
+        ("v", ["PT", "ES"] * ROWS, ["FR", "DE"] * ROWS),
+        ("n", [20, 80] * ROWS, [2, 8] * ROWS),
+    ],
+)
+def test_files_may_be_declared_to_differ_in_a_column(tmp_path, column, january, february):
+    files = delivery(tmp_path, column, january, february)
+    features = {"v": Listed(values=["PT", "ES"])} if column == "v" else {}
+    features["n"] = Listed(range=(18, 90)) if column == "n" else "number"
+    with pytest.raises(InputError, match=f'(?s)column "{column}".*files_differ'):
+        checked(files, features)
+    table = checked(files, features, files_differ=[column.upper()])
+    assert len(held(table, "id")) == 2 * len(january)

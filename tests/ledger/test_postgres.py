@@ -116,7 +116,7 @@ def test_no_error_shows_a_password(postgres):
         url.replace(password, f"{password}x"): "authentication failed",
         url.replace(password, f"x@{password}") + "?hostaddr=127.0.0.1": "%40",
         url.replace("postgresql", "mysql"): "must name",
-        f"{url}?colour=red": "Check the address",
+        f"{url}?colour=red": '"colour" is not an option',
         f"{url}?port=none": "not valid",
         f"{url}?witness=relative": "full path",
     }.items():
@@ -164,7 +164,7 @@ def test_an_option_of_the_driver_cannot_switch_transactions_off(postgres):
 
 def test_the_manual_s_grant_for_dashboards_hides_the_lists_of_people(postgres, clinic, monkeypatch):
     monkeypatch.setenv("DPOPS_LEDGER", url := postgres.new_database())
-    clinic.edit("cycles = 3", "cycles = 3\nrenew = true").ready()
+    clinic.edit("cycles = 3", 'cycles = 3\nrenew = "new_people"').ready()
     assert clinic("stage", "charge").status == 0
     manual = (Path(__file__).parents[2] / "docs/ledger.md").read_text()
     (grant,) = re.findall(r"```sql\n([^`]*dashboard[^`]*)```", manual)

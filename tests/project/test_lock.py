@@ -96,7 +96,7 @@ def test_a_rationale_added_after_init_is_recorded_once_and_reported(clinic, tmp_
     clinic.ready()
     assert reported() == ""
     clinic.edit("[budget]", '[budget]\nrationale = "The assessment allows it."')
-    assert "rationale" in clinic("init").text
-    assert "rationale" not in clinic("init").text
+    assert "new rationale" in clinic("init").text
+    assert "new rationale" not in clinic("init").text
     assert reported() == "The assessment allows it."
     assert (clinic.used, clinic("verify").status) == (0, 0)

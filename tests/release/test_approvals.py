@@ -205,6 +205,15 @@ def test_a_sole_approver_cannot_approve_the_need_for_approval_away(clinic):
     assert (clinic("run").status, clinic.versions) == (4, [])
 
 
+def test_a_starter_cannot_become_the_sole_approver_by_striking_the_others_off(clinic):
+    for listed in (["starter", "ann"], ["starter"]):
+        clinic.set_gate("approvals = 1", f"approvers = {listed}")("run")
+    clinic.set_gate("approvals = 1", 'approvers = ["starter", "eve"]')
+    assert sign(clinic, "approve", "starter", "--policy").status == 0
+    sign(clinic, "approve", "eve")
+    assert (clinic("run").status, clinic.versions) == (4, [])
+
+
 def test_a_rejection_and_a_tighter_policy_outlive_a_restore(clinic):
     sign(clinic, "approve", "ada")
     restore = back_up(clinic.project.ledger_url, clinic.folder)

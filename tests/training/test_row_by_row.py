@@ -10,7 +10,7 @@ from dpops.data.table import Text
 from dpops.project.card import Encoding
 from dpops.project.columns import Label, Listed
 from dpops.release.bundle import Bundle
-from dpops.training.backend import keras, tf
+from dpops.training.backend import keras, pfor, tf
 from dpops.training.checks import checked_step
 from dpops.training.encoder import Encoder
 from dpops.training.export import NOTES, Exported, export_tabular, keras_exporter
@@ -61,6 +61,22 @@ def test_an_export_answers_each_row_as_it_would_alone(tmp_path):
     for rows in (0, 1, 7):
         found = module.signatures["serving_default"](inputs=WITH_A_NINE[:rows])["outputs"]
         assert found.numpy() == pytest.approx(alone[:rows], abs=1e-6)
+
+
+def test_padding_keeps_its_value():
+    def padded(row):
+        return tf.pad(row, [[1, 2]], constant_values=3.0)
+
+    found = map_rows(padded, tf.constant(X), vectorised=True)
+    assert found.numpy() == pytest.approx(np.pad(X, [[0, 0], [1, 2]], constant_values=3))
+
+
+def test_an_export_loops_over_rows_where_vectorising_would_change_an_answer(monkeypatch):
+    monkeypatch.setitem(
+        pfor._pfor_converter_registry, "Cos", lambda given: pfor.wrap(given.input(0)[0], True)
+    )
+    serve = row_by_row(lambda x: {"y": tf.cos(x)}, {"x": tf.TensorSpec([None, 3])})
+    assert serve(x=tf.constant(X))["y"].numpy() == pytest.approx(np.cos(X))
 
 
 def test_a_tabular_export_answers_each_row_as_it_would_alone(tmp_path):
