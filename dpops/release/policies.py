@@ -80,16 +80,17 @@ def for_starter(session: Session, project: str, policy: Policy, starter: str) ->
 
 
 def _loosened_by(session: Session, project: str, name: str) -> Iterator[Policy]:
-    agreed = None
+    # The policies since the last change that was approved or needed no approval, oldest first.
+    tightened: list[Policy] = []
     for before, row in pairwise(_rows(session, project)):
         old = Policy.model_validate(before.policy)
-        if agreed is None or agreed.approvals == 0 or before.digest:
-            agreed = old
+        tightened = [] if before.digest or old.approvals == 0 else tightened
+        tightened += [old] if old.approvals else []
         if not row.digest:
             continue
         # Striking others off the list needs no approval, so it must not make anyone indispensable.
-        if not old.can_be_met(name):
-            old = old.model_copy(update={"approvers": agreed.approvers})
+        earlier = (old.model_copy(update={"approvers": p.approvers}) for p in reversed(tightened))
+        old = next((policy for policy in earlier if policy.can_be_met(name)), old)
         if old.can_be_met(name):
             given = approvals.decisions(session, project, row.digest)
             if len(approvals.tally(given, old, name, row.at).approved) < old.approvals:

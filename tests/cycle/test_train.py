@@ -135,7 +135,7 @@ def test_a_disk_that_fills_during_training_costs_no_second_charge(trained):
         ran = trained("stage", "train")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (ran.status, "Make room" in ran.err) == (2, True), ran.err
+    assert (ran.status, "Check its disk" in ran.err) == (2, True)
     assert (trained("run").status, trained.used, trained.versions) == (0, used, ["1", "2"])
 
 

@@ -145,3 +145,12 @@ def test_sharing_an_export_that_lists_its_files_warns_and_a_new_one_lists_none(s
     assert (old.status, new.status) == (0, 0)
     assert ("Warning" in old.text, "Warning" in new.text) == (True, False)
     assert "files" not in json.loads((tmp_path / "2/assets.extra/dpops.json").read_text())
+
+
+def test_a_ledger_rebuilt_from_an_old_witness_keeps_its_spend_and_names_what_is_lost(stopped):
+    used = (clinic := stopped("deployed")).used
+    for file in clinic.ledger_file.parent.glob("ledger.db*"):
+        file.unlink()
+    ran = clinic("recover", "--reason", "The disk failed")
+    assert "[gate] policies" in ran.text
+    assert clinic.used == pytest.approx(used)
