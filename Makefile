@@ -23,7 +23,7 @@ test: .venv/.dev .venv-base/.ready
 
 # TensorFlow turns oneDNN's kernels on or off by the processor, and training must work either way.
 test-without-onednn: .venv/.dev
-	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/pytest tests/training $(ARGS)
+	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/pytest tests/dp_sgd $(ARGS)
 
 # The other environments hold dp-accounting at 0.4, for Airflow's and TensorFlow Privacy's sake.
 # This one also has OpenDP and Opacus, whose objects tests/peers charges.

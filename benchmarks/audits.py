@@ -21,26 +21,27 @@ from unittest.mock import patch
 
 import numpy as np
 
-from dpops.audit.membership import Allowances, private_attacks
-from dpops.audit.scores import Group
-from dpops.audit.training import audit_training
-from dpops.cycle import learning, measure
+from dpops.audit.membership import AttackQuotas, private_attacks
+from dpops.audit.scores import ScoredPeople
+from dpops.cycle import measure
 from dpops.cycle.result import CycleResult
-from dpops.cycle.run import run_cycle
-from dpops.cycle.setup import initialise
+from dpops.gate.findings import judge_attacks
+from dpops.learners.dp_sgd import fit_table
+from dpops.learners.dp_sgd.audit import audit_training
+from dpops.learners.dp_sgd.canaries import CANARIES, Canaries
+from dpops.learners.dp_sgd.step import Batch, Step
+from dpops.learners.dp_sgd.trainer import Trainer
 from dpops.ledger.budgets import HOLDOUT_SHARE
-from dpops.ledger.evidence import TrainingAudit
+from dpops.ledger.stored_results import TrainingAudit
 from dpops.noise.generator import Generator
+from dpops.operations.init_project import initialise
+from dpops.operations.run_cycle import run_cycle
 from dpops.project.policy import Policy
 from dpops.project.project import Project
-from dpops.release.findings import judge_attacks
-from dpops.training.canaries import CANARIES, Canaries
-from dpops.training.step import Batch, Step
-from dpops.training.trainer import Trainer
 from examples.readmission import deliver
 
 SIMULATED, ON_THE_REAL_STEP = 3_000, 30
-BLOCKED_UNDER, MOST_ADDED = 0.001, 0.25
+BLOCKED_UNDER, MAX_ADDED = 0.001, 0.25
 RANDOM = np.random.default_rng()
 
 
@@ -91,7 +92,7 @@ class Cycle:
         with ExitStack() as stack:
             calls = [
                 watched(stack, Trainer, "train"),
-                watched(stack, learning, "audit_training"),
+                watched(stack, fit_table, "audit_training"),
                 watched(stack, measure, "group_of"),
                 watched(stack, measure, "private_attacks"),
             ]
@@ -104,8 +105,8 @@ class Cycle:
 
 def canary_seconds(cycle: Cycle) -> float:
     """Steps with and without canaries take turns, so that a change of load slows both alike."""
-    trainer, rows, owners = cycle.loop.arguments
-    batches, plain = trainer.batches(owners), list[float]()
+    trainer, rows, person_index = cycle.loop.arguments
+    batches, plain = trainer.batches(person_index), list[float]()
 
     def step_without_canaries() -> None:
         trainer.step.update(trainer.gradient(rows[next(batches)[:, 0]]))
@@ -113,7 +114,7 @@ def canary_seconds(cycle: Cycle) -> float:
     def take_turn(done: int, steps: int) -> None:
         plain.append(timed(step_without_canaries).seconds)
 
-    both = timed(trainer.train, rows, owners, average=False, progress=take_turn).seconds
+    both = timed(trainer.train, rows, person_index, average=False, progress=take_turn).seconds
     return both - 2 * sum(plain)
 
 
@@ -140,9 +141,12 @@ class NumPyStep:
     def __init__(self, real: Step) -> None:
         self.size, self.sizes, self.clip_norm = real.size, real.sizes, real.clip_norm
         self.learner = real.learner
-        directions = RANDOM.normal(size=(len(real.like), real.size))
+        directions = RANDOM.normal(size=(len(real.example_batch), real.size))
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        self.like, self._generator = Batch((directions,), real.like.labels), Generator()
+        self.example_batch, self._generator = (
+            Batch((directions,), real.example_batch.labels),
+            Generator(),
+        )
 
     def gradient(self, batch: Batch, noise: float, divisor: float, *_: Any, **__: Any) -> Any:
         total = batch.inputs[0].sum(axis=0) + noise * self._generator.normal(self.size)
@@ -152,7 +156,7 @@ class NumPyStep:
 def simulated_training(real: Trainer) -> TrainingAudit:
     """The canaries' sums over all steps are drawn at once, from their exact distribution."""
     step: Any = NumPyStep(real.step)
-    run, canaries = real.mechanism, Canaries(real.step.team)
+    run, canaries = real.mechanism, Canaries(real.step.workers)
     spikes = canaries.included * RANDOM.binomial(run.steps, run.sampling_rate, CANARIES)
     noise = run.noise_multiplier * run.steps**0.5 * Generator().normal(CANARIES)
     canaries.scores, canaries.steps = (spikes + noise) / real.divisor, run.steps
@@ -160,8 +164,8 @@ def simulated_training(real: Trainer) -> TrainingAudit:
 
 
 def real_training(cycle: Cycle) -> TrainingAudit:
-    trainer, rows, owners = cycle.loop.arguments
-    return audit_training(trainer, trainer.train(rows, owners, average=True))
+    trainer, rows, person_index = cycle.loop.arguments
+    return audit_training(trainer, trainer.train(rows, person_index, average=True))
 
 
 def training_alarms(audit: TrainingAudit) -> list[str]:
@@ -174,12 +178,12 @@ def attack_alarms(cycle: Cycle) -> Iterator[list[str]]:
     groups = members, held_out
     outputs = np.concatenate([group.predictions.outputs for group in groups])
     labels = np.concatenate([group.predictions.labels for group in groups])
-    reference = np.concatenate([group.reference_fit for group in groups])
+    reference = np.concatenate([group.reference_score for group in groups])
     epsilon = cycle.whole.result.model.epsilon
 
-    def group(who: Any) -> Group:
+    def group(who: Any) -> ScoredPeople:
         answers = replace(members.predictions, outputs=outputs.take(who, 0), labels=labels[who])
-        return Group(answers, reference[who])
+        return ScoredPeople(answers, reference[who])
 
     while True:
         held = RANDOM.random(len(labels)) < HOLDOUT_SHARE
@@ -189,7 +193,7 @@ def attack_alarms(cycle: Cycle) -> Iterator[list[str]]:
         yield [] if finding.outcome == "pass" else [f"attacks ({finding.outcome})"]
 
 
-def renewed(paid: Allowances) -> Allowances:
+def renewed(paid: AttackQuotas) -> AttackQuotas:
     for allowance in vars(paid).values():
         allowance.left = sys.maxsize
     return paid
@@ -209,8 +213,8 @@ def report_time(cycle: Cycle, start_up: float) -> bool:
     print(f"The rest of the cycle, CPU seconds: {rest:.2f}, after {start_up:.2f} of start-up")
     print(f"Added by the audits, with start-up left out: {audits / rest:.1%}")
     added = audits / (start_up + rest)
-    target = f"at most {MOST_ADDED:.0%}"
-    return report("Added by the audits", f"{added:.1%}", target, added <= MOST_ADDED)
+    target = f"at most {MAX_ADDED:.0%}"
+    return report("Added by the audits", f"{added:.1%}", target, added <= MAX_ADDED)
 
 
 def report_blocked(name: str, alarms: list[list[str]]) -> bool:
@@ -231,7 +235,7 @@ def main() -> None:
         cycle = Cycle.run(Path(scratch))
     met = [report_time(cycle, start_up)]
     trainer, attacks = cycle.loop.arguments[0], attack_alarms(cycle)
-    people = sum(len(group.reference_fit) for group in cycle.attacks.arguments[:2])
+    people = sum(len(group.reference_score) for group in cycle.attacks.arguments[:2])
     print(f"{people:,} people; {trainer.mechanism}; ε = {cycle.whole.result.model.epsilon:.3f}")
     real = [training_alarms(real_training(cycle)) for _ in range(ON_THE_REAL_STEP)]
     met.append(report_blocked("Runs of the real step blocked", real))

@@ -14,9 +14,10 @@ from pathlib import Path
 from sqlalchemy import insert
 
 from dpops import Gaussian, Ledger
-from dpops.accounting.prices import price
-from dpops.ledger import budgets, chain, moving
+from dpops.accounting.rdp import price
+from dpops.ledger import budgets
 from dpops.ledger.database import Database
+from dpops.ledger.integrity import chain, copy
 from dpops.ledger.ledger import database_of
 from dpops.ledger.tables import ChargeRow, EntryRow, LinkRow
 from tests.postgres import Server
@@ -51,7 +52,7 @@ def on_postgres(folder: Path, server: Server) -> Ledger:
     """Move a duplicate, and keep its witness, so that this one is as long as the original's."""
     twin = shutil.copytree(folder, f"{folder}-twin")
     url = f"{server.new_database()}?witness={twin}"
-    moving.move(database_of(Ledger.open(f"sqlite:///{twin}/ledger.db")), Database(url))
+    copy.move(database_of(Ledger.open(f"sqlite:///{twin}/ledger.db")), Database(url))
     return Ledger.open(url)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import duckdb
 
-from dpops.cycle.tradeoff import on_public_file
+from dpops.operations.tradeoff import on_public_file
 from dpops.project.project import Project
 from examples.readmission import deliver
 

@@ -22,7 +22,7 @@ from examples.readmission import deliver
 
 REPEATS = 3
 SET_ASIDE = 0.2
-LEAST_AUC = {4: 0.64, 1: 0.65}
+MIN_AUC = {4: 0.64, 1: 0.65}
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def main() -> None:
     met, runs, statuses = [], [], []
     with tempfile.TemporaryDirectory() as scratch:
         given, unseen = split(deliver.encounters(deliver.archive(Path(scratch))))
-        for cycles, least in LEAST_AUC.items():
+        for cycles, least in MIN_AUC.items():
             aucs = []
             for repeat in range(REPEATS):
                 folder = Path(scratch, f"{cycles}-{repeat}")

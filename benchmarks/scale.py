@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import duckdb
 
-MOST_BYTES = 4e9
+MAX_BYTES = 4e9
 
 PROJECT = """\
 name = "lapses"
@@ -148,7 +148,7 @@ def main() -> int:
         f"{growth:g} times the rows: {last.cpu / first.cpu:.1f} times the CPU time, "
         f"{last.wall / first.wall:.1f} times the wall time"
     )
-    return 0 if last.peak_bytes < MOST_BYTES and last.cpu / first.cpu <= growth else 1
+    return 0 if last.peak_bytes < MAX_BYTES and last.cpu / first.cpu <= growth else 1
 
 
 if __name__ == "__main__":

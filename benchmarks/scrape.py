@@ -15,12 +15,12 @@ from sqlalchemy import insert
 from dpops import Gaussian
 from dpops.accounting.curve import Curve
 from dpops.accounting.filter import best_filter
-from dpops.accounting.prices import price
-from dpops.cycle import hospital
-from dpops.cycle.setup import initialise
+from dpops.accounting.rdp import price
+from dpops.demo import hospital_data
 from dpops.ledger import budgets
 from dpops.ledger.tables import ChargeRow, EntryRow, TotalRow, now
-from dpops.monitoring.collector import exposition
+from dpops.monitoring.metrics.collector import exposition
+from dpops.operations.init_project import initialise
 from dpops.project import lock
 from dpops.project.project import Project
 
@@ -54,7 +54,7 @@ def fill(project: Project) -> None:
 
 def main() -> int:
     with tempfile.TemporaryDirectory(prefix="dpops-scrape-") as folder:
-        project = hospital.write_project(Path(folder))
+        project = hospital_data.write_project(Path(folder))
         initialise(project)
         fill(project)
         wall, cpu = [], []

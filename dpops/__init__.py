@@ -7,19 +7,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dpops import extras
-from dpops.accounting.foreign.opendp import from_opendp
-from dpops.accounting.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
-from dpops.accounting.learners import FederatedRounds, Pate, ShuffledSgd
-from dpops.accounting.local import RandomizedResponse, Rappor
+from dpops.accounting.adapters.opendp import from_opendp
 from dpops.accounting.mechanisms import Composed, DpSgd, Gaussian, Laplace
+from dpops.accounting.mechanisms.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
+from dpops.accounting.mechanisms.local_dp import RandomizedResponse, Rappor
+from dpops.accounting.mechanisms.training import FederatedRounds, Pate, ShuffledSgd
 from dpops.errors import Blocked, BudgetExceeded, DpopsError, InputError, LedgerError
 
 if TYPE_CHECKING:
-    from dpops.cycle.auditing import run_audit
-    from dpops.cycle.fit import fit
-    from dpops.cycle.run import run_cycle
+    from dpops.keras_api.fit import fit
+    from dpops.learners.dp_sgd.layer_rules import register_rule
     from dpops.ledger.ledger import Charge, Ledger
-    from dpops.training.rules import register_rule
+    from dpops.operations.audit import run_audit
+    from dpops.operations.run_cycle import run_cycle
 
 __all__ = [
     "ApproxDp",
@@ -52,10 +52,10 @@ __all__ = [
 _HOMES = {
     "Charge": "dpops.ledger.ledger",
     "Ledger": "dpops.ledger.ledger",
-    "fit": "dpops.cycle.fit",
-    "register_rule": "dpops.training.rules",
-    "run_audit": "dpops.cycle.auditing",
-    "run_cycle": "dpops.cycle.run",
+    "fit": "dpops.keras_api.fit",
+    "register_rule": "dpops.learners.dp_sgd.layer_rules",
+    "run_audit": "dpops.operations.audit",
+    "run_cycle": "dpops.operations.run_cycle",
 }
 
 

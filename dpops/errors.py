@@ -40,6 +40,6 @@ class RolledBack(Blocked):
     """The ledger lacks charges that its witness has seen."""
 
 
-def listing(heading: str, problems: list[str]) -> InputError:
+def error_listing(heading: str, problems: list[str]) -> InputError:
     """One error that names every problem, so that a user mends them in one go."""
     return InputError("\n".join([heading, *(f"  - {problem}" for problem in problems)]))

@@ -132,15 +132,15 @@ class LocalAirflow:
 
 
 def _demo_project(folder: Path, gate: str = "") -> str:
-    from dpops.cycle import hospital
-    from dpops.cycle.setup import initialise
+    from dpops.demo import hospital_data
+    from dpops.operations.init_project import initialise
     from dpops.project.project import Project
 
-    project = hospital.write_project(folder)
+    project = hospital_data.write_project(folder)
     text = project.file.read_text(encoding="utf-8").replace('"readmission"', f'"{folder.name}"')
     project.file.write_text(text + gate, encoding="utf-8")
     initialise(Project.load(project.file, project.ledger_url))
-    hospital.write_quarter(folder, 1)
+    hospital_data.write_quarter(folder, 1)
     return str(project.file)
 
 

@@ -9,7 +9,7 @@ with DAG("next_quarter", doc_md=__doc__, schedule=None, tags=["dpops", "demo"]):
 
     @task(outlets=[Asset("encounters")])
     def deliver() -> None:
-        from dpops.cycle.hospital import write_quarter
+        from dpops.demo.hospital_data import write_quarter
 
         for variable in ("DPOPS_PROJECT", "DPOPS_APPROVAL_PROJECT"):
             folder = Path(os.environ[variable]).parent

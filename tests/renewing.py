@@ -43,7 +43,7 @@ class Tally:
 
     def __init__(self, clinic, monkeypatch):
         with lock.open_ledger(clinic.project).read() as session:
-            self.order = lock.budget_of(session, clinic.project).renyi_order
+            self.order = lock.load_budget(session, clinic.project).renyi_order
         self.clinic, self.cost, self.read = clinic, defaultdict(float), set()
         population, against = Paid.population, drifting.against
 
@@ -52,7 +52,7 @@ class Tally:
             for name, mechanism in paid.mechanisms.items():
                 held_out = name in ("bin_edges", "quality", "held_out_scores")
                 self._add(found.holdout if held_out else found.train, mechanism)
-            if "training" in paid.mechanisms and paid.selection.inside is not None:
+            if "training" in paid.mechanisms and paid.person_filter.included is not None:
                 for rows in (found.train, found.holdout):
                     self._add(rows, self._last_count())
             return found

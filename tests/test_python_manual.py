@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import dpops
-from dpops.cycle.trained import Trained
+from dpops.keras_api.trained_model import Trained
 
 MANUAL = (Path(__file__).parents[1] / "docs/python.md").read_text(encoding="utf-8")
 # A signature is a call that opens a row of a table, or a line of text.

@@ -6,25 +6,27 @@ import numpy as np
 
 import dpops
 from benchmarks.speed.shapes import BATCHES_IN_THE_DATA, CLIP_NORM, NOISE, Shape, serve
-from dpops.cycle.arrays import as_rows, made_up_like
-from dpops.training.backend import keras
-from dpops.training.canaries import Canaries
-from dpops.training.checks import checked_step
-from dpops.training.losses import RowLoss
-from dpops.training.step import Learner
-from dpops.training.trainer import Trainer
+from dpops.keras_api.inputs import as_rows, dummy_like
+from dpops.learners.dp_sgd.backend import keras
+from dpops.learners.dp_sgd.canaries import Canaries
+from dpops.learners.dp_sgd.checks import checked_step
+from dpops.learners.dp_sgd.losses import RowLoss
+from dpops.learners.dp_sgd.step import ModelSpec
+from dpops.learners.dp_sgd.trainer import Trainer
 
 
 def make_step(shape: Shape) -> Callable[[], object]:
     rows, people = as_rows(*shape.rows())
     model = keras.Sequential([keras.Input(shape.row), *shape.keras_layers(keras.layers)])
-    loss = RowLoss.of(keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    loss = RowLoss.from_keras(keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     step = checked_step(
-        Learner(model, loss, keras.optimizers.SGD(0.01)), made_up_like(rows), CLIP_NORM
+        ModelSpec(model, loss, keras.optimizers.SGD(0.01)), dummy_like(rows), CLIP_NORM
     )
     run = dpops.DpSgd(sampling_rate=1 / BATCHES_IN_THE_DATA, noise_multiplier=NOISE, steps=10**6)
-    trainer, canaries = Trainer(step, run, len(rows)), Canaries(step.team)
-    batches = trainer.batches(np.concatenate([people.owners, len(rows) + canaries.owners]))
+    trainer, canaries = Trainer(step, run, len(rows)), Canaries(step.workers)
+    batches = trainer.batches(
+        np.concatenate([people.person_index, len(rows) + canaries.person_index])
+    )
     return lambda: trainer.take_step(rows, next(batches), canaries)
 
 

@@ -4,8 +4,8 @@ import json
 
 from tfx.types import Artifact
 
+from dpops.cycle.lookup import paid_cycle
 from dpops.cycle.result import CycleResult
-from dpops.cycle.state import paid_cycle
 from dpops.project import lock
 from dpops.project.project import Project
 

@@ -9,7 +9,7 @@ from tfx.components import FileBasedExampleGen, Pusher, SchemaGen
 from tfx.utils import proto_utils
 
 from dpops.arguments import local_path
-from dpops.errors import listing
+from dpops.errors import error_listing
 from dpops.project.project import Project
 from dpops_tfx.components import Component, DpTrainer, PrivacyGate
 
@@ -43,7 +43,7 @@ def check_pipeline(pipeline: tfx.dsl.Pipeline) -> list[str]:
         if isinstance(node, Pusher):
             problems += _pusher_problems(node, nodes)
     if problems:
-        raise listing("This pipeline would break the budget's promise:", problems)
+        raise error_listing("This pipeline would break the budget's promise:", problems)
     for name, node in nodes.items():
         if isinstance(node, FileBasedExampleGen):
             leaks[name] = "it copies the rows, and puts the files' number and size in ML Metadata"

@@ -16,9 +16,9 @@ from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 from dpops.cycle.fingerprints import example_marks
 from dpops.data.files import Frame
 from dpops.errors import InputError
+from dpops.learners.dp_sgd.backend import tf
 from dpops.project.project import Project
-from dpops.project.section import folded
-from dpops.training.backend import tf
+from dpops.project.section import casefolded
 from dpops_tfx import guessed_types
 
 _BATCH = 8192
@@ -50,7 +50,7 @@ class ExamplesFeed:
             )
         settings = self.project.settings
         names = [settings.data.person, settings.label.column, *settings.features]
-        wanted = {folded(name): name for name in names if name}
+        wanted = {casefolded(name): name for name in names if name}
         parts, kinds = [], set()
         for batch in _batches(artifact):
             if not settings.data.multiline:
@@ -58,7 +58,7 @@ class ExamplesFeed:
             columns: dict[str, pa.Array] = {}
             for name, lists in zip(batch.schema.names, batch.columns, strict=True):
                 # CsvExampleGen leaves a file's byte order mark in its first column's name.
-                if column := wanted.get(folded(name.removeprefix("\ufeff"))):
+                if column := wanted.get(casefolded(name.removeprefix("\ufeff"))):
                     if column in columns:
                         raise InputError(f'The examples have two features named "{column}".')
                     cells = _cells(column, lists)

@@ -15,15 +15,16 @@ from tfx.utils import path_utils
 
 from dpops.arguments import local_path
 from dpops.cycle.fingerprints import equivalent_fingerprints
+from dpops.cycle.lookup import paid_cycle, summary, trained_model
 from dpops.cycle.result import CycleResult
-from dpops.cycle.run import current_user
-from dpops.cycle.stages import run_stage
-from dpops.cycle.state import paid_cycle, summary, trained_model
+from dpops.cycle.runner import run_stage
+from dpops.gate.publish import superseded
 from dpops.ledger import cycles, models
+from dpops.operations.run_cycle import current_user
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.release.bundle import Bundle, digest_of
-from dpops.release.publish import superseded
+from dpops.targets.artifact import Artifact as StoredArtifact
+from dpops.targets.artifact import folder_digest
 from dpops_tfx.artifacts import describe, described
 from dpops_tfx.examples import ExamplesFeed
 
@@ -165,7 +166,7 @@ def _verdict(project: Project, artifact: Artifact) -> CycleResult:
         return trained
     result = run_stage("gate", project, trained.cycle)
     assert result.model
-    if digest_of(_saved_model(artifact)) != result.model.digest:
+    if folder_digest(_saved_model(artifact)) != result.model.digest:
         reason = f"The files in {artifact.uri} are not the model that was paid for."
         return replace(result, outcome="blocked", reasons=(reason,))
     with lock.open_ledger(project).read() as session:
@@ -186,4 +187,4 @@ def _saved_model(artifact: Artifact) -> Path:
 def _unpack(project: Project, result: CycleResult, folder: Path) -> None:
     with lock.open_ledger(project).read() as session:
         model = trained_model(session, paid_cycle(session, project, result.cycle))
-        Bundle(model.digest, model.archive).unpack(folder)
+        StoredArtifact(model.digest, model.archive).unpack(folder)

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from dpops.data import cells, files
+from dpops.data import files, values
 from dpops.errors import InputError
-from dpops.project.columns import is_number
 from dpops.project.project import Project
+from dpops.project.schema import is_number
 
 _JOINED = re.compile(r"[\s+-]*\d+(_\d+)+\s*")
 
@@ -46,7 +46,7 @@ def _refuse_joined(project: Project, columns: list[str]) -> None:
         paths = replace(project, settings=settings).data_files()
     except InputError:
         return
-    connection = cells.connect()
+    connection = values.connect()
     for path in paths:
         source = files.locate(connection, path, columns, data)
         wanted = {source.position(column): column for column in columns}

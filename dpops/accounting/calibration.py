@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 from typing import TypeVar
 
-from dpops.accounting.fields import LEAST_NOISE, MOST_NOISE
 from dpops.accounting.filter import Filter, best_filter
 from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace
-from dpops.accounting.prices import price, price_at
+from dpops.accounting.rdp import price, price_at
+from dpops.accounting.validation import MAX_NOISE, MIN_NOISE
 from dpops.errors import InputError
 
 M = TypeVar("M", DpSgd, Gaussian, Laplace)
@@ -24,7 +24,7 @@ def calibrate(mechanism: M, limit: Filter, share: float) -> M:
     def fits(noise: float) -> bool:
         return price_at(replace(mechanism, noise_multiplier=noise), limit.order) <= target
 
-    low, high = LEAST_NOISE, MOST_NOISE
+    low, high = MIN_NOISE, MAX_NOISE
     if not fits(high):
         raise InputError(
             f"No amount of noise fits in {share:.2g} of a budget of ε = {limit.epsilon:g}. "

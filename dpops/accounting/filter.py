@@ -12,9 +12,9 @@ from dpops import arguments
 from dpops.accounting.curve import ORDERS, Curve, conversion_term
 from dpops.errors import InputError
 
-LEAST_EPSILON, MOST_EPSILON = 1e-3, 1e4
-LEAST_DELTA, MOST_DELTA = 1e-30, 0.1
-MOST_ASIDE = 0.9
+MIN_EPSILON, MAX_EPSILON = 1e-3, 1e4
+MIN_DELTA, MAX_DELTA = 1e-30, 0.1
+MAX_ASIDE = 0.9
 # Ten δ's of 1e-7 add up to a hair more than 1e-6. The hair comes out of the filter's own δ.
 _ROUNDING = 1 + 1e-12
 
@@ -44,9 +44,9 @@ def best_filter(
     epsilon: float, delta: float, typical: Curve | None = None, delta_aside: float = 0.0
 ) -> Filter:
     """The filter under this limit that fits the most typical runs, or else the most Gaussians."""
-    epsilon = arguments.number("epsilon", epsilon, LEAST_EPSILON, MOST_EPSILON)
-    delta = arguments.number("delta", delta, LEAST_DELTA, MOST_DELTA)
-    aside = arguments.number("delta_aside", delta_aside, 0, MOST_ASIDE * delta * _ROUNDING)
+    epsilon = arguments.number("epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
+    delta = arguments.number("delta", delta, MIN_DELTA, MAX_DELTA)
+    aside = arguments.number("delta_aside", delta_aside, 0, MAX_ASIDE * delta * _ROUNDING)
     usable = [f for order in ORDERS if (f := Filter(epsilon, delta, order, aside)).room > 0]
     if not usable:
         raise InputError(

@@ -2,10 +2,10 @@
 
 import math
 
-from dpops.accounting.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
-from dpops.accounting.learners import FederatedRounds, Pate, ShuffledSgd
-from dpops.accounting.local import RandomizedResponse, Rappor
 from dpops.accounting.mechanisms import Composed, DpSgd, Gaussian, Laplace, Mechanism
+from dpops.accounting.mechanisms.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
+from dpops.accounting.mechanisms.local_dp import RandomizedResponse, Rappor
+from dpops.accounting.mechanisms.training import FederatedRounds, Pate, ShuffledSgd
 
 Basic = DpSgd | Gaussian | Laplace | PureDp | ApproxDp | Zcdp | GaussianDp | RandomizedResponse
 

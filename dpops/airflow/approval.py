@@ -13,8 +13,8 @@ from dpops.airflow.question import APPROVE, REJECT, Question
 from dpops.airflow.run import Run
 
 if TYPE_CHECKING:
-    from dpops.airflow.briefing import Briefing
-    from dpops.cycle.signoff import Decision
+    from dpops.airflow.approval_message import ApprovalMessage
+    from dpops.operations.approvals import Decision
     from dpops.project.project import Project
 
 
@@ -22,13 +22,13 @@ class ApprovalOperator(Question):
     """Collects the approvals that the gate's policy asks for. If it asks for none, passes."""
 
     def _needs_people(self, project: "Project", run: Run) -> bool:
-        from dpops.airflow.briefing import of_cycle
+        from dpops.airflow.approval_message import of_cycle
 
         verdict, _ = of_cycle(project, run.key)
         return verdict.policy.approvals > 0 or not verdict.passed
 
-    def _briefing(self, project: "Project", run: Run) -> "Briefing | None":
-        from dpops.airflow.briefing import of_cycle
+    def _briefing(self, project: "Project", run: Run) -> "ApprovalMessage | None":
+        from dpops.airflow.approval_message import of_cycle
 
         verdict, briefing = of_cycle(project, run.key)
         # A clear grants a task more tries than it was given; a retry does not.
@@ -41,10 +41,10 @@ class ApprovalOperator(Question):
         return None if verdict.passed else briefing
 
     def _sign(self, project: "Project", run: Run, decision: "Decision", option: str) -> None:
-        from dpops.cycle.signoff import sign_model
+        from dpops.operations.approvals import record_model_decision
 
         # A run's key names one cycle for ever, and a cycle has one model: the one that was shown.
-        verdict = sign_model(project, decision, run.key)
+        verdict = record_model_decision(project, decision, run.key)
         if decision.approved and verdict.outcome == "blocked":
             raise AirflowFailException(f"Blocked: {' '.join(verdict.reasons)}")
 
@@ -53,13 +53,13 @@ class PolicyApprovalOperator(Question):
     """Collects the approvals that loosening the project file's `[gate]` needs."""
 
     def _needs_people(self, project: "Project", run: Run) -> bool:
-        from dpops.cycle.signoff import waiting_policy
+        from dpops.operations.approvals import waiting_policy
 
         return waiting_policy(project) is not None
 
-    def _briefing(self, project: "Project", run: Run) -> "Briefing | None":
-        from dpops.airflow import briefing
-        from dpops.cycle.signoff import waiting_policy
+    def _briefing(self, project: "Project", run: Run) -> "ApprovalMessage | None":
+        from dpops.airflow import approval_message
+        from dpops.operations.approvals import waiting_policy
         from dpops.project import lock
 
         if (change := waiting_policy(project)) is None:
@@ -67,12 +67,12 @@ class PolicyApprovalOperator(Question):
         # The file can be edited while the task waits, so the answer names what it saw.
         self.options = [f"{word} {change.digest[:16]}" for word in (APPROVE, REJECT)]
         with lock.open_ledger(project).read() as session:
-            return briefing.of_policy(session, project, change)
+            return approval_message.of_policy(session, project, change)
 
     def _sign(self, project: "Project", run: Run, decision: "Decision", option: str) -> None:
-        from dpops.cycle.signoff import sign_policy, waiting_policy
+        from dpops.operations.approvals import record_policy_decision, waiting_policy
 
         shown, change = option.partition(" ")[2], waiting_policy(project)
         if change is None or not change.digest.startswith(shown):
             raise AirflowFailException("[gate] changed while this task waited. Start a new run.")
-        sign_policy(project, decision, shown)
+        record_policy_decision(project, decision, shown)

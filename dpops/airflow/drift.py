@@ -25,13 +25,17 @@ class DriftOperator(_StageOperator):
     """
 
     def execute(self, context: Context) -> dict[str, Any]:
-        run = Run.of(context)
+        run = Run.from_context(context)
         if run.rehearse or run.again:
             self.log.info("This run was asked to rehearse or to train, so no check is spent.")
             return {"outcome": "not_checked"}
         with no_retry_on_refusal():
-            errand = {"stage": "drift", "project": self.project, "ledger": ledger_url(self.conn_id)}
-            result = self._perform(errand | asdict(run))
+            request = {
+                "stage": "drift",
+                "project": self.project,
+                "ledger": ledger_url(self.conn_id),
+            }
+            result = self._perform(request | asdict(run))
         if "error" in result:
             raise (LedgerUnavailable if result["retry"] else AirflowFailException)(result["error"])
         for shift in result.get("shifts", ()):

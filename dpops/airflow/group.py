@@ -10,7 +10,7 @@ from dpops.airflow import operators
 from dpops.airflow.approval import ApprovalOperator
 
 _PARAMS = {
-    "rehearse": "Run every stage on made-up rows. Nothing is read, spent or deployed.",
+    "rehearse": "Run every stage on dummy rows. Nothing is read, spent or deployed.",
     "again": "Train, and pay, even if the files and settings are those of the last cycle. "
     "A backfill ignores this.",
 }

@@ -16,7 +16,7 @@ class Interpreter:
         self._python = python
         self._process: subprocess.Popen[str] | None = None
 
-    def perform(self, errand: dict[str, Any], log: Callable[[str], None]) -> dict[str, Any]:
+    def run_request(self, request: dict[str, Any], log: Callable[[str], None]) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as scratch:
             reply = Path(scratch, "reply.json")
             with self._start(reply) as process:
@@ -25,7 +25,7 @@ class Interpreter:
                 self._process, last = process, ""
                 try:
                     with suppress(BrokenPipeError):
-                        print(json.dumps(errand), file=process.stdin, flush=True)
+                        print(json.dumps(request), file=process.stdin, flush=True)
                     for last in process.stdout:
                         log(last.rstrip())
                     process.wait()

@@ -15,7 +15,7 @@ from dpops.airflow.run import RETRIES, Run, no_retry_on_refusal
 from dpops.errors import LedgerUnavailable
 
 if TYPE_CHECKING:
-    from dpops.cycle.stages import Stage
+    from dpops.cycle.runner import Stage
 
 
 class _StageOperator(BaseOperator):
@@ -44,15 +44,20 @@ class _StageOperator(BaseOperator):
         self._killed = False
 
     def execute(self, context: Context) -> dict[str, Any]:
-        run = Run.of(context)
+        run = Run.from_context(context)
         if run.rehearse and self.stage != "check":
             raise AirflowSkipException(
                 "This run is a rehearsal, all of which is in its check task."
             )
         with no_retry_on_refusal():
             ledger = None if run.rehearse else ledger_url(self.conn_id)
-            errand = {"stage": self.stage, "project": self.project, "ledger": ledger, **asdict(run)}
-            result = self._perform(errand)
+            request = {
+                "stage": self.stage,
+                "project": self.project,
+                "ledger": ledger,
+                **asdict(run),
+            }
+            result = self._perform(request)
         if "error" in result:
             raise (LedgerUnavailable if result["retry"] else AirflowFailException)(result["error"])
         for line in (*result["reasons"], *result["notes"]):
@@ -64,13 +69,13 @@ class _StageOperator(BaseOperator):
             raise AirflowFailException(f"Blocked: {' '.join(result['reasons'])}")
         return result
 
-    def _perform(self, errand: dict[str, Any]) -> dict[str, Any]:
+    def _perform(self, request: dict[str, Any]) -> dict[str, Any]:
         if self.python:
             self._interpreter = Interpreter(self.python)
-            return self._interpreter.perform(errand, self._log)
-        from dpops.cycle.errand import Errand, perform
+            return self._interpreter.run_request(request, self._log)
+        from dpops.operations.subprocess_entry import StageRequest, run_request
 
-        return perform(Errand(**errand), self._log)
+        return run_request(StageRequest(**request), self._log)
 
     def _log(self, line: str) -> None:
         self.log.info("%s", line)

@@ -6,15 +6,15 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from dpops.airflow import briefing
+from dpops.airflow import approval_message
 from dpops.airflow.hook import ledger_url
 from dpops.errors import DpopsError, InputError
+from dpops.gate import gate, policies
 from dpops.ledger import cycles, models
 from dpops.monitoring.web import api, views
-from dpops.monitoring.web.reading import model_with, reading
+from dpops.monitoring.web.dependencies import model_with, reading
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.release import gate, policies
 
 _UNSET = (
     "Name the project files in Airflow's setting [dpops] projects (AIRFLOW__DPOPS__PROJECTS), "
@@ -82,9 +82,9 @@ def approval(request: Request, user: GetUserDep, model: str | None = None) -> Re
         if model:
             row = model_with(session, model)
             verdict = gate.evaluate(session, project.name, wanted, row.digest)
-            shown = briefing.of_model(session, project, row, verdict)
+            shown = approval_message.of_model(session, project, row, verdict)
         elif change := policies.loosening(session, project.name, wanted):
-            shown = briefing.of_policy(session, project, change)
+            shown = approval_message.of_policy(session, project, change)
         else:
             raise HTTPException(404, "No change of this project's [gate] waits for approval.")
         name = user.get_name()

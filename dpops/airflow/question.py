@@ -22,8 +22,8 @@ from dpops.airflow.stored_answer import StoredAnswerTrigger
 from dpops.errors import Blocked, RolledBack
 
 if TYPE_CHECKING:
-    from dpops.airflow.briefing import Briefing
-    from dpops.cycle.signoff import Decision
+    from dpops.airflow.approval_message import ApprovalMessage
+    from dpops.operations.approvals import Decision
     from dpops.project.project import Project
 
 APPROVE, REJECT = "Approve", "Reject"
@@ -68,7 +68,7 @@ class Question(HITLOperator):
         """Whether this task may have asked anyone on an earlier try."""
         raise NotImplementedError
 
-    def _briefing(self, project: "Project", run: Run) -> "Briefing | None":
+    def _briefing(self, project: "Project", run: Run) -> "ApprovalMessage | None":
         """What to show, or None if there is nothing left to ask."""
         raise NotImplementedError
 
@@ -76,7 +76,7 @@ class Question(HITLOperator):
         raise NotImplementedError
 
     def execute(self, context: Context) -> None:
-        if Run.of(context).rehearse:
+        if Run.from_context(context).rehearse:
             return  # A skip would spread to the task that rehearses, if that comes later.
         if context["ti"].try_number > 1 and self._may_have_asked(context):
             self._fetch_answer(context, _SHORTEST_PAUSE, {})
@@ -100,20 +100,22 @@ class Question(HITLOperator):
 
     def _may_have_asked(self, context: Context) -> bool:
         try:
-            return self._needs_people(load_project(self.project, self.conn_id), Run.of(context))
+            return self._needs_people(
+                load_project(self.project, self.conn_id), Run.from_context(context)
+            )
         except Exception:  # If no answer is found, asking meets the same fault and reports it.
             return True
 
     def _take(self, context: Context, event: Mapping[str, Any], informed: Informed) -> None:
         """Record the answer or say why it does not count, and ask again if there is need."""
-        from dpops.cycle.signoff import AlreadyRecorded, TermsChanged
+        from dpops.operations.approvals import AlreadyRecorded, TermsChanged
 
         decision, outdated = _decision(event, informed), None
         try:
             if not decision.reason:
                 raise Blocked("its reason is blank.")
             project = load_project(self.project, self.conn_id)
-            self._sign(project, Run.of(context), decision, event["chosen_options"][0])
+            self._sign(project, Run.from_context(context), decision, event["chosen_options"][0])
         except AirflowFailException:
             raise
         except AlreadyRecorded as repeat:
@@ -168,7 +170,9 @@ class Question(HITLOperator):
             outdated: Who has just approved outdated terms. Being asked again tells them so.
         """
         with no_retry_on_refusal():
-            briefing = self._briefing(load_project(self.project, self.conn_id), Run.of(context))
+            briefing = self._briefing(
+                load_project(self.project, self.conn_id), Run.from_context(context)
+            )
         if briefing is None:
             return
         last_change = briefing.changes[-1].at if briefing.changes else _LONG_AGO
@@ -210,8 +214,8 @@ class Question(HITLOperator):
 
 
 def _decision(event: Mapping[str, Any], informed: Informed) -> "Decision":
-    from dpops.airflow.briefing import AUTHENTICATOR
-    from dpops.cycle.signoff import Decision
+    from dpops.airflow.approval_message import AUTHENTICATOR
+    from dpops.operations.approvals import Decision
 
     name, form = event["responded_by_user"]["name"], event["params_input"] or {}
     approved = event["chosen_options"][0].startswith(APPROVE)

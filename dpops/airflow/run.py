@@ -21,7 +21,7 @@ class Run:
     rehearse: bool
 
     @classmethod
-    def of(cls, context: Context) -> "Run":
+    def from_context(cls, context: Context) -> "Run":
         run = context["dag_run"]
         # The run's own settings count even where Airflow is set not to let them override params.
         given: dict[str, Any] = {**context["params"], **(run.conf or {})}

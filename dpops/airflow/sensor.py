@@ -19,7 +19,7 @@ from dpops.errors import DpopsError, LedgerError
 
 def _has_room(file: str, conn_id: str | None) -> bool:
     """Whether a cycle fits, or one is paid for and waits to be finished."""
-    from dpops.cycle.state import is_unfinished
+    from dpops.cycle.lookup import is_unfinished
     from dpops.ledger import budgets, cycles
     from dpops.project import lock
 
@@ -33,7 +33,7 @@ def _has_room(file: str, conn_id: str | None) -> bool:
                 known.budget.epsilon,
             )
             return False
-        if budgets.status(lock.budget_of(session, project), project.cycle_share).cycles_left:
+        if budgets.status(lock.load_budget(session, project), project.cycle_share).cycles_left:
             return True
         last = cycles.last(session, project.name)
         return last is not None and is_unfinished(session, project, last)
@@ -91,7 +91,7 @@ class BudgetSensor(BaseSensorOperator):
     def poke(self, context: Context) -> bool:
         try:
             with no_retry_on_refusal():
-                return Run.of(context).rehearse or _has_room(self.project, self.conn_id)
+                return Run.from_context(context).rehearse or _has_room(self.project, self.conn_id)
         except LedgerError as error:
             self.log.warning("%s", error)
             return False

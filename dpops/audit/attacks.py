@@ -1,8 +1,8 @@
 """Which attacks a kind of label allows, and the histograms that they take."""
 
-from dpops.project.columns import Task
+from dpops.project.schema import Task
 
-MOST_REPORTED_CLASSES = 20
+MAX_REPORTED_CLASSES = 20
 
 # With two classes, entropy and confidence order people alike, so they are one attack.
 ATTACKS: dict[Task, tuple[str, ...]] = {

@@ -8,9 +8,9 @@ from scipy.stats import binom
 
 from dpops.accounting.curve import Curve
 from dpops.accounting.mechanisms import DpSgd
-from dpops.audit import levels, one_run
-from dpops.ledger.evidence import CanaryTest, Check
-from dpops.monitoring.wording import epsilon
+from dpops.audit import false_alarm_rates, one_run
+from dpops.ledger.stored_results import CanaryTest, Check
+from dpops.monitoring.formatting import epsilon
 from dpops.noise.histogram import Floats
 from dpops.noise.sampler import Indices
 
@@ -26,7 +26,9 @@ def one_run_test(scores: Floats, included: Indices, charged: Curve) -> tuple[Can
     right = int(ranked[-half:].sum() + half - ranked[:half].sum())
 
     def bound(right: int) -> float:
-        return one_run.lower_bound(len(scores), _GUESSES, right, _DELTA, levels.ONE_RUN_TEST)
+        return one_run.lower_bound(
+            len(scores), _GUESSES, right, _DELTA, false_alarm_rates.ONE_RUN_TEST
+        )
 
     test = CanaryTest(
         canaries=len(scores),
@@ -51,7 +53,7 @@ def score_checks(scores: Floats, included: Indices, mechanism: DpSgd) -> list[Ch
     An absent canary's score is the sum of the steps' noise, and an included one's has a binomial
     number of spikes on top. Unlike the one-run test, this can fail however large ε is.
     """
-    steps, level = mechanism.steps, levels.EXACT_CHECK
+    steps, level = mechanism.steps, false_alarm_rates.EXACT_CHECK
     spread = mechanism.noise_multiplier * math.sqrt(steps)
     absent, present = scores[included == 0] / spread, scores[included == 1]
 

@@ -5,26 +5,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpops.audit.attacks import ATTACKS, MOST_REPORTED_CLASSES
+from dpops.audit.attacks import ATTACKS, MAX_REPORTED_CLASSES
 from dpops.audit.roc import FALSE_POSITIVE_RATES, Scored, summarise
-from dpops.audit.scores import Group
-from dpops.ledger.evidence import Membership
+from dpops.audit.scores import ScoredPeople
+from dpops.ledger.stored_results import Membership
 from dpops.measure import bins
-from dpops.noise.histogram import Allowance, Floats, Histogram
+from dpops.noise.histogram import Floats, Histogram, HistogramQuota
 from dpops.noise.sampler import Indices
 
 
 @dataclass(frozen=True)
-class Allowances:
+class AttackQuotas:
     """Each must pay for `histograms_for` the task. `locating` reads non-members."""
 
-    locating: Allowance
-    members: Allowance
-    non_members: Allowance
+    locating: HistogramQuota
+    members: HistogramQuota
+    non_members: HistogramQuota
 
 
 def private_attacks(
-    members: Group, non_members: Group, paid: Allowances, classes: Sequence[str], delta: float
+    members: ScoredPeople,
+    non_members: ScoredPeople,
+    paid: AttackQuotas,
+    classes: Sequence[str],
+    delta: float,
 ) -> Membership:
     """Every attack, through noised histograms. Each group holds one row of a person."""
 
@@ -48,12 +52,12 @@ def private_attacks(
     labelled = [group.predictions.classes for group in (members, non_members)]
     everyone = [np.zeros_like(of_group) for of_group in labelled]
     overall = [scored(name, [None], everyone)[0] for name in ATTACKS[members.predictions.task]]
-    reported = 0 < len(classes) <= MOST_REPORTED_CLASSES
+    reported = 0 < len(classes) <= MAX_REPORTED_CLASSES
     return summarise(overall, scored("loss", classes, labelled) if reported else [], delta)
 
 
 def exact_attacks(
-    members: Group, non_members: Group, classes: Sequence[str], delta: float
+    members: ScoredPeople, non_members: ScoredPeople, classes: Sequence[str], delta: float
 ) -> Membership:
     """The same attacks with no noise. The result is not private."""
     overall = [
@@ -61,7 +65,7 @@ def exact_attacks(
         for name in ATTACKS[members.predictions.task]
     ]
     by_class = []
-    for index, name in enumerate(classes if len(classes) <= MOST_REPORTED_CLASSES else ()):
+    for index, name in enumerate(classes if len(classes) <= MAX_REPORTED_CLASSES else ()):
         inside, outside = (
             group.score("loss")[group.predictions.classes == index]
             for group in (members, non_members)

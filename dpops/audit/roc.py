@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
-from dpops.audit import levels
-from dpops.ledger.evidence import Attack, Estimate, Membership
+from dpops.audit import false_alarm_rates
+from dpops.ledger.stored_results import Attack, Estimate, Membership
 from dpops.measure import estimates
 from dpops.noise.histogram import Floats, Histogram
 
 FALSE_POSITIVE_RATES = (0.1, 0.01, 0.001)
 _ERROR = 1 - estimates.CONFIDENCE
-_MOST_THRESHOLDS = 100
+_MAX_THRESHOLDS = 100
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Scored:
     def thresholds(self) -> list[int]:
         """The cells from which on the attack says "member": all, or a choice dense in the tails."""
         cells = len(self.members.counts)
-        if cells <= _MOST_THRESHOLDS:
+        if cells <= _MAX_THRESHOLDS:
             return list(range(1, cells))
-        tail = np.geomspace(1, cells / 2, _MOST_THRESHOLDS // 2).astype(int)
+        tail = np.geomspace(1, cells / 2, _MAX_THRESHOLDS // 2).astype(int)
         return sorted({*tail, *(cells - tail)})
 
 
@@ -47,7 +47,7 @@ class _Rates:
     high: Floats
 
     @classmethod
-    def of(cls, histogram: Histogram, thresholds: list[int], error: float) -> "_Rates":
+    def from_histogram(cls, histogram: Histogram, thresholds: list[int], error: float) -> "_Rates":
         # Each end can miss through sampling, or through the noise on either side of a threshold.
         level = error / max(1, len(thresholds)) / (6 if histogram.noise else 2)
         at, cells = np.array(thresholds, int), len(histogram.counts)
@@ -70,10 +70,10 @@ def _least_share(hits: Floats, misses: Floats, level: float) -> Floats:
 def summarise(overall: Sequence[Scored], by_class: Sequence[Scored], delta: float) -> Membership:
     attacks = [_attack(scored, _ERROR / len(overall), delta) for scored in overall]
     strict = [
-        _attack(scored, levels.ATTACK_EPSILON / len(overall), delta).epsilon_lower_bound
+        _attack(scored, false_alarm_rates.ATTACK_EPSILON / len(overall), delta).epsilon_lower_bound
         for scored in overall
     ]
-    confidence = 1 - 2 * levels.ATTACK_AUC / len(overall)
+    confidence = 1 - 2 * false_alarm_rates.ATTACK_AUC / len(overall)
     return Membership(
         attacks=attacks,
         by_class=[_attack(scored, _ERROR / len(by_class), delta) for scored in by_class],
@@ -90,8 +90,8 @@ def summarise(overall: Sequence[Scored], by_class: Sequence[Scored], delta: floa
 
 def _attack(scored: Scored, error: float, delta: float) -> Attack:
     thresholds = scored.thresholds
-    hits = _Rates.of(scored.members, thresholds, error / 2)
-    alarms = _Rates.of(scored.non_members, thresholds, error / 2)
+    hits = _Rates.from_histogram(scored.members, thresholds, error / 2)
+    alarms = _Rates.from_histogram(scored.non_members, thresholds, error / 2)
     # (ε, δ)-privacy bounds the true rate by e^ε times the false one plus δ, for either answer.
     ratios = np.concatenate(
         [(hits.low - delta) / alarms.high, ((1 - alarms.high - delta) / (1 - hits.low + 1e-300))]

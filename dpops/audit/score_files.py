@@ -19,7 +19,7 @@ def existing(given: Any) -> Path:
     return Path(given)
 
 
-def losses_of(given: Any, dialect: Dialect) -> Floats:
+def read_losses(given: Any, dialect: Dialect) -> Floats:
     """From a file with a `loss` column, or from a sequence of numbers."""
     if isinstance(given, str | os.PathLike):
         return _read(existing(given), dialect)
@@ -35,7 +35,7 @@ def losses_of(given: Any, dialect: Dialect) -> Floats:
 def _read(file: Path, dialect: Dialect) -> Floats:
     # Read as text and converted here, since a feature's 32 bits would turn close losses into ties.
     table = Table([file], dialect, {"loss": "category"})
-    convert = "comma_number" if dialect.decimal == "," and table.sources[0].text else "point_number"
+    convert = "comma_number" if dialect.decimal == "," and table.layouts[0].text else "point_number"
     loss = f"coalesce({convert}({table.column_of('loss')}), 'nan')"
     found = table.array(f"SELECT record, {loss} AS loss FROM cells")
     losses: Floats = found["loss"]
@@ -43,7 +43,7 @@ def _read(file: Path, dialect: Dialect) -> Floats:
         raise InputError(f"{file} has no rows.")
     for record in found["record"][np.isnan(losses)][:1]:
         raise InputError(
-            f'{table.sources[0].place(int(record))}, column "loss": the cell is not a number. '
+            f'{table.layouts[0].place(int(record))}, column "loss": the cell is not a number. '
             "For decimal commas, give --decimal ','."
         )
     return losses

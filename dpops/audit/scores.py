@@ -15,31 +15,31 @@ _PARTS = 3
 
 
 @dataclass(frozen=True)
-class Group:
+class ScoredPeople:
     """A model's answers for some people, and each row's fit to the reference."""
 
     predictions: Predictions
-    reference_fit: Floats
+    reference_score: Floats
 
     @classmethod
-    def of(
+    def from_model(
         cls,
         predict: Callable[[Mapping[str, Column]], Predictions],
         inputs: Mapping[str, Column],
         blank: float = np.nan,
-    ) -> "Group":
+    ) -> "ScoredPeople":
         """The reference is the model itself, shown the row with a third of it hidden, for each
         third in turn. What makes a row easy for any model survives that, and what was learnt by
         heart does not. It is a function of the model and the one row, so it costs no budget."""
-        fits = [predict(_hiding(inputs, part, blank)).fit for part in range(_PARTS)]
+        fits = [predict(_hiding(inputs, part, blank)).member_score for part in range(_PARTS)]
         return cls(predict(inputs), np.mean(fits, axis=0))
 
     def score(self, attack: str) -> Floats:
         predictions = self.predictions
         if attack == "loss":
-            return predictions.fit
+            return predictions.member_score
         if attack == "calibrated":
-            return predictions.fit - self.reference_fit
+            return predictions.member_score - self.reference_score
         if attack == "confidence":
             return log_odds(predictions.outputs.max(axis=1))
         probabilities = np.clip(predictions.outputs, 1e-12, 1)

@@ -5,20 +5,20 @@ import sys
 import typer
 
 from dpops.cli import (
+    amend,
     approval,
     audit,
     budget,
     cycle,
     demo,
+    deploy,
     drift,
     ledger,
     new,
     parties,
-    release,
     report,
     serve,
     spend,
-    terms,
     tradeoff,
 )
 from dpops.cli.console import BAD_INPUT, BLOCKED, complain
@@ -41,10 +41,10 @@ for command in (
     *(demo.demo, new.new, budget.plan, budget.init, cycle.run, cycle.stage, cycle.worker),
     *(budget.status, budget.history, budget.metrics, cycle.predict, audit.audit),
     *(drift.drift, tradeoff.tradeoff),
-    *(release.gate, approval.approve, approval.reject, release.deploy, release.rollback),
+    *(deploy.gate, approval.approve, approval.reject, deploy.deploy, deploy.rollback),
     *(serve.serve, report.report),
     *(parties.allow, parties.share, parties.parties),
-    *(terms.amend, terms.opt_out, ledger.verify, ledger.recover, ledger.copy),
+    *(amend.amend, amend.opt_out, ledger.verify, ledger.recover, ledger.copy),
 ):
     app.command()(command)
 app.add_typer(spend.app, name="spend")

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from dpops.cli import views
-from dpops.cli.account import Signer, Why, signer
 from dpops.cli.console import DEFAULT_PROJECT, AsJson, ProjectFile, announce, print_json, say
-from dpops.cycle import signoff
+from dpops.cli.ledger_options import Signer, Why, signer
 from dpops.errors import InputError
+from dpops.operations import approvals
 from dpops.project.project import Project
 
 Model = Annotated[
@@ -29,7 +29,7 @@ def approve(
     as_json: AsJson = False,
 ) -> None:
     """Sign a model off. No approval overrides the budget or an audit."""
-    _sign(file, signoff.Decision(True, signer(name), reason), model, policy, as_json)
+    _sign(file, approvals.Decision(True, signer(name), reason), model, policy, as_json)
 
 
 def reject(
@@ -41,11 +41,11 @@ def reject(
     as_json: AsJson = False,
 ) -> None:
     """Keep a model from being deployed. Its charge is not refunded."""
-    _sign(file, signoff.Decision(False, signer(name), reason), model, policy, as_json)
+    _sign(file, approvals.Decision(False, signer(name), reason), model, policy, as_json)
 
 
 def _sign(
-    file: Path, decision: signoff.Decision, model: str | None, policy: bool, as_json: bool
+    file: Path, decision: approvals.Decision, model: str | None, policy: bool, as_json: bool
 ) -> None:
     project = Project.load(file)
     if policy and model:
@@ -53,15 +53,15 @@ def _sign(
     heading = "Approved" if decision.approved else "Rejected"
     by = f"by {decision.name} (asserted, not authenticated)"
     if policy:
-        change = signoff.waiting_policy(project)
-        missing = signoff.sign_policy(project, decision)
+        change = approvals.waiting_policy(project)
+        missing = approvals.record_policy_decision(project, decision)
         if as_json:
             print_json({"in_force": not missing, "approvals_missing": missing})
             return
         announce(heading, f"{by}: {change}.", "green")
         say("The recorded policy still holds." if missing else "The new policy is in force.")
         return
-    verdict = signoff.sign_model(project, decision, model)
+    verdict = approvals.record_model_decision(project, decision, model)
     if as_json:
         print_json(
             {"verdict": verdict.outcome, "digest": verdict.digest, "reasons": verdict.reasons}

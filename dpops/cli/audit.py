@@ -48,7 +48,7 @@ def audit(
 ) -> None:
     """Attack a model: can members be told from non-members? Exits 3 unless it passes."""
     extras.require("train")
-    from dpops.cycle.auditing import run_audit
+    from dpops.operations.audit import run_audit
 
     found = run_audit(
         members,

@@ -6,7 +6,7 @@ import typer
 
 from dpops import extras
 from dpops.accounting import mechanisms
-from dpops.accounting.prices import price
+from dpops.accounting.rdp import price
 from dpops.cli import views
 from dpops.cli.console import (
     DEFAULT_PROJECT,
@@ -17,15 +17,15 @@ from dpops.cli.console import (
     print_table,
     say,
 )
-from dpops.cycle.plan import cycle_part, uses_blocks
-from dpops.cycle.run import current_user
-from dpops.cycle.setup import initialise
-from dpops.cycle.state import deployed_path, deployment_fault
+from dpops.cycle.allocation import cycle_part, uses_blocks
+from dpops.cycle.lookup import deployed_path, deployment_fault
 from dpops.errors import LedgerError
 from dpops.ledger import budgets, cycles
-from dpops.monitoring import terms
+from dpops.monitoring import budget_history
+from dpops.monitoring.formatting import epsilon
 from dpops.monitoring.history import payments
-from dpops.monitoring.wording import epsilon
+from dpops.operations.init_project import initialise
+from dpops.operations.run_cycle import current_user
 from dpops.project import lock
 from dpops.project.project import Project
 
@@ -45,7 +45,7 @@ def plan(
     """Show the noise, the cycles that fit and the precision to expect. Reads no data."""
     project = Project.load(file)
     extras.require("train")
-    from dpops.cycle.forecast import RARER_LABEL, forecast
+    from dpops.operations.plan_report import RARER_LABEL, forecast
 
     ahead, settings = forecast(project, people), project.settings
     shares = [ahead.limit.share(price(entry.mechanism)) for entry in ahead.plan.entries]
@@ -141,7 +141,7 @@ def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
         say(f"Drift checks that fit in the {100 * share:.3g}% set aside: {checks}.")
     if not uses_blocks(project, budget):
         say(_WITHOUT_BLOCKS)
-    for other in setup.namesakes if setup.new_budget else ():
+    for other in setup.budgets_with_same_ids if setup.new_budget else ():
         warning = f'the budget "{other}" has the same ids. If these are the same people, share it.'
         announce("Warning", warning, "yellow")
     if (gate := project.settings.gate).approvals:
@@ -159,7 +159,7 @@ def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None
     """Show what each budget has spent, and what is serving."""
     project = Project.load(file)
     with lock.open_ledger(project).read() as session:
-        own = lock.budget_of(session, project)
+        own = lock.load_budget(session, project)
         statuses = [budgets.status(own, project.cycle_share)]
         statuses += [budgets.status(other) for other in budgets.every(session) if other is not own]
         row = cycles.current_deployment(session, project.name)
@@ -171,7 +171,7 @@ def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None
             "fault": fault,
         }
         verdict = cycles.last_verdict(session, project.name)
-        count = terms.last_count(session, project.name)
+        count = budget_history.last_count(session, project.name)
     reasons = [reason["text"] for reason in verdict.reasons] if verdict else []
     if as_json:
         shown = {"budgets": statuses, "serving": serving, "reasons": reasons, "count": count}
@@ -211,7 +211,7 @@ def history(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> Non
     """List all that the project's budget has paid for, with quality and attack figures."""
     project = Project.load(file)
     with lock.open_ledger(project).read() as session:
-        paid = payments(session, lock.budget_of(session, project))
+        paid = payments(session, lock.load_budget(session, project))
     if as_json:
         print_json({"history": paid})
     elif paid:
@@ -222,7 +222,7 @@ def history(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> Non
 
 def metrics(file: ProjectFile = DEFAULT_PROJECT) -> None:
     """Print the ledger's metrics in Prometheus's text format."""
-    from dpops.monitoring.collector import exposition
+    from dpops.monitoring.metrics.collector import exposition
 
     project = Project.load(file)
     print(text := exposition(project), end="")

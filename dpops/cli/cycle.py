@@ -13,8 +13,9 @@ import typer
 from dpops import extras
 from dpops.cli import views
 from dpops.cli.console import DEFAULT_PROJECT, AsJson, CycleKey, ProjectFile
-from dpops.cycle import rehearsal, stages
-from dpops.cycle.run import current_user
+from dpops.cycle import runner
+from dpops.operations import rehearse as rehearsal
+from dpops.operations.run_cycle import current_user
 from dpops.project.project import Project
 
 Again = Annotated[bool, typer.Option("--again", help="Train even though nothing has changed.")]
@@ -25,7 +26,7 @@ def run(
     key: CycleKey = None,
     again: Again = False,
     rehearse: Annotated[
-        bool, typer.Option("--rehearse", help="Run on made-up rows, for free.")
+        bool, typer.Option("--rehearse", help="Run on dummy rows, for free.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -35,14 +36,14 @@ def run(
         if rehearse:
             result = rehearsal.rehearse(project, progress)
         else:
-            result = stages.run_stages(
+            result = runner.run_stages(
                 project, key, again=again, started_by=current_user(), progress=progress
             )
     views.finish(project, result, as_json)
 
 
 def stage(
-    name: Annotated[stages.Stage, typer.Argument(help="The stage to run.")],
+    name: Annotated[runner.Stage, typer.Argument(help="The stage to run.")],
     file: ProjectFile = DEFAULT_PROJECT,
     key: CycleKey = None,
     again: Again = False,
@@ -51,7 +52,7 @@ def stage(
     """Run one stage of a cycle; by default, of the latest."""
     project = Project.load(file)
     with views.progress_bar() as progress:
-        result = stages.run_stage(
+        result = runner.run_stage(
             name, project, key, again=again, started_by=current_user(), progress=progress
         )
     views.finish(project, result, as_json)
@@ -63,7 +64,7 @@ def worker(
     """Run the train stage together with the other machines that TF_CONFIG lists."""
     project = Project.load(file)
     with views.progress_bar() as progress:
-        result = stages.train(project, key, progress, together=True)
+        result = runner.train(project, key, progress, distributed=True)
     views.finish(project, result, as_json)
 
 
@@ -77,7 +78,7 @@ def predict(
     """Score a file with the serving model, as CSV. The output is raw data, not private."""
     project = Project.load(file)
     extras.require("train")
-    from dpops.cycle.predict import predict as score
+    from dpops.operations.predict import predict as score
 
     columns = score(project, data, version)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -10,10 +10,10 @@ import typer
 from dpops import extras
 from dpops.cli import views
 from dpops.cli.console import announce, say
-from dpops.cycle.setup import initialise
-from dpops.cycle.stages import run_stages
+from dpops.cycle.runner import run_stages
 from dpops.errors import InputError
 from dpops.monitoring.history import payments
+from dpops.operations.init_project import initialise
 from dpops.project import lock
 from dpops.project.project import Project
 
@@ -28,7 +28,7 @@ def demo(
 ) -> None:
     """Retrain on a generated hospital population until the budget says no."""
     extras.require("train")
-    from dpops.cycle import hospital
+    from dpops.demo import hospital_data
 
     if keep and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
         raise InputError(f"{keep} is not an empty folder. Name a new one.")
@@ -36,13 +36,13 @@ def demo(
         folder = keep or Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="dpops-demo-"))
         )
-        project = hospital.write_project(folder)
+        project = hospital_data.write_project(folder)
         budget = initialise(project).budget
         say("A hospital retrains its readmission model every quarter.", "bold")
         say("The patients are generated; none is a real person.")
         say(f"Each is promised ε = {budget.epsilon:g} (δ = {budget.delta:g}) over four cycles.\n")
         for quarter in range(1, 6):
-            hospital.write_quarter(folder, quarter)
+            hospital_data.write_quarter(folder, quarter)
             with views.progress_bar() as progress:
                 result = run_stages(project, f"quarter-{quarter}", progress=progress)
             if result.model and result.outcome == "deployed":
@@ -51,7 +51,7 @@ def demo(
                 announce(f"Quarter {quarter}", f"blocked: {' '.join(result.reasons)}", "red")
         say()
         with lock.open_ledger(project).read() as session:
-            views.show_payments(payments(session, lock.budget_of(session, project)), project.name)
+            views.show_payments(payments(session, lock.load_budget(session, project)), project.name)
         report = _leave_report(project, keep or Path.cwd())
     say("\nEvery figure is noised and paid for; ± gives 95% intervals.")
     say("An attack AUC of 0.5 means that members cannot be told from other patients.")

@@ -15,8 +15,8 @@ from dpops.cli.console import (
     print_table,
     say,
 )
-from dpops.cycle.drift_check import DriftCheck, check_drift
 from dpops.errors import InputError
+from dpops.operations.drift_check import DriftCheck, check_drift
 from dpops.project.project import Project
 
 DRIFTED = 5

@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
-from dpops.cli.account import Account, AnyProject, LedgerUrl, Signer, Why, located, signer
 from dpops.cli.console import BLOCKED, AsJson, announce, print_json, say
+from dpops.cli.ledger_options import Account, AnyProject, LedgerUrl, Signer, Why, located, signer
 from dpops.errors import LedgerError
-from dpops.ledger import moving, rebuilding, recovery
 from dpops.ledger.database import Database
+from dpops.ledger.integrity import copy as moving
+from dpops.ledger.integrity import rebuild, recovery
+from dpops.ledger.integrity.verification import is_whole
 from dpops.ledger.ledger import database_of
-from dpops.ledger.verification import is_whole
 from dpops.project import lock
 from dpops.project.project import Project
 
@@ -55,7 +56,7 @@ def recover(
     """After a restore, or with no ledger left, record the charges that the witness remembers."""
     (project, address), name = located(file, url), signer(name)
     if not (database := Database(address)).exists():
-        rebuilding.rebuild(database, _lost_identity(database, project))
+        rebuild.rebuild(database, _lost_identity(database, project))
         if project and not lock.lock_file(project).exists():
             lock.write_lock(project, database.identity)
     database = database_of(Account.open(file, url).ledger)
@@ -77,7 +78,7 @@ def _lost_identity(database: Database, project: Project | None) -> str:
     if project and lock.lock_file(project).exists():
         return lock.locked_identity(project)
     names = (project.name, project.settings.budget.name) if project else ()
-    if len(found := rebuilding.orphaned_witnesses(database, *names)) != 1:
+    if len(found := rebuild.orphaned_witnesses(database, *names)) != 1:
         raise LedgerError(
             f"There is no ledger at {database.place}, and {len(found) or 'none'} of the witnesses "
             f"in {database.witness_folder} could be its own.\n"

@@ -8,7 +8,7 @@ import typer
 from dpops import extras
 from dpops.cli.console import DEFAULT_PROJECT, ProjectFile, announce, say
 from dpops.errors import InputError
-from dpops.project.card import Encoding
+from dpops.project.card import Schema
 from dpops.project.project import Project
 
 
@@ -48,8 +48,8 @@ def new(
     if sum(map(bool, (positive, classes, bounds))) != 1:
         raise InputError("Give one of --positive VALUE, --class VALUE for each class, and --range.")
     extras.require("train")
-    from dpops.cycle.drafting import write_draft
     from dpops.cycle.preflight import checked_table
+    from dpops.scaffold.new_project import write_draft
 
     file = file.expanduser()
     file = file / DEFAULT_PROJECT if file.is_dir() else file
@@ -64,7 +64,7 @@ def new(
     project = Project.load(file)
     try:
         checked_table(
-            project, Encoding(features=project.settings.features, label=project.settings.label)
+            project, Schema(features=project.settings.features, label=project.settings.label)
         )
     except InputError as error:
         raise InputError(f"{file} is written, but does not run yet.\n{error}") from None

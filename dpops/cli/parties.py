@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from dpops import arguments
-from dpops.cli.account import Account, AnyProject, BudgetName, LedgerUrl, Signer, Why, signer
 from dpops.cli.console import (
     DEFAULT_PROJECT,
     EXIT_STATUS,
@@ -17,17 +16,19 @@ from dpops.cli.console import (
     print_table,
     say,
 )
+from dpops.cli.ledger_options import Account, AnyProject, BudgetName, LedgerUrl, Signer, Why, signer
 from dpops.cli.views import show_reasons
 from dpops.cycle.shipping import named_model
+from dpops.gate import gate
 from dpops.ledger import budgets
 from dpops.ledger import parties as allowances
 from dpops.ledger.ledger import database_of
-from dpops.monitoring import recipients, wording
+from dpops.monitoring import formatting
+from dpops.monitoring import parties as recipients
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.release import gate
-from dpops.release.bundle import Bundle
-from dpops.release.handover import Handover
+from dpops.targets.artifact import Artifact
+from dpops.targets.party_export import PartyExport
 
 Together = Annotated[
     list[str] | None,
@@ -66,21 +67,21 @@ def share(
     """Write a model that the gate passes for a party, who pays for all that it descends from."""
     project, folder = Project.load(file), Path(arguments.local_path(folder, "--to"))
     with lock.open_ledger(project).write() as session:
-        budget = lock.budget_of(session, project)
+        budget = lock.load_budget(session, project)
         row = named_model(session, project, model)
         verdict = gate.evaluate(session, project.name, project.settings.gate, row.digest)
         if not verdict.passed:
             show_reasons(verdict.outcome, verdict.reasons)
             raise typer.Exit(EXIT_STATUS[verdict.outcome])
         allowances.share(session, row, party)
-        handover = Handover(Bundle(row.digest, row.archive), folder)
-        handover.try_out()
+        export = PartyExport(Artifact(row.digest, row.archive), folder)
+        export.check_writable()
         party = allowances.named(budget, party)
         total = allowances.received(budget, party).epsilon(budget.delta)
-    handover.write()
+    export.write()
     announce("Shared", f'model {row.digest[:12]} is in {folder}, for "{party}".', "green")
-    say(f'In all, they have received ε = {wording.epsilon(total)} from "{budget.name}".')
-    if handover.lists_files():
+    say(f'In all, they have received ε = {formatting.epsilon(total)} from "{budget.name}".')
+    if export.lists_files():
         announce("Warning", _LISTS_FILES, "yellow")
 
 
@@ -114,16 +115,21 @@ def _show(table: recipients.PartyTable) -> None:
         say("No party has an allowance or has received anything.\n")
         return
     rows = [
-        [source or "(unnamed)", *(wording.epsilon(p.by_source[n].epsilon) for p in table.parties)]
+        [
+            source or "(unnamed)",
+            *(formatting.epsilon(p.by_source[n].epsilon) for p in table.parties),
+        ]
         for n, source in enumerate(table.sources)
     ]
     rows += [
-        ["All sources", *(wording.epsilon(party.epsilon) for party in table.parties)],
-        ["Allowance", *map(wording.allowance, table.parties)],
+        ["All sources", *(formatting.epsilon(party.epsilon) for party in table.parties)],
+        ["Allowance", *map(formatting.allowance, table.parties)],
     ]
     print_table(["ε from", *(party.name for party in table.parties)], rows)
     say()
     if table.together:
-        sets = ([" + ".join(one.parties), wording.epsilon(one.epsilon)] for one in table.together)
+        sets = (
+            [" + ".join(one.parties), formatting.epsilon(one.epsilon)] for one in table.together
+        )
         print_table(["Together", "ε"], sets)
         say()

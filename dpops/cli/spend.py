@@ -12,12 +12,12 @@ import typer
 
 import dpops
 from dpops.accounting.mechanisms import Mechanism, to_json
-from dpops.cli.account import Account, AnyProject, LedgerUrl
 from dpops.cli.console import AsJson, announce, complain, print_json, say
+from dpops.cli.ledger_options import Account, AnyProject, LedgerUrl
 from dpops.ledger import charges
 from dpops.ledger.budgets import get as get_budget
 from dpops.ledger.ledger import database_of
-from dpops.monitoring.wording import epsilon
+from dpops.monitoring.formatting import epsilon
 
 app = typer.Typer(
     help="Pay for a release that another tool makes.", no_args_is_help=True, rich_markup_mode=None

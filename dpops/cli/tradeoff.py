@@ -8,7 +8,7 @@ import typer
 from dpops import extras
 from dpops.cli.console import DEFAULT_PROJECT, AsJson, ProjectFile, print_json, print_table, say
 from dpops.errors import InputError
-from dpops.monitoring.wording import FIGURES
+from dpops.monitoring.formatting import FIGURES
 from dpops.project.project import Project
 
 
@@ -29,7 +29,7 @@ def tradeoff(
     project = Project.load(file)
     extras.require("train")
     from dpops.cli.tradeoff_plot import drawn
-    from dpops.cycle import tradeoff as trials
+    from dpops.operations import tradeoff as trials
 
     if plot.is_dir() or not plot.absolute().parent.is_dir():
         raise InputError(f"Cannot write the plot to {plot}. Name a file in a folder that exists.")

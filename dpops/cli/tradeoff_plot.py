@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dpops.cycle.tradeoff import Trial
-from dpops.monitoring.wording import FIGURES
+from dpops.monitoring.formatting import FIGURES
+from dpops.operations.tradeoff import Trial
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 70, 610, 40, 310
 _INK, _LINE, _GRID = "#444", "#1f6feb", "#e4e4e4"

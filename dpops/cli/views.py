@@ -7,18 +7,18 @@ import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from dpops.cli.console import EXIT_STATUS, announce, console, print_json, print_table, say
-from dpops.cycle import stages
+from dpops.cycle import runner
 from dpops.cycle.result import CycleResult
+from dpops.gate import policies
+from dpops.gate.findings import findings
+from dpops.gate.verdict import Finding
 from dpops.ledger import budgets, drifts, models
-from dpops.ledger.evidence import Drift, Estimate
-from dpops.monitoring import terms
+from dpops.ledger.stored_results import Drift, Estimate
+from dpops.monitoring import budget_history
+from dpops.monitoring.formatting import FIGURES, epsilon
 from dpops.monitoring.history import Payment
-from dpops.monitoring.wording import FIGURES, epsilon
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.release import policies
-from dpops.release.findings import findings
-from dpops.release.verdict import Finding
 
 _DOING = {"charge": "Checking and charging", "check": "Checking", "train": "Training"}
 _DOING |= {"measure": "Measuring", "gate": "Asking the gate", "deploy": "Deploying"}
@@ -70,7 +70,7 @@ def _show_figures(project: Project, digest: str) -> None:
         cycle = model.charge.cycle
         row = cycle and drifts.of_charge(session, cycle.charge_for("measure"))
         status = budgets.status(model.charge.budget, project.cycle_share)
-        count = terms.last_count(session, project.name)
+        count = budget_history.last_count(session, project.name)
     say(f"  model    {digest[:12]}, ε = {epsilon(model.epsilon)}")
     for figure, estimate in measurement.quality.items() if measurement else ():
         say(f"  quality  {FIGURES[figure]} {estimate}")
@@ -97,16 +97,16 @@ def finish(project: Project, result: CycleResult, as_json: bool) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[stages.Progress]:
+def progress_bar() -> Iterator[runner.Progress]:
     screen = console(stderr=True)
     columns = TextColumn("{task.description:<22}"), BarColumn(), TimeElapsedColumn()
     if not screen.is_terminal:
-        yield stages.silent
+        yield runner.silent
         return
     with Progress(*columns, console=screen, transient=True) as bar:
         task = bar.add_task("Starting", total=None)
 
-        def report(stage: stages.Stage, done: int, total: int) -> None:
+        def report(stage: runner.Stage, done: int, total: int) -> None:
             bar.tasks[0].total = total or None
             bar.update(task, description=_DOING[stage], completed=done)
 

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from sqlalchemy.orm import Session
 
-from dpops.cycle.heritage import card_of
+from dpops.cycle.warm_start import load_card
 from dpops.ledger import cycles, drifts
-from dpops.ledger.evidence import Profile
+from dpops.ledger.stored_results import Profile
 from dpops.ledger.tables import ModelRow
-from dpops.project.card import Encoding
+from dpops.project.card import Schema
 from dpops.project.project import Project
-from dpops.release.bundle import Bundle
+from dpops.targets.artifact import Artifact
 
 
 @dataclass(frozen=True)
-class Baseline:
-    bundle: Bundle
-    encoding: Encoding
+class DriftReference:
+    artifact: Artifact
+    schema: Schema
     profile: Profile
 
     def unseen(self, files: Iterable[Path]) -> list[Path]:
@@ -27,13 +27,15 @@ class Baseline:
         return [file for file in files if mark_of(file) not in self.profile.files]
 
 
-def deployed_baseline(session: Session, project: str) -> Baseline | None:
+def deployed_reference(session: Session, project: str) -> DriftReference | None:
     """None unless a model is serving that a cycle trained."""
     serving = cycles.current_deployment(session, project)
-    if serving is None or (profile := drifts.profile_of(serving.model)) is None:
+    if serving is None or (profile := drifts.load_profile(serving.model)) is None:
         return None
     model = serving.model
-    return Baseline(Bundle(model.digest, model.archive), card_of(model).encoding, profile)
+    return DriftReference(
+        Artifact(model.digest, model.archive), load_card(model).table_schema, profile
+    )
 
 
 def mark_of(file: Path) -> str:
@@ -43,6 +45,6 @@ def mark_of(file: Path) -> str:
 
 def as_trained(project: Project, model: ModelRow) -> Project:
     """The project without files that arrived after training, if the others are unchanged."""
-    marks = set(card_of(model).files)
+    marks = set(load_card(model).files)
     same = tuple(file for file in project.data_files() if mark_of(file) in marks) if marks else ()
     return replace(project, files=same) if set(map(mark_of, same)) == marks else project

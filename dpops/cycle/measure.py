@@ -3,64 +3,64 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from dpops.audit.membership import Allowances, private_attacks
-from dpops.audit.scores import Group
+from dpops.audit.membership import AttackQuotas, private_attacks
+from dpops.audit.scores import ScoredPeople
 from dpops.cycle import drifting
-from dpops.cycle.baseline import deployed_baseline
-from dpops.cycle.heritage import card_of
+from dpops.cycle.baseline import deployed_reference
+from dpops.cycle.lookup import paid_cycle, trained_model
 from dpops.cycle.paid import Paid
-from dpops.cycle.state import paid_cycle, trained_model
+from dpops.cycle.warm_start import load_card
 from dpops.data.population import Rows
+from dpops.learners.dp_sgd.export import SavedModelPredictor
 from dpops.ledger import charges, drifts, models
 from dpops.ledger.database import Database
-from dpops.ledger.evidence import Drift, Measurement, Profile
+from dpops.ledger.stored_results import Drift, Measurement, Profile
 from dpops.ledger.tables import ChargeRow, ModelRow
 from dpops.measure.quality import quality
-from dpops.noise.histogram import Allowance
-from dpops.project.card import Encoding
+from dpops.noise.histogram import HistogramQuota
+from dpops.project.card import Schema
 from dpops.project.project import Project
-from dpops.release.bundle import Bundle
-from dpops.training.export import Exported
+from dpops.targets.artifact import Artifact
 
 
 def measure_model(database: Database, project: Project, key: str | None) -> None:
     with database.read() as session:
         cycle = paid_cycle(session, project, key)
         paid, model = (
-            Paid.of(session, cycle.charge_for("measure"), project),
+            Paid.from_charge(session, cycle.charge_for("measure"), project),
             trained_model(session, cycle),
         )
-        bundle, encoding = Bundle(model.digest, model.archive), card_of(model).encoding
-        delta, baseline = model.charge.budget.delta, deployed_baseline(session, project.name)
-    exported, measurement = Exported(bundle), Measurement(finite=False)
+        artifact, schema = Artifact(model.digest, model.archive), load_card(model).table_schema
+        delta, baseline = model.charge.budget.delta, deployed_reference(session, project.name)
+    exported, measurement = SavedModelPredictor(artifact), Measurement(finite=False)
     profile, drift = None, None
     if exported.finite:
-        population = paid.population(project, encoding)
+        population = paid.population(project, schema)
         members, held_out = (
-            group_of(exported, encoding, rows) for rows in (population.train, population.holdout)
+            score_people(exported, schema, rows) for rows in (population.train, population.holdout)
         )
-        allowances = paid.allowances()
-        measurement = measured(members, held_out, allowances, encoding.label.names, delta)
+        quotas = paid.quotas()
+        measurement = measured(members, held_out, quotas, schema.label.names, delta)
         del members, held_out  # Drift may read files again, and needs the memory.
         profile, drift = drifting.in_cycle(
-            project, paid, allowances["drift"], (exported, encoding), population.train, baseline
+            project, paid, quotas["drift"], (exported, schema), population.train, baseline
         )
     store(database, model.id, paid.id, measurement, profile, drift)
 
 
 def measured(
-    members: Group,
-    held_out: Group,
-    allowances: Mapping[str, Allowance],
+    members: ScoredPeople,
+    held_out: ScoredPeople,
+    quotas: Mapping[str, HistogramQuota],
     classes: Sequence[str],
     delta: float,
 ) -> Measurement:
-    edges = allowances["bin_edges"]
-    for_attacks = Allowances(edges, allowances["member_scores"], allowances["held_out_scores"])
+    edges = quotas["bin_edges"]
+    for_attacks = AttackQuotas(edges, quotas["member_scores"], quotas["held_out_scores"])
     return Measurement(
         finite=True,
         membership=private_attacks(members, held_out, for_attacks, classes, delta),
-        quality=quality(held_out.predictions, edges, allowances["quality"]),
+        quality=quality(held_out.predictions, edges, quotas["quality"]),
     )
 
 
@@ -84,7 +84,9 @@ def store(
         return claimed
 
 
-def group_of(exported: Exported, encoding: Encoding, rows: Rows) -> Group:
+def score_people(exported: SavedModelPredictor, schema: Schema, rows: Rows) -> ScoredPeople:
     """The model's answers for one random row of each person."""
     chosen = rows.one_for_each_person()
-    return Group.of(partial(drifting.predictions, exported, encoding, chosen), chosen.columns)
+    return ScoredPeople.from_model(
+        partial(drifting.predictions, exported, schema, chosen), chosen.columns
+    )

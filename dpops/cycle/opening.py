@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING
 from sqlalchemy.orm import Session
 
 from dpops import arguments, extras
+from dpops.cycle.allocation import CyclePlan, plan_count, plan_cycle, uses_blocks
 from dpops.cycle.fingerprints import equivalent_fingerprints
-from dpops.cycle.heritage import heritage
-from dpops.cycle.plan import CyclePlan, plan_count, plan_cycle, uses_blocks
+from dpops.cycle.lookup import deployment_fault, is_unfinished, summary
 from dpops.cycle.result import CycleResult
-from dpops.cycle.state import deployment_fault, is_unfinished, summary
+from dpops.cycle.warm_start import find_warm_start
 from dpops.errors import Blocked, BudgetExceeded
+from dpops.gate import gate, policies
+from dpops.gate.verdict import Reason
 from dpops.ledger import budgets, charges, cycles, models, people
 from dpops.ledger.tables import BudgetRow, CycleRow
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.release import gate, policies
-from dpops.release.verdict import Reason
 
 if TYPE_CHECKING:
-    from dpops.cycle.renewal import Present
+    from dpops.cycle.renewal import PeopleInData
 
 
 def check(
@@ -57,7 +57,7 @@ class _Affordable:
 
 def _checked(
     project: Project, key: str | None, again: bool, started_by: str | None
-) -> tuple[CycleResult, "Present | None"]:
+) -> tuple[CycleResult, "PeopleInData | None"]:
     """With the result, who is in the files, if the budget renews."""
     database = lock.open_ledger(project)
     with database.write() as session:
@@ -65,31 +65,36 @@ def _checked(
         if isinstance(found, CycleResult):
             return found, None
     from dpops.cycle.preflight import preflight
-    from dpops.cycle.renewal import Present
-    from dpops.cycle.selection import Selection, unmatched_opt_outs
+    from dpops.cycle.renewal import PeopleInData
+    from dpops.data.person_filter import PersonFilter, unmatched_opt_outs
 
     with database.read() as session:
-        budget, encoding = lock.budget_of(session, project), heritage(session, project).encoding
-        selection = Selection.of(session, project, budget, () if budget.renews else None)
+        budget, schema = (
+            lock.load_budget(session, project),
+            find_warm_start(session, project).schema,
+        )
+        person_filter = PersonFilter.from_budget(
+            session, project, budget, () if budget.renews else None
+        )
         unmatched = unmatched_opt_outs(project, budget)
     fingerprint = project.fingerprint() if budget.renews else None
-    table, note = preflight(project, encoding)
+    table, note = preflight(project, schema)
     result = CycleResult("checked", found.key, notes=tuple(filter(None, [unmatched, note])))
-    return result, Present(selection.hashed(table), fingerprint) if fingerprint else None
+    return result, PeopleInData(person_filter.hashed(table), fingerprint) if fingerprint else None
 
 
 def _next_cycle(
     session: Session, project: Project, key: str | None, again: bool, started_by: str | None
 ) -> CycleResult | _Affordable:
     key = None if key is None else arguments.text("The cycle's key", key, 500)
-    budget = lock.budget_of(session, project)
+    budget = lock.load_budget(session, project)
     policies.adopt(session, project.name, project.settings.gate)
     if found := _existing(session, project, key, again):
         return found
     extras.require("train")
     key = key or _next_key(session, project)
     ranges, blocks = (
-        heritage(session, project).encoding.without_range(),
+        find_warm_start(session, project).schema.without_range(),
         uses_blocks(project, budget),
     )
     plan = plan_cycle(
@@ -107,9 +112,9 @@ def _next_cycle(
         return _refused(session, project, key, Reason(code, str(refusal)))
     gate.check_approvable(session, project.name, project.settings.gate, started_by)
     if budget.renews and not again:
-        from dpops.cycle.renewal import standing_shortage
+        from dpops.cycle.renewal import previous_count_too_low
 
-        if text := standing_shortage(session, project, budget, plan):
+        if text := previous_count_too_low(session, project, budget, plan):
             return _refused(session, project, key, Reason("too_few_people", text))
     return _Affordable(session, project, budget, key, plan)
 
@@ -135,7 +140,7 @@ def _existing(
         result = replace(result, notes=tuple(notes))
     elif again or model is None or model.fingerprint not in equivalent_fingerprints(project):
         return None
-    elif cycles.deployment_of(session, project.name, model):
+    elif cycles.find_deployment(session, project.name, model):
         note = f'The files and settings are those of the cycle "{last.key}". Nothing was spent.'
         notes = [note, *filter(None, [deployment_fault(session, project)])]
         result = replace(result, outcome="unchanged", notes=tuple(notes))
@@ -166,7 +171,7 @@ def _refused(session: Session, project: Project, key: str, reason: Reason) -> Cy
     return CycleResult("blocked", key, (reason.text + stays,))
 
 
-def _pay(next_: _Affordable, started_by: str | None, present: "Present | None") -> CycleResult:
+def _pay(next_: _Affordable, started_by: str | None, present: "PeopleInData | None") -> CycleResult:
     session, project, budget, groups = next_.session, next_.project, next_.budget, None
     budget.cycle_share = project.cycle_share
     if present is not None:

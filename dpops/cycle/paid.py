@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from sqlalchemy.orm import Session
 
 from dpops.accounting.mechanisms import Gaussian, Mechanism
-from dpops.cycle.plan import uses_blocks
+from dpops.cycle.allocation import uses_blocks
 from dpops.cycle.preflight import checked_table
-from dpops.cycle.selection import Selection
+from dpops.data.person_filter import PersonFilter
 from dpops.data.population import Population, split
 from dpops.data.table import Table
 from dpops.errors import InputError
-from dpops.ledger.spend import ALL_BLOCKS
+from dpops.ledger.blocks import ALL_BLOCKS
 from dpops.ledger.tables import ChargeRow
-from dpops.noise.histogram import Allowance
-from dpops.project.card import Encoding
+from dpops.noise.histogram import HistogramQuota
+from dpops.project.card import Schema
 from dpops.project.project import Project
 
 
@@ -26,10 +26,10 @@ class Paid:
     mechanisms: dict[str, Mechanism]
     salt: str
     holdout_share: float
-    selection: Selection
+    person_filter: PersonFilter
 
     @classmethod
-    def of(cls, session: Session, charge: ChargeRow, project: Project) -> "Paid":
+    def from_charge(cls, session: Session, charge: ChargeRow, project: Project) -> "Paid":
         by_block = any(entry.block != ALL_BLOCKS for entry in charge.entries)
         if by_block and not uses_blocks(project, charge.budget):
             raise InputError(
@@ -39,14 +39,14 @@ class Paid:
             )
         mechanisms = {entry.name: entry.mechanism for entry in charge.entries}
         budget = charge.budget
-        selection = Selection.of(session, project, budget, charge.groups)
-        return cls(charge.id, mechanisms, budget.salt, budget.holdout_share, selection)
+        person_filter = PersonFilter.from_budget(session, project, budget, charge.groups)
+        return cls(charge.id, mechanisms, budget.salt, budget.holdout_share, person_filter)
 
-    def population(self, project: Project, encoding: Encoding) -> Population:
-        return self.people_in(checked_table(project, encoding))
+    def population(self, project: Project, schema: Schema) -> Population:
+        return self.people_in(checked_table(project, schema))
 
     def people_in(self, table: Table) -> Population:
-        return split(self.selection.narrow(table), self.salt, self.holdout_share)
+        return split(self.person_filter.apply(table), self.salt, self.holdout_share)
 
-    def allowances(self) -> dict[str, Allowance]:
-        return {n: Allowance(m) for n, m in self.mechanisms.items() if isinstance(m, Gaussian)}
+    def quotas(self) -> dict[str, HistogramQuota]:
+        return {n: HistogramQuota(m) for n, m in self.mechanisms.items() if isinstance(m, Gaussian)}

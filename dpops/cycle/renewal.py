@@ -11,17 +11,17 @@ from dataclasses import dataclass
 from sqlalchemy.orm import Session
 
 from dpops.accounting.mechanisms import Gaussian
-from dpops.cycle.forecast import fewest_people
-from dpops.cycle.plan import CyclePlan, plan_count
-from dpops.cycle.selection import Selection
+from dpops.cycle.allocation import CyclePlan, plan_count
 from dpops.data import pseudonyms
+from dpops.data.person_filter import PersonFilter
 from dpops.data.pseudonyms import Pseudonyms
 from dpops.errors import LedgerUnavailable
 from dpops.ledger import charges, people
-from dpops.ledger.evidence import Estimate
+from dpops.ledger.stored_results import Estimate
 from dpops.ledger.tables import BudgetRow, CountRow, GroupRow
 from dpops.measure import estimates
-from dpops.noise.histogram import Allowance
+from dpops.noise.histogram import HistogramQuota
+from dpops.operations.plan_report import fewest_people
 from dpops.project.project import Project
 
 # The noise never passes 9.3 standard deviations, so this margin always has room for everyone.
@@ -41,7 +41,7 @@ class Newcomers:
 
 
 @dataclass(frozen=True)
-class Present:
+class PeopleInData:
     """Who is in a project's files, and the project's fingerprint from before they were read."""
 
     people: Pseudonyms
@@ -49,19 +49,21 @@ class Present:
 
 
 @dataclass(frozen=True)
-class Intake:
+class EligibleGroups:
     """Whom the next charge will read: the groups that have room for it, and whoever is new."""
 
     groups: tuple[str, ...]
     groups_known: int
-    selection: Selection
+    person_filter: PersonFilter
 
     @classmethod
-    def of(
+    def from_groups(
         cls, session: Session, project: Project, budget: BudgetRow, groups: Sequence[GroupRow]
-    ) -> "Intake":
+    ) -> "EligibleGroups":
         names = tuple(group.name for group in groups)
-        return cls(names, len(budget.groups), Selection.of(session, project, budget, names))
+        return cls(
+            names, len(budget.groups), PersonFilter.from_budget(session, project, budget, names)
+        )
 
     def enrol(self, budget: BudgetRow, newcomers: Newcomers) -> list[str]:
         """Make the new group, and give the names of all that the charge reads, that one last."""
@@ -75,15 +77,17 @@ class Intake:
 
 
 def count_people(
-    session: Session, project: Project, budget: BudgetRow, plan: CyclePlan, present: Present
+    session: Session, project: Project, budget: BudgetRow, plan: CyclePlan, present: PeopleInData
 ) -> tuple[CountRow, list[str]]:
     """Pay for a noised count of those who have room for the cycle, and give their groups."""
     entry = plan_count(project, budget.limit)
-    intake = Intake.of(session, project, budget, people.with_room(budget, [entry, *plan.entries]))
-    known, new = intake.selection.sort(present.people)
+    intake = EligibleGroups.from_groups(
+        session, project, budget, people.with_room(budget, [entry, *plan.entries])
+    )
+    known, new = intake.person_filter.classify(present.people)
     assert isinstance(entry.mechanism, Gaussian)
     # One cell is for people who are in a group already, and one for newcomers.
-    counted = Allowance(entry.mechanism).histogram(new[known | new].astype(int), 2)
+    counted = HistogramQuota(entry.mechanism).histogram(new[known | new].astype(int), 2)
     groups = intake.enrol(budget, Newcomers(present.people[new], counted.counts[1], counted.noise))
     charge = charges.record(
         session,
@@ -107,7 +111,7 @@ def count_people(
     return row, groups
 
 
-def standing_shortage(
+def previous_count_too_low(
     session: Session, project: Project, budget: BudgetRow, plan: CyclePlan
 ) -> str | None:
     """Why the last count blocked, if counting the same files again would only cost more."""

@@ -2,17 +2,17 @@
 
 from sqlalchemy.orm import Session
 
+from dpops.cycle.lookup import model_summary, paid_cycle, project_target, trained_model
 from dpops.cycle.result import CycleResult, Outcome
-from dpops.cycle.state import model_summary, paid_cycle, target_of, trained_model
 from dpops.errors import InputError
+from dpops.gate import policies
+from dpops.gate.gate import decide
+from dpops.gate.publish import publish
+from dpops.gate.verdict import Verdict
 from dpops.ledger import cycles, models
 from dpops.ledger.tables import ModelRow
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.release import policies
-from dpops.release.gate import decide
-from dpops.release.publish import publish
-from dpops.release.verdict import Verdict
 
 
 def gate(project: Project, key: str | None = None) -> CycleResult:
@@ -25,7 +25,7 @@ def gate(project: Project, key: str | None = None) -> CycleResult:
 
 def deploy(project: Project, key: str | None = None) -> CycleResult:
     with lock.open_ledger(project).read() as session:
-        lock.budget_of(session, project)
+        lock.load_budget(session, project)
         cycle = paid_cycle(session, project, key)
         digest = trained_model(session, cycle).digest
     return _publish(project, key or cycle.key, digest, rollback=False)
@@ -34,7 +34,7 @@ def deploy(project: Project, key: str | None = None) -> CycleResult:
 def rollback(project: Project, which: str | None = None) -> CycleResult:
     """Publish an earlier model again, as a new version. By default, the one before this one."""
     with lock.open_ledger(project).read() as session:
-        lock.budget_of(session, project)
+        lock.load_budget(session, project)
         model = named_model(session, project, which) if which else _previous(session, project)
         key = model.charge.cycle.key if model.charge.cycle else None
     return _publish(project, key, model.digest, rollback=True)
@@ -67,7 +67,7 @@ def _previous(session: Session, project: Project) -> ModelRow:
 
 def _publish(project: Project, key: str | None, digest: str, *, rollback: bool) -> CycleResult:
     database = lock.open_ledger(project)
-    verdict, _ = publish(database, target_of(project), digest, rollback=rollback)
+    verdict, _ = publish(database, project_target(project), digest, rollback=rollback)
     with database.read() as session:
         return _result(session, project, key, verdict, "deployed")
 

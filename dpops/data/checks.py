@@ -6,13 +6,13 @@ nothing that a cell holds.
 
 from collections.abc import Iterator, Sequence
 
-from dpops.data.cells import numbers_among
 from dpops.data.copies import refuse_copies
 from dpops.data.file_names import refuse_named_after_people
 from dpops.data.spellings import TELLING_ROWS, VALUES, spelling_problems
 from dpops.data.table import Table
-from dpops.errors import InputError, listing
-from dpops.project.columns import Label, Listed, is_number
+from dpops.data.values import numbers_among
+from dpops.errors import InputError, error_listing
+from dpops.project.schema import DeclaredFeature, Label, is_number
 
 _IF_INTENDED = "\n  If a column's values are right as they are, name it in [data] files_differ."
 
@@ -37,7 +37,9 @@ def check_form(table: Table) -> None:
 
 def _refuse(problems: Iterator[str], advice: str = "") -> None:
     if found := list(problems):
-        raise InputError(f"{listing('The data does not match the project file:', found)}{advice}")
+        raise InputError(
+            f"{error_listing('The data does not match the project file:', found)}{advice}"
+        )
 
 
 def _label_problems(table: Table, label: Label) -> Iterator[str]:
@@ -64,7 +66,7 @@ def _label_problems(table: Table, label: Label) -> Iterator[str]:
 
 def _feature_problems(table: Table) -> Iterator[str]:
     for name, feature in table.features.items():
-        if not isinstance(feature, Listed):
+        if not isinstance(feature, DeclaredFeature):
             continue
         # A column that is wholly missing is no mistake: it may be filled in later.
         column = table.column_of(name)
@@ -86,20 +88,20 @@ def _feature_problems(table: Table) -> Iterator[str]:
 
 def _file_problems(table: Table, label: Label) -> Iterator[str]:
     """Files that are unlike the rest. A small file may lack any value by chance, and passes."""
-    if len(table.sources) < 2:
+    if len(table.layouts) < 2:
         return
     ranges = {label.column: ("label", label.range)} if label.range else {}
     lists = {} if label.range else {label.column: label.positive or label.classes or ()}
     for name, feature in table.features.items():
-        if isinstance(feature, Listed) and feature.range:
+        if isinstance(feature, DeclaredFeature) and feature.range:
             ranges[name] = table.column_of(name), feature.range
-        elif isinstance(feature, Listed) and feature.values:
+        elif isinstance(feature, DeclaredFeature) and feature.values:
             lists[name] = feature.values
     for name in filter(table.compares, lists):
         wanted = len(label.classes) if name == label.column and label.classes else 1
         for file in _files_in_other_words(table, name, lists[name], wanted):
             yield (
-                f'{table.sources[file].file}, column "{name}": it lacks values that the project '
+                f'{table.layouts[file].file}, column "{name}": it lacks values that the project '
                 "file lists, and has others that the rest of the files never use. Export the "
                 "files alike or, if those mean the same as listed values, list them too."
             )
@@ -111,7 +113,7 @@ def _file_problems(table: Table, label: Label) -> Iterator[str]:
                 AND NOT bool_or({column} BETWEEN $1 AND $2) ORDER BY file"""
         for (file,) in table.rows(outside, *bounds, numbers_among(table.dialect.missing)):
             yield (
-                f'{table.sources[file].file}, column "{name}": it never lies in {list(bounds)}. '
+                f'{table.layouts[file].file}, column "{name}": it never lies in {list(bounds)}. '
                 "Export it in the unit of the other files, or widen the range."
             )
 

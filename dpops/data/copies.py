@@ -29,10 +29,10 @@ _Hashes = NDArray[np.uint64]
 
 def refuse_copies(table: Table) -> None:
     """Raise if two files have the same rows or, where rows have no ids, most of one's rows."""
-    if len(table.sources) < 2:
+    if len(table.layouts) < 2:
         return
     files = table.array("SELECT file FROM cells")["file"]
-    ends = np.bincount(files, minlength=len(table.sources)).cumsum()
+    ends = np.bincount(files, minlength=len(table.layouts)).cumsum()
     hashes = np.split(_row_hashes(table), ends[:-1])
     total = cache(partial(_hash_of_columns, table))
     for first, second in _with_equal_rows(hashes):
@@ -51,7 +51,7 @@ def refuse_copies(table: Table) -> None:
 
 def _refusal(table: Table, first: int, second: int, fault: str) -> InputError:
     return InputError(
-        f"{table.sources[first].file} and {table.sources[second].file} {fault}, which would count "
+        f"{table.layouts[first].file} and {table.layouts[second].file} {fault}, which would count "
         "twice.\n  Remove one of them, or narrow the pattern so that it matches only one. If they "
         "hold\n  different people, put their rows in one file."
     )
@@ -83,11 +83,11 @@ def _with_equal_rows(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:
 
 
 def _shared_columns(table: Table, first: int, second: int) -> tuple[str, ...]:
-    one, other = table.sources[first], table.sources[second]
+    one, other = table.layouts[first], table.layouts[second]
     return tuple(
         name
         for name in sorted(one.names & other.names)
-        if all(len(source.positions.get(name, ())) < 2 for source in (one, other))
+        if all(len(layout.positions.get(name, ())) < 2 for layout in (one, other))
     )
 
 
@@ -108,9 +108,11 @@ def _overlapping(hashes: Iterable[_Hashes]) -> Iterator[tuple[int, int]]:
         return
     pooled = np.concatenate(list(unique.values()))
     order = pooled.argsort(kind="stable")
-    owners = np.repeat(list(unique), [len(once) for once in unique.values()])[order]
+    files_of_rows = np.repeat(list(unique), [len(once) for once in unique.values()])[order]
     repeated = np.flatnonzero(np.diff(pooled[order]) == 0)
-    pairs, counts = np.unique([owners[repeated], owners[repeated + 1]], axis=1, return_counts=True)
+    pairs, counts = np.unique(
+        [files_of_rows[repeated], files_of_rows[repeated + 1]], axis=1, return_counts=True
+    )
     for (first, second), count in zip(pairs.T.tolist(), counts, strict=True):
         if count >= max(_TELLING_ROWS, min(len(unique[first]), len(unique[second])) * 0.75):
             yield first, second
@@ -132,9 +134,9 @@ def _too_alike(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:
     """
     sizes = np.array([len(rows) for rows in hashes])
     _, values = np.unique(np.concatenate(hashes), return_inverse=True)
-    owners = np.repeat(np.arange(len(hashes)), sizes)
+    files_of_rows = np.repeat(np.arange(len(hashes)), sizes)
     shape = len(hashes), len(values)
-    roots = sparse.csr_array((np.ones(len(values)), (owners, values)), shape).sqrt()
+    roots = sparse.csr_array((np.ones(len(values)), (files_of_rows, values)), shape).sqrt()
     different, pairs = np.diff(roots.indptr), sparse.triu(roots @ roots.T, 1)
     distances = sizes[pairs.row] + sizes[pairs.col] - 2 * pairs.data
     fewer = np.minimum(different[pairs.row], different[pairs.col])

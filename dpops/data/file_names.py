@@ -23,7 +23,7 @@ _UNMISTAKABLE_LENGTH = 12
 
 def refuse_named_after_people(table: Table) -> None:
     """Raise if a file's name, or that of its own folder, holds the id of a person in it."""
-    paths = {i: Path(os.path.abspath(s.file)) for i, s in enumerate(table.sources) if not s.view}
+    paths = {i: Path(os.path.abspath(s.file)) for i, s in enumerate(table.layouts) if not s.view}
     if not table.person or not paths:
         return
     folder = Path(os.path.commonpath([path.parent for path in paths.values()]))

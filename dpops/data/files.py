@@ -17,13 +17,13 @@ from urllib.parse import unquote
 import duckdb
 
 from dpops.data import column_types
-from dpops.data.text import LONGEST_LINE, SEPARATORS, TextFile
-from dpops.errors import InputError, listing
-from dpops.project.section import folded, suggestion
+from dpops.data.csv_text import LONGEST_LINE, SEPARATORS, TextFile
+from dpops.errors import InputError, error_listing
+from dpops.project.section import casefolded, suggestion
 from dpops.project.settings import Dialect
 
-MOST_TITLE_LINES = 20
-MOST_COLUMNS = 10_000
+MAX_TITLE_LINES = 20
+MAX_COLUMNS = 10_000
 _PARQUET = (".parquet", ".pq")
 _PACKED = (".xlsx", ".xls", ".ods", ".zip")
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -47,7 +47,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Source:
+class FileLayout:
     """A file, and where in it each wanted column is."""
 
     file: Path
@@ -71,7 +71,7 @@ class Source:
         """Where each folded name stands in the header."""
         found: dict[str, list[int]] = {}
         for at, name in enumerate(self.header):
-            found.setdefault(folded(name), []).append(at)
+            found.setdefault(casefolded(name), []).append(at)
         return found
 
     @cached_property
@@ -83,14 +83,14 @@ class Source:
         found: dict[str, tuple[str, str]] = {}
         for folder in () if self.view else Path(os.path.abspath(self.file)).parent.parts:
             name, equals, cell = (unquote(part) for part in folder.partition("="))
-            if name.strip() and equals and folded(name) not in self.positions:
-                found[folded(name)] = name, "" if cell == _NO_PARTITION else cell
+            if name.strip() and equals and casefolded(name) not in self.positions:
+                found[casefolded(name)] = name, "" if cell == _NO_PARTITION else cell
         return dict(found.values())
 
     @cached_property
     def names(self) -> set[str]:
         """The folded names of all its columns, whether the header or a folder gives them."""
-        return {folded(name) for name in (*self.header, *self.partitions)} - {""}
+        return {casefolded(name) for name in (*self.header, *self.partitions)} - {""}
 
     def type_of(self, column: str) -> str:
         at = self.position(column)
@@ -112,7 +112,7 @@ class Source:
         return column_types.no_single_value(kind, is_id=is_id)
 
     def position(self, column: str) -> int | None:
-        found = self.positions.get(folded(column), [])
+        found = self.positions.get(casefolded(column), [])
         if len(found) > 1:
             raise InputError(f'{self.file} has two columns named "{column}". Rename one.')
         return found[0] if found else None
@@ -156,11 +156,11 @@ class Source:
 
     def _cells(self, columns: Sequence[str], person: str | None) -> Scan:
         """The list of a SELECT that gives the columns as text, and its parameters."""
-        partitions = {folded(name): cell for name, cell in self.partitions.items()}
+        partitions = {casefolded(name): cell for name, cell in self.partitions.items()}
         cells, parameters = [], {}
         for i, column in enumerate(columns):
             if (at := self.position(column)) is None:
-                cell, parameters[f"c{i}"] = f"$c{i}::VARCHAR", partitions.get(folded(column))
+                cell, parameters[f"c{i}"] = f"$c{i}::VARCHAR", partitions.get(casefolded(column))
             else:
                 kind = self.type_of(column)
                 cell = column_types.as_text(f"#{at + 1}", kind, is_id=column == person)
@@ -195,20 +195,20 @@ def locate(
     file: Path | Frame,
     columns: Sequence[str],
     dialect: Dialect,
-) -> Source:
+) -> FileLayout:
     """The file, read from the first line that names all of the columns."""
     if isinstance(file, Frame):
         connection.register(view := f"frame_{id(file)}", file.table)
         types = [row[1] for row in connection.execute(f"DESCRIBE {view}").fetchall()]
-        best = Source(Path(file.name), file.table.column_names, view=view, types=types)
+        best = FileLayout(Path(file.name), file.table.column_names, view=view, types=types)
     elif file.suffix.lower() in _PACKED:
         raise InputError(f"{file} is not CSV, TSV or Parquet. Save or unpack it as one of those.")
     elif file.suffix.lower() in _PARQUET:
         try:
-            described = Source(file, ()).run(connection, f"DESCRIBE FROM {_READ_PARQUET}", {})
+            described = FileLayout(file, ()).run(connection, f"DESCRIBE FROM {_READ_PARQUET}", {})
         except duckdb.Error:
             raise unreadable(file) from None
-        best = Source(file, [row[0] for row in described], types=[row[1] for row in described])
+        best = FileLayout(file, [row[0] for row in described], types=[row[1] for row in described])
     else:
         texts = [
             TextFile(file, dialect.encoding, separator, dialect.backslash_escapes)
@@ -217,16 +217,16 @@ def locate(
         texts[0].refuse_other_formats()
         best = min(
             (
-                Source(file, cells, text, skip, line)
+                FileLayout(file, cells, text, skip, line)
                 for text in texts
-                for skip, (line, cells) in enumerate(islice(text.records(), MOST_TITLE_LINES + 1))
+                for skip, (line, cells) in enumerate(islice(text.records(), MAX_TITLE_LINES + 1))
             ),
-            key=lambda source: (len(_absent(source, columns)), source.line),
-            default=Source(file, (), texts[0]),
+            key=lambda layout: (len(_absent(layout, columns)), layout.line),
+            default=FileLayout(file, (), texts[0]),
         )
-    if len(best.header) > MOST_COLUMNS:
+    if len(best.header) > MAX_COLUMNS:
         raise InputError(
-            f"{best.file} has more columns than the limit of {MOST_COLUMNS:,}. "
+            f"{best.file} has more columns than the limit of {MAX_COLUMNS:,}. "
             "Export only those that the model needs."
         )
     if absent := _absent(best, columns):
@@ -246,25 +246,25 @@ def unreadable(file: Path) -> InputError:
     )
 
 
-def _absent(source: Source, columns: Sequence[str]) -> list[str]:
-    return [column for column in columns if folded(column) not in source.names]
+def _absent(layout: FileLayout, columns: Sequence[str]) -> list[str]:
+    return [column for column in columns if casefolded(column) not in layout.names]
 
 
-def _lacking(source: Source, absent: list[str], wanted: Sequence[str]) -> InputError:
-    if source.text and not any(folded(column) in source.positions for column in wanted):
+def _lacking(layout: FileLayout, absent: list[str], wanted: Sequence[str]) -> InputError:
+    if layout.text and not any(casefolded(column) in layout.positions for column in wanted):
         # What was read as the header may be a row of data, so nothing is suggested from it.
         names = ", ".join(f'"{column}"' for column in absent[:5])
         return InputError(
-            f"{source.file} has no header with the project's columns, such as {names}, in its "
-            f"first {MOST_TITLE_LINES + 1} lines.\n"
+            f"{layout.file} has no header with the project's columns, such as {names}, in its "
+            f"first {MAX_TITLE_LINES + 1} lines.\n"
             "  Check that it is the right file, with commas, tabs, semicolons or bars between its\n"
             "  cells, and UTF-8 unless [data] encoding says otherwise."
         )
-    if source.text:
+    if layout.text:
         # A column's name may be there, in another encoding.
-        source.text.refuse_faults(source.line, source.width, len(source.header))
-    header = [name for name in source.header if name]
-    return listing(
-        f"{source.file} lacks columns that the project file names. Correct one or the other:",
+        layout.text.refuse_faults(layout.line, layout.width, len(layout.header))
+    header = [name for name in layout.header if name]
+    return error_listing(
+        f"{layout.file} lacks columns that the project file names. Correct one or the other:",
         [f'"{column}"{suggestion(column, header)}' for column in absent],
     )

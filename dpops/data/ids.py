@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.data import cells, column_types
+from dpops.data import column_types, values
 from dpops.data.table import Table
 from dpops.errors import InputError
 from dpops.project.settings import Dialect
@@ -25,7 +25,7 @@ def canonical_ids(ids: Sequence[str], what: str) -> list[Id]:
     query = """SELECT person_id(c) AS id, lower(id), lower(person_id(encode(c)::VARCHAR)),
             no_id(lower(id)) OR rounded_id(lower(id))
         FROM unnest(?::VARCHAR[]) t(c)"""
-    found = cells.connect().execute(query, [list(ids)]).fetchall()
+    found = values.connect().execute(query, [list(ids)]).fetchall()
     if any(lost for *_, lost in found):
         raise InputError(
             f"{what} holds an id that is missing, or was rounded to a form like 1e+16."
@@ -36,7 +36,7 @@ def canonical_ids(ids: Sequence[str], what: str) -> list[Id]:
 def ids_in(file: Path, dialect: Dialect, column: str) -> list[str]:
     """The column's distinct cells, less the empty ones."""
     table = Table([file], dialect, {}, person=column)
-    rounded = column_types.rounded("id", table.sources[0].type_of(column))
+    rounded = column_types.rounded("id", table.layouts[0].type_of(column))
     if table.ask(f"SELECT bool_or({rounded}) FROM cells"):
         raise InputError(
             f'{file}, column "{column}": an id is too large for a floating-point column, which '
@@ -45,7 +45,7 @@ def ids_in(file: Path, dialect: Dialect, column: str) -> list[str]:
     return [cell for (cell,) in table.rows("SELECT DISTINCT id FROM cells") if (cell or "").strip()]
 
 
-def owners_of(ids: Sequence[object] | NDArray[Any]) -> NDArray[np.int64]:
+def person_index_from_ids(ids: Sequence[object] | NDArray[Any]) -> NDArray[np.int64]:
     """A number for each id, equal where the ids name one person."""
     distinct, codes = np.unique([str(one) for one in ids], return_inverse=True)
     found = canonical_ids(distinct.tolist(), "person")
@@ -54,5 +54,7 @@ def owners_of(ids: Sequence[object] | NDArray[Any]) -> NDArray[np.int64]:
             "person holds ids that differ only in letter case. If they are one person, put the ids "
             "in lower case; if they are two, number the people."
         )
-    owners: NDArray[np.int64] = np.unique([one.cased for one in found], return_inverse=True)[1]
-    return owners[codes]
+    person_index: NDArray[np.int64] = np.unique([one.cased for one in found], return_inverse=True)[
+        1
+    ]
+    return person_index[codes]

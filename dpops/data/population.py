@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from dpops.data.table import Column, Table
 from dpops.noise.generator import Generator
 from dpops.noise.sampler import People
-from dpops.project.columns import is_number
+from dpops.project.schema import is_number
 
-# The values of the macro `lot`.
-_LOTS = 2**16
+# The values of the macro `shard`.
+_SHARDS = 2**16
 # Each row's label, its owner, and whether it is held out.
 _Placed = tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.bool_]]
 
@@ -22,19 +22,19 @@ _Placed = tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.bool_]]
 class Rows:
     columns: Mapping[str, Column]
     labels: NDArray[np.float32]
-    owners: NDArray[np.int64]
+    person_index: NDArray[np.int64]
 
     def __getitem__(self, rows: Any) -> "Rows":
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Rows(columns, self.labels[rows], self.owners[rows])
+        return Rows(columns, self.labels[rows], self.person_index[rows])
 
     @property
-    def lots(self) -> NDArray[np.int64]:
+    def shards(self) -> NDArray[np.int64]:
         """For each row, a number that follows from its person's id alone, on any machine."""
-        return self.owners % _LOTS
+        return self.person_index % _SHARDS
 
     def one_for_each_person(self) -> "Rows":
-        return self[People.of(self.owners).one_row_each(Generator())]
+        return self[People.from_person_index(self.person_index).one_row_each(Generator())]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Population:
 
 def split(table: Table, salt: str, holdout_share: float) -> Population:
     """Put each person, with all their rows, in the block that their id and the salt decide."""
-    labels, owners, held = (
+    labels, person_index, held = (
         _by_id(table, salt, holdout_share) if table.person else _by_row(table, salt, holdout_share)
     )
     train, holdout = {}, {}
@@ -54,14 +54,15 @@ def split(table: Table, salt: str, holdout_share: float) -> Population:
         column = table.column(name)
         train[name], holdout[name] = column[~held], column[held]
     return Population(
-        Rows(train, labels[~held], owners[~held]), Rows(holdout, labels[held], owners[held])
+        Rows(train, labels[~held], person_index[~held]),
+        Rows(holdout, labels[held], person_index[held]),
     )
 
 
 def _by_id(table: Table, salt: str, share: float) -> _Placed:
-    query = "SELECT label, lot(id) AS lot, held_out(?, lower(id), ?::DOUBLE) AS held FROM cells"
+    query = "SELECT label, shard(id) AS shard, held_out(?, lower(id), ?::DOUBLE) AS held FROM cells"
     found = table.array(query, salt, share)
-    return found["label"], _numbered(table, "id") * _LOTS + found["lot"], found["held"]
+    return found["label"], _numbered(table, "id") * _SHARDS + found["shard"], found["held"]
 
 
 def _by_row(table: Table, salt: str, share: float) -> _Placed:
@@ -74,15 +75,16 @@ def _by_row(table: Table, salt: str, share: float) -> _Placed:
         for name, feature in sorted(table.features.items())
     )
     content = f"row(label, {', '.join(cells)})::VARCHAR"
-    turns = _turns(_numbered(table, content))
-    table.register("turns", {"turn": turns})
+    occurrences = _occurrences(_numbered(table, content))
+    table.register("occurrences", {"occurrence": occurrences})
     found = table.array(
-        f"""SELECT label, lot(who) AS lot, held_out(?, who, ?::DOUBLE) AS held
-            FROM (SELECT label, {content} || turn AS who FROM cells POSITIONAL JOIN turns)""",
+        f"""SELECT label, shard(who) AS shard, held_out(?, who, ?::DOUBLE) AS held
+            FROM (SELECT label, {content} || occurrence AS who
+                FROM cells POSITIONAL JOIN occurrences)""",
         salt,
         share,
     )
-    return found["label"], np.arange(len(turns)) * _LOTS + found["lot"], found["held"]
+    return found["label"], np.arange(len(occurrences)) * _SHARDS + found["shard"], found["held"]
 
 
 def _numbered(table: Table, text: str) -> NDArray[np.int64]:
@@ -104,8 +106,8 @@ def _numbered(table: Table, text: str) -> NDArray[np.int64]:
     return numbers
 
 
-def _turns(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+def _occurrences(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
     """1 for the first of each number, 2 for the second, and so on."""
-    alike, turns = People.of(numbers), np.empty_like(numbers)
-    turns[alike.rows] = np.arange(1, len(numbers) + 1) - alike.starts.repeat(alike.sizes)
-    return turns
+    alike, occurrences = People.from_person_index(numbers), np.empty_like(numbers)
+    occurrences[alike.rows] = np.arange(1, len(numbers) + 1) - alike.starts.repeat(alike.sizes)
+    return occurrences

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
 
+from dpops.data.csv_text import is_utf8_beyond_ascii
 from dpops.data.table import Table
-from dpops.data.text import is_utf8_beyond_ascii
-from dpops.project.columns import Listed, is_number
+from dpops.project.schema import DeclaredFeature, is_number
 
 # Two different values do not each fill so many rows of one file, and none of the other, by chance.
 TELLING_ROWS = 10
@@ -36,7 +36,7 @@ _BEYOND_ASCII = """
 def spelling_problems(table: Table) -> Iterator[str]:
     """One sentence for each file or column in which a spelling would be misread."""
     yield from _other_encodings(table)
-    if len(table.sources) > 1:
+    if len(table.layouts) > 1:
         yield from _garbled_letters(table)
         yield from _respelled_ids(table) if table.person and table.compares(table.person) else ()
     label = table.label
@@ -45,7 +45,7 @@ def spelling_problems(table: Table) -> Iterator[str]:
         yield from _respelled_values(table, label.column, listed, key)
     for name, feature in table.features.items():
         if not is_number(feature) and table.compares(name):
-            values = feature.values if isinstance(feature, Listed) else None
+            values = feature.values if isinstance(feature, DeclaredFeature) else None
             yield from _respelled_values(table, name, values or (), "its values")
 
 
@@ -56,10 +56,10 @@ def _other_encodings(table: Table) -> Iterator[str]:
         return
     # Only the columns that are read matter, and ASCII is the same in both.
     query = f"SELECT DISTINCT file FROM ({_BEYOND_ASCII}) ORDER BY file"
-    for source in (table.sources[file] for (file,) in table.rows(query)):
-        if source.text and is_utf8_beyond_ascii(source.file):
+    for layout in (table.layouts[file] for (file,) in table.rows(query)):
+        if layout.text and is_utf8_beyond_ascii(layout.file):
             yield (
-                f'{source.file} is UTF-8, but [data] encoding is "{encoding}". Save all the files '
+                f'{layout.file} is UTF-8, but [data] encoding is "{encoding}". Save all the files '
                 "in one encoding, and name that one."
             )
 
@@ -76,14 +76,14 @@ def _garbled_letters(table: Table) -> Iterator[str]:
     for file, place in table.rows(query):
         if table.compares(column := table.name_at(place)):
             yield (
-                f'{table.sources[file].file}, column "{column}": its accented letters are '
+                f'{table.layouts[file].file}, column "{column}": its accented letters are '
                 "garbled, as when ü becomes Ã¼, and other files' are not. Export it again."
             )
 
 
 def _respelled_values(table: Table, column: str, listed: Sequence[str], key: str) -> Iterator[str]:
     def path(file: int) -> Path:
-        return table.sources[file].file
+        return table.layouts[file].file
 
     parameters = list(listed), table.place_of(column)
     is_label = column not in table.features
@@ -93,7 +93,7 @@ def _respelled_values(table: Table, column: str, listed: Sequence[str], key: str
             f'{path(file)}, column "{column}": "{written}" is spelled or typed in another way, '
             f"which would be read as another value. {remedy}, or export the files alike."
         )
-    if len(table.sources) < 2:
+    if len(table.layouts) < 2:
         return
     twins: dict[str, list[dict[int, int]]] = defaultdict(list)
     for loose, rows_by_file in table.rows(_TWINS, *parameters):
@@ -170,7 +170,7 @@ def _respelled_ids(table: Table) -> Iterator[str]:
     files lacks it, as with 999 and 1.001 beside 999 and 1001, it takes many.
     """
     assert table.person
-    types = [source.type_of(table.person) for source in table.sources]
+    types = [layout.type_of(table.person) for layout in table.layouts]
     query = f"SELECT file, list(DISTINCT {_SHAPE}) FROM cells GROUP BY file"
     shapes = {file: frozenset(found) for file, found in table.rows(query, types)}
     if len(set(shapes.values())) < 2:
@@ -192,7 +192,7 @@ def _respelled_ids(table: Table) -> Iterator[str]:
         foreign = one not in shapes[second], other not in shapes[first]
         if all(foreign) or (any(foreign) and count >= TELLING_ROWS):
             yield (
-                f"{table.sources[first].file} and {table.sources[second].file}, column "
+                f"{table.layouts[first].file} and {table.layouts[second].file}, column "
                 f'"{table.person}": they spell or type the same ids in two ways, so one person '
                 "would count as two. Export the ids as the earlier files have them."
             )

@@ -10,10 +10,11 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.data import cells, column_types, files
+from dpops.data import column_types, files
+from dpops.data import values as cells
 from dpops.errors import InputError
-from dpops.project.columns import Feature, Label, is_number
-from dpops.project.section import folded
+from dpops.project.schema import Feature, Label, is_number
+from dpops.project.section import casefolded
 from dpops.project.settings import Dialect
 
 _SWALLOWED, _TOO_LARGE, _ROUNDED, _PERSON, _LABEL, _FEATURES = -3, -2, -1, 0, 1, 2
@@ -36,7 +37,7 @@ Column = NDArray[np.float32] | Text
 class Table:
     """The SQL table `cells`: `file`, `id`, `label` and one column for each feature.
 
-    With a label, only rows that have one are kept. `file` is a place in `sources`. Users' names
+    With a label, only rows that have one are kept. `file` is a place in `layouts`. Users' names
     and values reach SQL as parameters or as positions, never as part of a statement.
 
     The table `seen` counts, for the checks of a delivery, how many `rows` of each `file` have each
@@ -63,7 +64,7 @@ class Table:
         # Rows that are only scored need no id.
         needed = person if label or not features else None
         required = [name for name in (needed, label and label.column, *features) if name]
-        self.sources = [files.locate(self._db, path, required, dialect) for path in paths]
+        self.layouts = [files.locate(self._db, path, required, dialect) for path in paths]
         self._refuse_unreadable_types(required)
         for file, scan in enumerate(self._create()):
             self._add(file, scan)
@@ -76,7 +77,7 @@ class Table:
 
     def compares(self, column: str) -> bool:
         """Whether the checks of a delivery expect all files to write this column alike."""
-        return folded(column) not in map(folded, self.dialect.files_differ)
+        return casefolded(column) not in map(casefolded, self.dialect.files_differ)
 
     def column_of(self, feature: str) -> str:
         return f"c{self.place_of(feature)}"
@@ -97,8 +98,8 @@ class Table:
 
     def ask_file(self, file: int, columns: Sequence[str], select: str) -> Any:
         """Read any of a source's columns again, as c0, c1, ..., and give one aggregate of them."""
-        source = self.sources[file]
-        return self._read(source, f"SELECT {select} FROM scanned", source.scans(columns))[1][0][0]
+        layout = self.layouts[file]
+        return self._read(layout, f"SELECT {select} FROM scanned", layout.scans(columns))[1][0][0]
 
     def array(self, query: str, *parameters: object) -> dict[str, Any]:
         return self._db.execute(query, parameters).fetchnumpy()
@@ -137,10 +138,10 @@ class Table:
         return int(self.ask(f"SELECT count(DISTINCT {expression}) FROM cells"))
 
     def _refuse_unreadable_types(self, columns: Sequence[str]) -> None:
-        for source, column in product(self.sources, columns):
-            if held := source.unreadable_as(self._db, column, is_id=column == self.person):
+        for layout, column in product(self.layouts, columns):
+            if held := layout.unreadable_as(self._db, column, is_id=column == self.person):
                 raise InputError(
-                    f'{source.file}, column "{column}": it holds {held}.\n'
+                    f'{layout.file}, column "{column}": it holds {held}.\n'
                     "  Export it with one number or one piece of text in each row."
                 )
 
@@ -157,12 +158,12 @@ class Table:
         listed = ", ".join([*(f"c{i}" for i in counted), "spans::VARCHAR"])
         long = f"SELECT unnest({[*counted, _SWALLOWED]}) AS place, unnest([{listed}]) AS cell"
         scans = []
-        for file, source in enumerate(self.sources):
+        for file, layout in enumerate(self.layouts):
             listing = f"""INSERT INTO seen SELECT {file}, place, composed(cell), count(*)
                 FROM ({long} FROM scanned) GROUP BY place, cell"""
             # Without a label nobody is put in a block, and ids are only shown.
-            offered = source.scans(self._names, self.person if self.label else None)
-            scans.append(self._read(source, listing, offered)[0])
+            offered = layout.scans(self._names, self.person if self.label else None)
+            scans.append(self._read(layout, listing, offered)[0])
         if self.ask("SELECT EXISTS (FROM seen WHERE place = ? AND cell = 'true')", _SWALLOWED):
             self._refuse_overflow()
         for i in texts:
@@ -177,41 +178,41 @@ class Table:
 
     def _refuse_overflow(self) -> None:
         """DuckDB forgives empty surplus cells, and a swallowed row may leave no others."""
-        for source in () if self.dialect.multiline else self.sources:
-            if line := source.text and source.text.overflowing(source.line, len(source.header)):
-                raise InputError(f"{source.file}, line {line}, {_STRAY_QUOTE}")
+        for layout in () if self.dialect.multiline else self.layouts:
+            if line := layout.text and layout.text.overflowing(layout.line, len(layout.header)):
+                raise InputError(f"{layout.file}, line {line}, {_STRAY_QUOTE}")
 
     def _read(
-        self, source: files.Source, statement: str, scans: Iterable[files.Scan]
+        self, layout: files.FileLayout, statement: str, scans: Iterable[files.Scan]
     ) -> tuple[files.Scan, list[Any]]:
         """Run the statement on the first scan that DuckDB takes, which it knows as `scanned`."""
         for scan, parameters in scans:
             try:
-                found = source.run(self._db, f"WITH scanned AS ({scan}) {statement}", parameters)
+                found = layout.run(self._db, f"WITH scanned AS ({scan}) {statement}", parameters)
             except duckdb.OutOfMemoryException:
-                raise InputError(f"There is not enough memory to read {source.file}.") from None
+                raise InputError(f"There is not enough memory to read {layout.file}.") from None
             except duckdb.Error:
                 continue
             return (scan, parameters), found
-        raise files.unreadable(source.file)
+        raise files.unreadable(layout.file)
 
     def _add(self, file: int, scan: files.Scan) -> None:
-        source = self.sources[file]
-        self._read(source, f"INSERT INTO cells {self._converted(file)}", [scan])
+        layout = self.layouts[file]
+        self._read(layout, f"INSERT INTO cells {self._converted(file)}", [scan])
         faults = "SELECT record, fault FROM cells WHERE fault IS NOT NULL ORDER BY record LIMIT 1"
         for record, fault in self._db.execute(faults).fetchall():
             if fault == _SWALLOWED:
-                raise InputError(f"{source.place(record)}, {_STRAY_QUOTE}")
+                raise InputError(f"{layout.place(record)}, {_STRAY_QUOTE}")
             column = self._names[max(fault, _PERSON)]
             cause = _ID_FAULTS.get(fault, _NO_NUMBER[self.dialect.decimal])
-            raise InputError(f'{source.place(record)}, column "{column}": {cause}')
+            raise InputError(f'{layout.place(record)}, column "{column}": {cause}')
 
     def _converted(self, file: int) -> str:
-        source = self.sources[file]
-        comma = self.dialect.decimal == "," and source.text is not None
+        layout = self.layouts[file]
+        comma = self.dialect.decimal == "," and layout.text is not None
 
         def parsed(i: int) -> str:
-            if source.type_of(self._names[i]) == "BOOLEAN":
+            if layout.type_of(self._names[i]) == "BOOLEAN":
                 return f"c{i}::BOOLEAN::DOUBLE"
             return f"{'comma_number' if comma else 'point_number'}(c{i})"
 
@@ -248,7 +249,7 @@ class Table:
                 nobody = f"({missing(_PERSON)} OR no_id(canonical(c0)))"
                 # Rounding hits every long id, so skipping those rows would lose people unnoticed.
                 faults[_ROUNDED] = "rounded_id(canonical(c0))"
-                faults[_TOO_LARGE] = column_types.rounded("c0", source.type_of(self.person))
+                faults[_TOO_LARGE] = column_types.rounded("c0", layout.type_of(self.person))
                 if self.dialect.skip_rows_without_id:
                     kept += f" AND NOT {nobody}"
                 else:

@@ -10,9 +10,9 @@ from sqlalchemy.orm import Session
 
 from dpops import arguments
 from dpops.accounting.curve import Curve
-from dpops.accounting.filter import MOST_ASIDE, MOST_DELTA, MOST_EPSILON, Filter
+from dpops.accounting.filter import MAX_ASIDE, MAX_DELTA, MAX_EPSILON, Filter
 from dpops.errors import Blocked, InputError
-from dpops.ledger.spend import Spend
+from dpops.ledger.blocks import Spend
 from dpops.ledger.tables import AmendmentRow, BudgetRow, TotalRow
 
 HOLDOUT_SHARE = 0.2
@@ -179,11 +179,11 @@ def amend(
     if epsilon is None and delta is None and purposes is None:
         raise InputError("Give a higher epsilon or delta, or a new list of purposes.")
     if epsilon is not None:
-        epsilon = arguments.number("epsilon", epsilon, 0, MOST_EPSILON)
+        epsilon = arguments.number("epsilon", epsilon, 0, MAX_EPSILON)
         if epsilon <= budget.epsilon:
             raise InputError(f"The limit is ε = {budget.epsilon:g}, and can only be raised.")
     if delta is not None:
-        most = min(MOST_DELTA, (budget.first_delta - budget.first_delta_aside) / (1 - MOST_ASIDE))
+        most = min(MAX_DELTA, (budget.first_delta - budget.first_delta_aside) / (1 - MAX_ASIDE))
         delta = arguments.number("delta", delta, 0, most)
         if delta <= budget.delta:
             raise InputError(f"The limit has δ = {budget.delta:g}, and can only be raised.")

@@ -11,11 +11,11 @@ from sqlalchemy.orm import Session
 from dpops.accounting.calibration import calibrate
 from dpops.accounting.curve import Curve
 from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace, Mechanism
-from dpops.accounting.prices import price
+from dpops.accounting.rdp import price
 from dpops.errors import BudgetExceeded, InputError
 from dpops.ledger import budgets
+from dpops.ledger.blocks import ALL_BLOCKS, Spend, blocks_of
 from dpops.ledger.budgets import kept_for_drift, spend_of
-from dpops.ledger.spend import ALL_BLOCKS, Spend, blocks_of
 from dpops.ledger.tables import BudgetRow, ChargeRow, ClaimRow, EntryRow, new_token
 
 _EVERY_GROUP_PAYS = (
@@ -123,11 +123,11 @@ def record(
     charge = ChargeRow(
         budget=budget, purpose=purpose, entries=rows, groups=groups, happened=happened, **details
     )
-    enter(session, charge)
+    insert(session, charge)
     return charge
 
 
-def enter(session: Session, charge: ChargeRow) -> None:
+def insert(session: Session, charge: ChargeRow) -> None:
     """Add a charge, which was admitted or has happened, to the history and the totals."""
     session.add(charge)
     budgets.add_to_total(charge.budget, costs_of([charge]))
@@ -139,7 +139,7 @@ def with_key(session: Session, budget: BudgetRow, key: str | None) -> ChargeRow 
     return session.scalar(query) if key else None
 
 
-def keyed(session: Session, budget: BudgetRow, prefix: str) -> list[ChargeRow]:
+def with_key_prefix(session: Session, budget: BudgetRow, prefix: str) -> list[ChargeRow]:
     """The budget's charges whose keys start with this text."""
     query = select(ChargeRow).filter_by(budget_id=budget.id).order_by(ChargeRow.id)
     return list(session.scalars(query.where(ChargeRow.key.startswith(prefix, autoescape=True))))
@@ -154,7 +154,7 @@ def jointly(charge: ChargeRow) -> list[ChargeRow]:
     return list(session.scalars(query))
 
 
-def descent(session: Session, lineage: Sequence[int]) -> list[ChargeRow]:
+def lineage_charges(session: Session, lineage: Sequence[int]) -> list[ChargeRow]:
     """A model's charges, with those that other budgets paid for the same results."""
     own = session.scalars(select(ChargeRow).where(ChargeRow.id.in_(lineage)).order_by(ChargeRow.id))
     return list(dict.fromkeys(part for charge in own for part in jointly(charge)))

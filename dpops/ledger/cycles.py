@@ -51,7 +51,7 @@ def current_deployment(session: Session, project: str) -> DeploymentRow | None:
     return session.scalar(query.order_by(DeploymentRow.version.desc()).limit(1))
 
 
-def deployment_of(session: Session, project: str, model: ModelRow) -> DeploymentRow | None:
+def find_deployment(session: Session, project: str, model: ModelRow) -> DeploymentRow | None:
     """The model's latest deployment in the project."""
     query = select(DeploymentRow).filter_by(project=project, model_id=model.id)
     return session.scalar(query.order_by(DeploymentRow.version.desc()).limit(1))

@@ -13,12 +13,13 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from dpops.errors import LedgerError, LedgerUnavailable
-from dpops.ledger import chain, people
-from dpops.ledger.address import Address
-from dpops.ledger.postgres import Postgres
-from dpops.ledger.sqlite import Sqlite
-from dpops.ledger.tables import REVISION, IdentityRow, MoveRow, Table
-from dpops.ledger.witness import Witness
+from dpops.ledger import people
+from dpops.ledger.backends.address import Address
+from dpops.ledger.backends.postgres import Postgres
+from dpops.ledger.backends.sqlite import Sqlite
+from dpops.ledger.integrity import chain
+from dpops.ledger.integrity.witness import Witness
+from dpops.ledger.tables import REVISION, Base, IdentityRow, MoveRow
 
 _WAIT_SECONDS = 60
 _FIRST_REVISION = "0001"
@@ -75,7 +76,7 @@ class Database:
         self.identity = identity
         with self.store.draft() as draft, self.unchecked(write=True, store=draft) as session:
             taken = set(sa.inspect(session.connection()).get_table_names())
-            if taken & {"alembic_version", *Table.metadata.tables}:
+            if taken & {"alembic_version", *Base.metadata.tables}:
                 raise LedgerError(
                     f"{self.place} holds a ledger or another program's tables. Give dpops a "
                     "database of its own."
@@ -86,7 +87,7 @@ class Database:
             fill(session)
             with witness.held(starting=True) as file:
                 if witness.last() is None:
-                    witness.append(file, witness.news(session))
+                    witness.append(file, witness.unwitnessed_links(session))
 
     def open(self) -> str:
         """Bring the tables up to date and return the ledger's identity."""
@@ -130,16 +131,18 @@ class Database:
                     file = until_told.enter_context(witness.held(starting=recovering))
                     if not recovering:
                         witness.check(session, witness.last())
-                        witness.append(file, witness.news(session))
+                        witness.append(file, witness.unwitnessed_links(session))
                     session.info[people.KEY_FILE] = self.key_file
                     with chain.extended(session):
                         yield session
                     # A full disk must show while the transaction can still be undone.
-                    witness.reserve(file, len(news := witness.news(session)))
-                    standing = "may have recorded" if news else None
+                    witness.reserve(
+                        file, len(unwitnessed_links := witness.unwitnessed_links(session))
+                    )
+                    standing = "may have recorded" if unwitnessed_links else None
                 # Only now, or a commit that failed would look like a ledger that was rolled back.
                 standing = "has recorded"
-                witness.append(file, news)
+                witness.append(file, unwitnessed_links)
         except LedgerUnavailable as error:
             if standing is None:
                 raise

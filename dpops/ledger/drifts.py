@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from dpops.ledger.evidence import Drift, Profile
+from dpops.ledger.stored_results import Drift, Profile
 from dpops.ledger.tables import ChargeRow, DriftRow, ModelRow
 
 
@@ -36,7 +36,7 @@ def add(
     session.add(row)
 
 
-def profile_of(model: ModelRow) -> Profile | None:
+def load_profile(model: ModelRow) -> Profile | None:
     stored = (Profile.model_validate(row.profile) for row in model.measurements if row.profile)
     return next(stored, None)
 

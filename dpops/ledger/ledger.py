@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dpops import arguments
+from dpops.accounting.adapters import as_mechanism
 from dpops.accounting.filter import best_filter
-from dpops.accounting.foreign import mechanism_of
 from dpops.accounting.mechanisms import Mechanism
-from dpops.accounting.prices import price
+from dpops.accounting.rdp import price
 from dpops.errors import InputError, LedgerError
 from dpops.ledger import budgets, charges, models, parties
 from dpops.ledger.budgets import BudgetStatus
 from dpops.ledger.budgets import status as status_of
 from dpops.ledger.database import Database
+from dpops.ledger.integrity.verification import Verification, verify
 from dpops.ledger.releases import Release
-from dpops.ledger.verification import Verification, verify
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Ledger:
         name, unit = arguments.text("name", name), arguments.text("unit", unit)
         ids = None if ids is None else arguments.text("ids", ids).casefold()
         rationale = rationale and arguments.text("rationale", rationale, 10_000)
-        cost = None if typical is None else price(mechanism_of(typical))
+        cost = None if typical is None else price(as_mechanism(typical))
         limit = best_filter(epsilon, delta, cost, delta_aside)
         with self._database.write() as session:
             budget = budgets.create(

@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from dpops.ledger.charges import by_budget, descent, paid_for
-from dpops.ledger.evidence import Measurement, Profile, TrainingAudit
+from dpops.ledger.charges import by_budget, lineage_charges, paid_for
+from dpops.ledger.stored_results import Measurement, Profile, TrainingAudit
 from dpops.ledger.tables import ChargeRow, CycleRow, MeasurementRow, ModelRow
 
 
@@ -28,7 +28,7 @@ def store(
     charge's δ.
     """
     lineage = sorted({charge.id, *ancestors})
-    accounts = by_budget(descent(session, lineage))
+    accounts = by_budget(lineage_charges(session, lineage))
     model = ModelRow(
         digest=digest,
         charge=charge,

@@ -9,11 +9,11 @@ from sqlalchemy.orm import Session
 
 from dpops import arguments
 from dpops.accounting.curve import Curve
-from dpops.accounting.filter import LEAST_EPSILON, Filter, best_filter
-from dpops.accounting.prices import pure_epsilon
+from dpops.accounting.filter import MIN_EPSILON, Filter, best_filter
+from dpops.accounting.rdp import pure_epsilon
 from dpops.errors import Blocked, BudgetExceeded, InputError
 from dpops.ledger import budgets, charges
-from dpops.ledger.spend import Spend
+from dpops.ledger.blocks import Spend
 from dpops.ledger.tables import AllowanceRow, BudgetRow, ChargeRow, EntryRow, ModelRow, ReceiptRow
 
 # Three releases at ε = 0.1 add up to a hair more than 0.3.
@@ -85,7 +85,7 @@ def allowance(budget: BudgetRow, party: str) -> Filter | None:
 def allow(budget: BudgetRow, party: str, *, epsilon: float, name: str, reason: str) -> None:
     party, name = named(budget, party), arguments.text("name", name)
     reason = arguments.text("reason", reason, 10_000)
-    epsilon = arguments.number("An allowance's epsilon", epsilon, LEAST_EPSILON, budget.epsilon)
+    epsilon = arguments.number("An allowance's epsilon", epsilon, MIN_EPSILON, budget.epsilon)
     if earlier := allowance(budget, party):
         order = earlier.order
     else:
@@ -120,7 +120,7 @@ def receive(paid: Iterable[ChargeRow], party: str, *, happened: bool = False) ->
 
 
 def share(session: Session, model: ModelRow, party: str) -> None:
-    paid = charges.descent(session, model.lineage)
+    paid = charges.lineage_charges(session, model.lineage)
     for budget in {charge.budget for charge in paid}:
         if budgets.status(budget).overdrawn:
             raise Blocked(f'budget "{budget.name}" is overdrawn, so no model may be shared.')

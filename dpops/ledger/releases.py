@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from dpops import arguments
-from dpops.accounting.foreign import mechanism_of
+from dpops.accounting.adapters import as_mechanism
 from dpops.accounting.mechanisms import Mechanism
-from dpops.accounting.prices import price
+from dpops.accounting.rdp import price
 from dpops.errors import InputError
 from dpops.ledger import budgets, charges, parties
 from dpops.ledger.tables import BudgetRow, ChargeRow, new_token
@@ -37,7 +37,7 @@ class Release:
         distinct = _texts("A budget's name", names)
         if not distinct:
             raise InputError("Name at least one budget.")
-        own = mechanism_of(mechanism)
+        own = as_mechanism(mechanism)
         price(own)  # Cached, so that the ledger is not locked while it is slow.
         texts = (
             None if value is None else arguments.text(name, value)

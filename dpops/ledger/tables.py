@@ -26,7 +26,7 @@ def new_token() -> str:
     return secrets.token_hex(16)
 
 
-class Table(DeclarativeBase):
+class Base(DeclarativeBase):
     metadata = MetaData(
         naming_convention={
             "pk": "pk_%(table_name)s",
@@ -50,14 +50,14 @@ class _Event:
     at: Mapped[datetime] = mapped_column(default=now, sort_order=-1)
 
 
-class IdentityRow(_Event, Table):
+class IdentityRow(_Event, Base):
     """The one row that tells this ledger from every other."""
 
     __tablename__ = "ledger_identity"
     identity: Mapped[str]
 
 
-class LinkRow(Table):
+class LinkRow(Base):
     """A link of the hash chain, and the ids of the rows that it covers, by table."""
 
     __tablename__ = "links"
@@ -66,7 +66,7 @@ class LinkRow(Table):
     digest: Mapped[str]
 
 
-class MoveRow(_Event, Table):
+class MoveRow(_Event, Base):
     """This ledger was copied to another database, and is closed."""
 
     __tablename__ = "moves"
@@ -80,7 +80,7 @@ class _Signed(_Event):
     reason: Mapped[str]
 
 
-class RecoveryRow(_Signed, Table):
+class RecoveryRow(_Signed, Base):
     """Lost charges were recorded again, or a lost witness was replaced."""
 
     __tablename__ = "recoveries"
@@ -88,14 +88,14 @@ class RecoveryRow(_Signed, Table):
     new_witness: Mapped[bool]
 
 
-class KeyRow(_Event, Table):
+class KeyRow(_Event, Base):
     """The SHA-256 of the key under which people's ids are hashed."""
 
     __tablename__ = "people_keys"
     fingerprint: Mapped[str]
 
 
-class BudgetRow(_Event, Table):
+class BudgetRow(_Event, Base):
     __tablename__ = "budgets"
     name: Mapped[str] = mapped_column(unique=True)
     first_epsilon: Mapped[float]
@@ -157,7 +157,7 @@ class _OfBudget:
     budget_id: Mapped[int] = mapped_column(ForeignKey("budgets.id"), index=True)
 
 
-class AmendmentRow(_Signed, _OfBudget, Table):
+class AmendmentRow(_Signed, _OfBudget, Base):
     """A higher limit, other purposes, or both. With neither, its reason is a new rationale."""
 
     __tablename__ = "amendments"
@@ -171,7 +171,7 @@ class AmendmentRow(_Signed, _OfBudget, Table):
         return not (self.epsilon or self.delta or self.purposes)
 
 
-class AllowanceRow(_Signed, _OfBudget, Table):
+class AllowanceRow(_Signed, _OfBudget, Base):
     """The limit on all that one party receives, from this time on."""
 
     __tablename__ = "allowances"
@@ -181,7 +181,7 @@ class AllowanceRow(_Signed, _OfBudget, Table):
     budget: Mapped[BudgetRow] = relationship(back_populates="allowances")
 
 
-class GroupRow(_Event, _OfBudget, Table):
+class GroupRow(_Event, _OfBudget, Base):
     """The people whom one charge was the first to read, as keyed hashes laid end to end."""
 
     __tablename__ = "groups"
@@ -191,7 +191,7 @@ class GroupRow(_Event, _OfBudget, Table):
     budget: Mapped[BudgetRow] = relationship(back_populates="groups")
 
 
-class OptOutRow(_Event, _OfBudget, Table):
+class OptOutRow(_Event, _OfBudget, Base):
     """People whom nothing may read any more, hashed as in a group."""
 
     __tablename__ = "opt_outs"
@@ -200,7 +200,7 @@ class OptOutRow(_Event, _OfBudget, Table):
     budget: Mapped[BudgetRow] = relationship(back_populates="opt_outs")
 
 
-class TotalRow(Table):
+class TotalRow(Base):
     """The running sum of a block's entries, so that a charge never reads the history."""
 
     __tablename__ = "totals"
@@ -211,7 +211,7 @@ class TotalRow(Table):
     curve: Mapped[Curve]
 
 
-class ProjectRow(_Event, Table):
+class ProjectRow(_Event, Base):
     """Ties a project to its budget, so that renaming the budget cannot start it afresh."""
 
     __tablename__ = "projects"
@@ -220,7 +220,7 @@ class ProjectRow(_Event, Table):
     budget: Mapped[BudgetRow] = relationship()
 
 
-class CycleRow(_Event, Table):
+class CycleRow(_Event, Base):
     __tablename__ = "cycles"
     __table_args__ = (UniqueConstraint("project", "key"),)
     project: Mapped[str] = mapped_column(ForeignKey("projects.name"))
@@ -234,7 +234,7 @@ class CycleRow(_Event, Table):
         return next(charge for charge in self.charges if charge.stage == stage)
 
 
-class AliasRow(Table):
+class AliasRow(Base):
     """Another key for a cycle: that of a run which resumed it, or found nothing changed."""
 
     __tablename__ = "aliases"
@@ -245,7 +245,7 @@ class AliasRow(Table):
     cycle: Mapped[CycleRow] = relationship()
 
 
-class ChargeRow(_Event, Table):
+class ChargeRow(_Event, Base):
     """The payment for one result."""
 
     __tablename__ = "charges"
@@ -272,7 +272,7 @@ class ChargeRow(_Event, Table):
     receipts: Mapped[list["ReceiptRow"]] = relationship(back_populates="charge")
 
 
-class EntryRow(Table):
+class EntryRow(Base):
     """One mechanism of a charge, and the block whose people it reads."""
 
     __tablename__ = "entries"
@@ -284,7 +284,7 @@ class EntryRow(Table):
     curve: Mapped[Curve]
 
 
-class ClaimRow(_Event, Table):
+class ClaimRow(_Event, Base):
     """A charge has given its one result."""
 
     __tablename__ = "claims"
@@ -294,7 +294,7 @@ class ClaimRow(_Event, Table):
     charge: Mapped[ChargeRow] = relationship(back_populates="claim")
 
 
-class ReceiptRow(_Event, Table):
+class ReceiptRow(_Event, Base):
     """A party has the result of a charge."""
 
     __tablename__ = "receipts"
@@ -304,7 +304,7 @@ class ReceiptRow(_Event, Table):
     charge: Mapped[ChargeRow] = relationship(back_populates="receipts")
 
 
-class CountRow(_Event, Table):
+class CountRow(_Event, Base):
     """The noised number of people in a project's files who had room for a cycle."""
 
     __tablename__ = "counts"
@@ -317,7 +317,7 @@ class CountRow(_Event, Table):
     fingerprint: Mapped[str]
 
 
-class ModelRow(_Event, Table):
+class ModelRow(_Event, Base):
     __tablename__ = "models"
     digest: Mapped[str] = mapped_column(unique=True)
     charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"), unique=True)
@@ -333,7 +333,7 @@ class ModelRow(_Event, Table):
     deployments: Mapped[list["DeploymentRow"]] = relationship(back_populates="model")
 
 
-class MeasurementRow(_Event, Table):
+class MeasurementRow(_Event, Base):
     __tablename__ = "measurements"
     model_id: Mapped[int] = mapped_column(ForeignKey("models.id"), index=True)
     charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"), unique=True)
@@ -341,7 +341,7 @@ class MeasurementRow(_Event, Table):
     profile: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
 
 
-class DriftRow(_Event, Table):
+class DriftRow(_Event, Base):
     """A comparison with the deployed model's data, made in a cycle or between cycles."""
 
     __tablename__ = "drifts"
@@ -353,7 +353,7 @@ class DriftRow(_Event, Table):
     files: Mapped[list[Any]] = mapped_column(default=list)
 
 
-class VerdictRow(_Event, Table):
+class VerdictRow(_Event, Base):
     """An answer of the gate or, with no model, a cycle that the budget refused."""
 
     __tablename__ = "verdicts"
@@ -365,7 +365,7 @@ class VerdictRow(_Event, Table):
     policy: Mapped[dict[str, Any]]
 
 
-class DeploymentRow(_Event, Table):
+class DeploymentRow(_Event, Base):
     __tablename__ = "deployments"
     __table_args__ = (UniqueConstraint("project", "version"),)
     project: Mapped[str]
@@ -376,7 +376,7 @@ class DeploymentRow(_Event, Table):
     model: Mapped[ModelRow] = relationship(back_populates="deployments")
 
 
-class PolicyRow(_Event, Table):
+class PolicyRow(_Event, Base):
     """The gate's policy for a project, from this time on."""
 
     __tablename__ = "policies"
@@ -386,7 +386,7 @@ class PolicyRow(_Event, Table):
     digest: Mapped[str | None]
 
 
-class ApprovalRow(_Event, Table):
+class ApprovalRow(_Event, Base):
     """A person's yes or no to a digest: a model's, or that of a change of policy."""
 
     __tablename__ = "approvals"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dpops.noise.histogram import Allowance, Floats, Histogram
+from dpops.noise.histogram import Floats, Histogram, HistogramQuota
 from dpops.noise.sampler import Indices
 
 # Suits log-odds: fine near zero, and reaching about ±16.
@@ -28,14 +28,14 @@ def cells_of(values: Floats, edges: Floats) -> Indices:
 
 
 def histograms_by_part(
-    values: Floats, parts: Indices, allowance: Allowance, edges: Sequence[Floats]
+    values: Floats, parts: Indices, quota: HistogramQuota, edges: Sequence[Floats]
 ) -> list[Histogram]:
     """A histogram for each part, with its own edges. A person is in one part, so it spends one."""
     starts = np.cumsum([0, *(len(of_part) + 1 for of_part in edges)])
     cells = np.zeros(len(values), np.int64)
     for part, of_part in enumerate(edges):
         cells[parts == part] = starts[part] + cells_of(values[parts == part], of_part)
-    whole = allowance.histogram(cells, starts[-1])
+    whole = quota.histogram(cells, starts[-1])
     return [Histogram(counts, whole.noise) for counts in np.split(whole.counts, starts[1:-1])]
 
 
@@ -43,7 +43,7 @@ def find_edges_by_part(
     values: Floats,
     parts: Indices,
     count: int,
-    allowance: Allowance,
+    quota: HistogramQuota,
     later_noise: float,
     top_shares: Sequence[float] = (),
 ) -> list[Floats]:
@@ -52,7 +52,7 @@ def find_edges_by_part(
     Each of `top_shares` gets an edge of its own, if that many people would stand out from noise.
     """
     edges = []
-    for histogram in histograms_by_part(values, parts, allowance, [_GRID[1:-1]] * count):
+    for histogram in histograms_by_part(values, parts, quota, [_GRID[1:-1]] * count):
         located = histogram.above(2.5)
         people = located.sum()
         cells = cell_count(people, later_noise)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import norm
 
-from dpops.ledger.evidence import Counts, Drift, DriftOutcome, Estimate, Shift
+from dpops.ledger.stored_results import Counts, Drift, DriftOutcome, Estimate, Shift
 from dpops.measure.estimates import CONFIDENCE, critical_value
 from dpops.noise.histogram import Floats
 

@@ -5,14 +5,14 @@ from statistics import NormalDist
 
 import numpy as np
 
-from dpops.ledger.evidence import Estimate
+from dpops.ledger.stored_results import Estimate
 from dpops.noise.histogram import Floats, Histogram
 
 CONFIDENCE = 0.95
 # A ratio's error is far from normal until its denominator stands this clear of its own noise.
 _CLEAR = 4.0
 # With more pairs than this in one cell, the few others are mostly noise and say little of them.
-_MOST_TIED = 0.5
+_MAX_TIED = 0.5
 
 
 def critical_value(confidence: float = CONFIDENCE) -> float:
@@ -51,7 +51,7 @@ def auc(higher: Histogram, lower: Histogram, confidence: float = CONFIDENCE) -> 
         return Estimate(value=value, low=0, high=1)
     # A few people who all tie, or all stand apart, show no spread and prove little.
     variance = max(variance, (1 / higher.total + 1 / lower.total) / 12)
-    tied = 0 if exact else min(_MOST_TIED, max(0.0, float(ups @ downs)))
+    tied = 0 if exact else min(_MAX_TIED, max(0.0, float(ups @ downs)))
     return _bounded(value, variance, confidence, blur=(value - 0.5) * tied / (1 - tied))
 
 

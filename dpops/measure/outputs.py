@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 
 from dpops.errors import InputError
 from dpops.measure.predictions import Predictions
-from dpops.project.columns import Task
+from dpops.project.schema import Task
 
 Array = NDArray[np.float32]
 UNMEASURABLE = (
@@ -20,7 +20,7 @@ UNMEASURABLE = (
 
 
 @dataclass(frozen=True)
-class Reading:
+class OutputFormat:
     """What a model's outputs mean, as its loss says. `ignored` is a class that is no label."""
 
     task: Task
@@ -29,7 +29,9 @@ class Reading:
     label_range: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, card: dict[str, Any], label_range: tuple[float, float] | None) -> "Reading":
+    def from_card(
+        cls, card: dict[str, Any], label_range: tuple[float, float] | None
+    ) -> "OutputFormat":
         return cls(card["task"], card["from_logits"], card.get("ignored"), label_range)
 
     def matches(self, outputs: Array, labels: Array) -> bool:
@@ -60,7 +62,7 @@ class Reading:
             answers = softmax(answers, axis=1) if task == "classes" else expit(answers)
         if width == 2:
             task, answers = "binary", answers[:, 1:]
-        each = Predictions.of(task, answers, labels.reshape(-1), self.label_range)
+        each = Predictions.from_outputs(task, answers, labels.reshape(-1), self.label_range)
         if shape[1] == 1:
             return each
         return each.by_row(counted, multi_label=self.task == "binary" and outputs.ndim == 2)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dpops.noise.generator import Generator
 from dpops.noise.histogram import Floats
-from dpops.project.columns import Task
+from dpops.project.schema import Task
 
 _TINY = 1e-12
 
@@ -24,18 +24,18 @@ class Predictions:
 
     `outputs` has a column of probabilities for each class (two for a binary label), or one
     column of predicted values within `label_range`. Where a row has several labels, these are
-    for one of them, and `row_fit` and `all_right` describe the whole row.
+    for one of them, and `row_score` and `all_right` describe the whole row.
     """
 
     task: Task
     outputs: Floats
     labels: Floats
     label_range: tuple[float, float]
-    row_fit: Floats | None = None
+    row_score: Floats | None = None
     all_right: NDArray[np.bool_] | None = None
 
     @classmethod
-    def of(
+    def from_outputs(
         cls,
         task: Task,
         outputs: NDArray[np.float32],
@@ -65,14 +65,14 @@ class Predictions:
             return means
 
         if self.task == "regression":
-            row_fit = log_odds(1 - mean(self.errors))
+            row_score = log_odds(1 - mean(self.errors))
         else:
-            row_fit = log_odds(np.exp(mean(np.log(np.maximum(self._likelihoods, _TINY)))))
+            row_score = log_odds(np.exp(mean(np.log(np.maximum(self._likelihoods, _TINY)))))
         draws = np.where(counted, Generator().uniform(rows * each).reshape(rows, each), -1)
         chosen = np.arange(rows) * each + draws.argmax(axis=1)
         all_right = self.right.reshape(rows, each).all(axis=1) if multi_label else None
         one = replace(self, outputs=self.outputs[chosen], labels=self.labels[chosen])
-        return replace(one, row_fit=row_fit, all_right=all_right)
+        return replace(one, row_score=row_score, all_right=all_right)
 
     @property
     def right(self) -> NDArray[np.bool_]:
@@ -93,10 +93,10 @@ class Predictions:
         return errors
 
     @property
-    def fit(self) -> Floats:
+    def member_score(self) -> Floats:
         """Rises as the row's loss falls, on a scale like log-odds."""
-        if self.row_fit is not None:
-            return self.row_fit
+        if self.row_score is not None:
+            return self.row_score
         return log_odds(1 - self.errors if self.task == "regression" else self._likelihoods)
 
     @property

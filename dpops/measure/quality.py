@@ -3,16 +3,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.ledger.evidence import Estimate
+from dpops.ledger.stored_results import Estimate
 from dpops.measure import bins, estimates
 from dpops.measure.predictions import Predictions, log_odds
 from dpops.noise.generator import Generator
-from dpops.noise.histogram import Allowance
+from dpops.noise.histogram import HistogramQuota
 
 _ERROR_KNOTS = np.array([0, 1 / 16, 1 / 4, 1])
 
 
-def quality(held_out: Predictions, locating: Allowance, counting: Allowance) -> dict[str, Estimate]:
+def quality(
+    held_out: Predictions, locating: HistogramQuota, counting: HistogramQuota
+) -> dict[str, Estimate]:
     """Spends one histogram of `counting` for each figure, and at most one of `locating`."""
     if held_out.task == "regression":
         return {"mae": _mean_absolute_error(held_out, counting)}
@@ -24,11 +26,11 @@ def quality(held_out: Predictions, locating: Allowance, counting: Allowance) -> 
     return figures
 
 
-def _share(right: NDArray[np.bool_], counting: Allowance) -> Estimate:
+def _share(right: NDArray[np.bool_], counting: HistogramQuota) -> Estimate:
     return estimates.mean(counting.histogram(right.astype(int), 2), np.array([0.0, 1.0]))
 
 
-def _auc(held_out: Predictions, locating: Allowance, counting: Allowance) -> Estimate:
+def _auc(held_out: Predictions, locating: HistogramQuota, counting: HistogramQuota) -> Estimate:
     scores = log_odds(held_out.outputs[:, 1])
     everyone = np.zeros_like(held_out.classes)
     edges = bins.find_edges_by_part(scores, everyone, 1, locating, counting.noise)
@@ -36,7 +38,7 @@ def _auc(held_out: Predictions, locating: Allowance, counting: Allowance) -> Est
     return estimates.auc(positives, negatives)
 
 
-def _mean_absolute_error(held_out: Predictions, counting: Allowance) -> Estimate:
+def _mean_absolute_error(held_out: Predictions, counting: HistogramQuota) -> Estimate:
     # Rounding each error at random to a knot beside it keeps the mean unbiased with few cells.
     place = np.interp(held_out.errors, _ERROR_KNOTS, np.arange(len(_ERROR_KNOTS)))
     knots = (place + Generator().uniform(len(place))).astype(int)

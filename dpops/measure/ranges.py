@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpops.measure.bins import cells_of
-from dpops.noise.histogram import Allowance
+from dpops.noise.histogram import HistogramQuota
 
 _POWERS = 2.0 ** np.arange(-30, 64)
 _OCTAVES = np.concatenate([-_POWERS[::-1], _POWERS])
@@ -12,13 +12,13 @@ _ZERO = len(_POWERS)
 _FINE_CELLS = 32
 
 
-def find_range(values: NDArray[np.float32], allowance: Allowance) -> tuple[float, float] | None:
+def find_range(values: NDArray[np.float32], quota: HistogramQuota) -> tuple[float, float] | None:
     """Where most values lie, given one for each person. None if too few stand out from noise.
 
     One histogram finds the powers of two that are in use, and a second looks between them.
     """
     known = values[~np.isnan(values)].astype(np.float64)
-    coarse = allowance.histogram(cells_of(known, _OCTAVES), len(_OCTAVES) + 1)
+    coarse = quota.histogram(cells_of(known, _OCTAVES), len(_OCTAVES) + 1)
     # At 4.75 deviations, noise alone fills one of these cells in about 1 search of 5,000.
     used = np.flatnonzero(coarse.above(4.75))
     if set(used) <= {_ZERO}:
@@ -27,7 +27,7 @@ def find_range(values: NDArray[np.float32], allowance: Allowance) -> tuple[float
     low = 0.0 if used[0] == _ZERO else _OCTAVES[max(used[0] - 2, 0)]
     high = 0.0 if used[-1] == _ZERO else _OCTAVES[min(used[-1] + 1, len(_OCTAVES) - 1)]
     edges = np.linspace(low, high, _FINE_CELLS + 1)
-    fine = allowance.histogram(cells_of(known, edges[1:-1]), _FINE_CELLS)
+    fine = quota.histogram(cells_of(known, edges[1:-1]), _FINE_CELLS)
     # At 3.5, noise alone stretches the range in fewer than 1 search of 100.
     filled = np.flatnonzero(fine.above(3.5))
     if fine.counts[filled].sum() < coarse.counts[used].sum() / 2:

@@ -7,10 +7,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, selectinload
 
 from dpops.ledger import charges, cycles, models
-from dpops.ledger.evidence import Measurement
-from dpops.ledger.spend import Spend
+from dpops.ledger.blocks import Spend
+from dpops.ledger.stored_results import Measurement
 from dpops.ledger.tables import ApprovalRow, BudgetRow, ChargeRow, CountRow, ModelRow
-from dpops.monitoring import terms
+from dpops.monitoring import budget_history
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Payment:
     happened: bool
     purpose_allowed: bool
     groups: int | None
-    count: terms.Count | None
+    count: budget_history.Count | None
     unknown_start: bool
 
     @property
@@ -141,8 +141,8 @@ def _payment(session: Session, paid: list[ChargeRow], epsilon: float, used: floa
         source=first.source,
         recipients=tuple(sorted({row.party for charge in paid for row in charge.receipts})),
         happened=first.happened,
-        purpose_allowed=terms.purpose_was_allowed(first),
+        purpose_allowed=budget_history.purpose_was_allowed(first),
         groups=None if first.groups is None else len(first.groups),
-        count=terms.Count.of(count) if count else None,
+        count=budget_history.Count.from_row(count) if count else None,
         unknown_start=bool(model and models.has_unknown_start(model)),
     )

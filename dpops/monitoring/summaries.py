@@ -5,15 +5,15 @@ from datetime import datetime
 
 from sqlalchemy.orm import Session
 
+from dpops.gate import gate
+from dpops.gate.verdict import Finding, Outcome
 from dpops.ledger import budgets, cycles, drifts, models
 from dpops.ledger.budgets import BudgetStatus
-from dpops.ledger.evidence import Drift, Measurement, TrainingAudit
+from dpops.ledger.stored_results import Drift, Measurement, TrainingAudit
 from dpops.ledger.tables import ModelRow
 from dpops.monitoring.history import Approval, approvals
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.release import gate
-from dpops.release.verdict import Finding, Outcome
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class GateAnswer:
 
 
 @dataclass(frozen=True)
-class DriftCheck:
+class DriftRecord:
     """`cycle` is None for a check between cycles."""
 
     at: datetime
@@ -34,7 +34,7 @@ class DriftCheck:
 
 
 @dataclass(frozen=True)
-class ModelSummary:
+class ModelDetails:
     """`drift` is that of the data that the model was trained on, against its predecessor's."""
 
     digest: str
@@ -54,35 +54,35 @@ class ModelSummary:
 
 def statuses(session: Session, project: Project) -> list[BudgetStatus]:
     """Every budget in the ledger, the project's first."""
-    own = lock.budget_of(session, project)
+    own = lock.load_budget(session, project)
     others = (budgets.status(other) for other in budgets.every(session) if other is not own)
     return [budgets.status(own, project.cycle_share), *others]
 
 
 def gate_answer(session: Session, project: Project, digest: str) -> GateAnswer:
-    lock.budget_of(session, project)
+    lock.load_budget(session, project)
     verdict = gate.evaluate(session, project.name, project.settings.gate, digest)
     return GateAnswer(verdict.outcome, digest, verdict.reasons, verdict.evidence)
 
 
-def drift_checks(session: Session, project: str) -> list[DriftCheck]:
+def drift_checks(session: Session, project: str) -> list[DriftRecord]:
     keys: dict[int | None, str] = {c.id: c.key for c in cycles.of_project(session, project)}
     rows = drifts.of_project(session, project)
-    return [DriftCheck(row.at, keys.get(row.cycle_id), drifts.figures(row)) for row in rows]
+    return [DriftRecord(row.at, keys.get(row.cycle_id), drifts.figures(row)) for row in rows]
 
 
 def own_models(session: Session, project: Project) -> list[ModelRow]:
     """The project's models and those that callers trained on its budget, oldest first."""
-    budget = lock.budget_of(session, project)
+    budget = lock.load_budget(session, project)
     fitted = [model for model in models.outside_cycles(session) if model.charge.budget is budget]
     return sorted([*models.of_project(session, project.name), *fitted], key=lambda row: row.id)
 
 
-def of_model(session: Session, project: Project, model: ModelRow) -> ModelSummary:
+def of_model(session: Session, project: Project, model: ModelRow) -> ModelDetails:
     cycle, serving = model.charge.cycle, cycles.current_deployment(session, project.name)
     checks = drifts.of_project(session, project.name)
     drift = next((row for row in checks if cycle and row.cycle_id == cycle.id), None)
-    return ModelSummary(
+    return ModelDetails(
         digest=model.digest,
         at=model.at,
         cycle=cycle.key if cycle else None,

@@ -8,10 +8,10 @@ from typing import Literal
 from sqlalchemy.orm import Session
 
 from dpops.ledger import models
-from dpops.ledger.evidence import Estimate
+from dpops.ledger.stored_results import Estimate
 
 # Older models are left out, or a long quiet past would hide a recent rise.
-MOST_MODELS = 12
+MAX_MODELS = 12
 _Z = 1.96
 
 
@@ -25,7 +25,7 @@ class Trend:
 
 
 def of_project(session: Session, project: str) -> Trend:
-    newest = models.of_project(session, project)[:MOST_MODELS]
+    newest = models.of_project(session, project)[:MAX_MODELS]
     measured = (models.latest_measurement(model) for model in reversed(newest))
     return of_attacks([m.attack_auc for m in measured if m and m.attack_auc])
 

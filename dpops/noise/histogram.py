@@ -29,7 +29,7 @@ class Histogram:
         return np.where(self.counts > deviations * self.noise, self.counts, 0.0)
 
 
-class Allowance:
+class HistogramQuota:
     """The histograms that one charged mechanism pays for, and not one more."""
 
     def __init__(self, mechanism: Gaussian) -> None:

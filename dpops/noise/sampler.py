@@ -33,17 +33,17 @@ def poisson_sample(generator: Generator, people: int, rate: float) -> Indices:
 class People:
     """Which rows are whose."""
 
-    owners: Indices
+    person_index: Indices
     rows: Indices
     starts: Indices
     sizes: Indices
 
     @classmethod
-    def of(cls, owners: Indices) -> "People":
+    def from_person_index(cls, person_index: Indices) -> "People":
         """From a number for each row that is the same for all of a person's rows."""
-        rows = np.argsort(owners, kind="stable")
-        _, starts, sizes = np.unique(owners[rows], return_index=True, return_counts=True)
-        return cls(owners, rows, starts, sizes)
+        rows = np.argsort(person_index, kind="stable")
+        _, starts, sizes = np.unique(person_index[rows], return_index=True, return_counts=True)
+        return cls(person_index, rows, starts, sizes)
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -1,12 +1,12 @@
 """A model's card: how it reads columns, so that it never depends on today's project file."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from dpops.ledger.evidence import Estimate
-from dpops.project.columns import Feature, Label, Listed
+from dpops.ledger.stored_results import Estimate
+from dpops.project.schema import DeclaredFeature, Feature, Label
 
 
-class Encoding(BaseModel, frozen=True):
+class Schema(BaseModel, frozen=True):
     features: dict[str, Feature]
     label: Label
     missing: tuple[str, ...] = ()
@@ -17,7 +17,9 @@ class Encoding(BaseModel, frozen=True):
 
     def range_of(self, name: str) -> tuple[float, float] | None:
         feature = self.features[name]
-        return feature.range if isinstance(feature, Listed) else self.found_ranges.get(name)
+        return (
+            feature.range if isinstance(feature, DeclaredFeature) else self.found_ranges.get(name)
+        )
 
     def without_range(self) -> list[str]:
         """The "number" features whose range is yet to be found."""
@@ -25,8 +27,8 @@ class Encoding(BaseModel, frozen=True):
         return [name for name in numbers if name not in self.found_ranges]
 
 
-class Card(BaseModel, frozen=True):
-    encoding: Encoding
+class Card(BaseModel, frozen=True, populate_by_name=True):
+    table_schema: Schema = Field(validation_alias="encoding", serialization_alias="encoding")
     # Equal for two models exactly when one's weights can start the other.
     architecture: str
     people: Estimate | None = None

@@ -69,7 +69,7 @@ def registered(session: Session, name: str) -> ProjectRow | None:
     return session.scalar(select(ProjectRow).filter_by(name=name))
 
 
-def budget_of(session: Session, project: Project) -> BudgetRow:
+def load_budget(session: Session, project: Project) -> BudgetRow:
     """The project's stored budget, if the project file still agrees with it."""
     row, wanted = registered(session, project.name), project.settings.budget
     if row is None:

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, StrictBool, model_validator
 
-from dpops.project.section import Count, Name, Number, Section, folded
+from dpops.project.section import Count, Name, Number, Section, casefolded
 
 _Proportion = Annotated[Number, Field(ge=0, le=1)]
 
@@ -23,20 +23,23 @@ class Policy(Section):
 
     @model_validator(mode="after")
     def _enough_approvers(self) -> Self:
-        if self.approvers is not None and len(set(map(folded, self.approvers))) < self.approvals:
+        if (
+            self.approvers is not None
+            and len(set(map(casefolded, self.approvers))) < self.approvals
+        ):
             raise ValueError("lists fewer approvers than the approvals that it asks for")
         return self
 
     def lists(self, name: str) -> bool:
         """Whether this person may approve. Without a list, anyone may."""
-        return self.approvers is None or folded(name) in map(folded, self.approvers)
+        return self.approvers is None or casefolded(name) in map(casefolded, self.approvers)
 
     def others(self, starter: str) -> list[str] | None:
         """Who may approve a cycle that this person started. None means anyone else."""
         if self.approvers is None:
             return None
-        distinct = {folded(name): name for name in self.approvers}
-        return [name for key, name in distinct.items() if key != folded(starter)]
+        distinct = {casefolded(name): name for name in self.approvers}
+        return [name for key, name in distinct.items() if key != casefolded(starter)]
 
     def can_be_met(self, starter: str) -> bool:
         """Whether enough approvers are left for a cycle that this person started."""

@@ -11,10 +11,10 @@ from typing import Any, Protocol
 from pydantic import ValidationError
 
 from dpops.arguments import local_path
-from dpops.errors import InputError, listing
-from dpops.ledger.address import anchored
-from dpops.project.data_files import matching
+from dpops.errors import InputError, error_listing
+from dpops.ledger.backends.address import anchored
 from dpops.project.settings import Settings
+from dpops.sources.files import matching
 
 LEDGER_VARIABLE = "DPOPS_LEDGER"
 
@@ -126,7 +126,7 @@ def _read(path: Path) -> Settings:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     except ValidationError as error:
-        raise listing(f"{path} cannot be used:", problems(error)) from None
+        raise error_listing(f"{path} cannot be used:", problems(error)) from None
 
 
 def problems(error: ValidationError) -> list[str]:

@@ -38,20 +38,20 @@ def _storable(value: str) -> str:
 
 Number = StrictFloat
 Count = StrictInt
-Prose = Annotated[str, Field(max_length=10_000), AfterValidator(_storable)]
+LongText = Annotated[str, Field(max_length=10_000), AfterValidator(_storable)]
 Name = Annotated[str, Field(min_length=1, max_length=250), AfterValidator(_storable)]
-Cell = Annotated[Prose, BeforeValidator(_as_text), AfterValidator(_composed)]
+Cell = Annotated[LongText, BeforeValidator(_as_text), AfterValidator(_composed)]
 Cells = Annotated[tuple[Cell, ...], BeforeValidator(_as_list)]
 
 
-def folded(text: str) -> str:
+def casefolded(text: str) -> str:
     """Names compare without regard to letter case or the spaces around them."""
     return _composed(text).strip().casefold()
 
 
 def suggestion(word: str, choices: list[str]) -> str:
-    by_folded = {folded(choice): choice for choice in choices}
-    close = get_close_matches(folded(word), by_folded, n=1, cutoff=0.7)
+    by_folded = {casefolded(choice): choice for choice in choices}
+    close = get_close_matches(casefolded(word), by_folded, n=1, cutoff=0.7)
     return f' (did you mean "{by_folded[close[0]]}"?)' if close else ""
 
 

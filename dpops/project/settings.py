@@ -6,14 +6,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
 
-from dpops.accounting.filter import LEAST_DELTA, LEAST_EPSILON, MOST_ASIDE, MOST_DELTA, MOST_EPSILON
-from dpops.project.columns import MOST_FEATURES, Feature, Label
+from dpops.accounting.filter import MAX_ASIDE, MAX_DELTA, MAX_EPSILON, MIN_DELTA, MIN_EPSILON
 from dpops.project.policy import Policy
-from dpops.project.section import Cells, Count, Name, Number, Prose, Section, folded
+from dpops.project.schema import MAX_FEATURES, Feature, Label
+from dpops.project.section import Cells, Count, LongText, Name, Number, Section, casefolded
 
 PROJECT_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
-MOST_ROWS_PER_PERSON = 64
-_Path = Annotated[Prose, Field(min_length=1)]
+MAX_ROWS_PER_PERSON = 64
+_Path = Annotated[LongText, Field(min_length=1)]
 
 # Encodings with escape sequences, which can hold across cells or stand for a line break.
 _SHIFTING = r"iso2022.*|utf-7|hz|.*escape|idna|punycode"
@@ -64,13 +64,13 @@ class Data(Dialect):
 
 class Budget(Section):
     name: Name
-    epsilon: Annotated[Number, Field(ge=LEAST_EPSILON, le=MOST_EPSILON)]
-    delta: Annotated[Number, Field(ge=LEAST_DELTA, le=MOST_DELTA)]
+    epsilon: Annotated[Number, Field(ge=MIN_EPSILON, le=MAX_EPSILON)]
+    delta: Annotated[Number, Field(ge=MIN_DELTA, le=MAX_DELTA)]
     cycles: Annotated[Count, Field(ge=1, le=100_000)]
     unit: Name | None = None
     ids: Name | None = None
-    rationale: Prose = ""
-    delta_aside: Annotated[Number, Field(ge=0, le=MOST_DELTA)] | None = None
+    rationale: LongText = ""
+    delta_aside: Annotated[Number, Field(ge=0, le=MAX_DELTA)] | None = None
     purposes: Annotated[Cells, Field(min_length=1)] | None = None
     renew: Literal["new_people"] | None = None
     min_people: Annotated[Count, Field(ge=1, le=10**10)] | None = None
@@ -79,12 +79,12 @@ class Budget(Section):
     def _parts_agree(self) -> Self:
         if self.min_people and not self.renew:
             raise ValueError('min_people needs renew = "new_people"')
-        if (self.delta_aside or 0) > MOST_ASIDE * self.delta:
-            raise ValueError(f"delta_aside is a part of delta, and at most {MOST_ASIDE:.0%} of it")
+        if (self.delta_aside or 0) > MAX_ASIDE * self.delta:
+            raise ValueError(f"delta_aside is a part of delta, and at most {MAX_ASIDE:.0%} of it")
         return self
 
 
-class Drift(Section):
+class DriftSettings(Section):
     # None leaves alone what another project of the same budget has set aside.
     share: Annotated[Number, Field(ge=0, le=0.5)] | None = None
     checks: Annotated[Count, Field(ge=1, le=1_000)] = 12
@@ -116,7 +116,7 @@ class Training(Section):
     steps: Annotated[Count, Field(ge=1, le=1_000_000)] = 500
     clip_norm: Annotated[Number, Field(ge=1e-6, le=1e6)] = 2.0
     clip_quantile: Annotated[Number, Field(ge=0.01, le=0.99)] | None = None
-    rows_per_person: Annotated[Count, Field(ge=1, le=MOST_ROWS_PER_PERSON)] = 1
+    rows_per_person: Annotated[Count, Field(ge=1, le=MAX_ROWS_PER_PERSON)] = 1
     learning_rate: Annotated[Number, Field(gt=0, le=100)] | None = None
     warm_start: StrictBool = True
 
@@ -127,13 +127,13 @@ class Deploy(Section):
 
 class Settings(Section):
     name: Annotated[str, Field(pattern=PROJECT_NAME)]
-    purpose: Annotated[Prose, Field(min_length=1)]
+    purpose: Annotated[LongText, Field(min_length=1)]
     ledger: _Path | None = None
     data: Data
     label: Label
-    features: Annotated[dict[Name, Feature], Field(min_length=1, max_length=MOST_FEATURES)]
+    features: Annotated[dict[Name, Feature], Field(min_length=1, max_length=MAX_FEATURES)]
     budget: Budget
-    drift: Drift = Drift()
+    drift: DriftSettings = DriftSettings()
     model: Model = Model()
     training: Training = Training()
     gate: Policy = Policy()
@@ -143,12 +143,12 @@ class Settings(Section):
     def _columns_have_one_role(self) -> Self:
         seen: set[str] = set()
         for column in filter(None, [self.data.person, self.label.column, *self.features]):
-            if folded(column) in seen:
+            if casefolded(column) in seen:
                 raise ValueError(
                     f'the column "{column}" is named twice; it can be the person, the label or '
                     "one feature"
                 )
-            seen.add(folded(column))
+            seen.add(casefolded(column))
         return self
 
     @model_validator(mode="after")
@@ -173,4 +173,4 @@ class Settings(Section):
     @property
     def ids(self) -> str | None:
         """The scheme of the person column's ids, if there is such a column."""
-        return self.data.person and folded(self.budget.ids or self.data.person)
+        return self.data.person and casefolded(self.budget.ids or self.data.person)

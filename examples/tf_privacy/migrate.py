@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_privacy
 
-# Made-up visits, two for each patient.
+# Dummy visits, two for each patient.
 random = np.random.default_rng()
 x = random.normal(size=(25_000, 8)).astype("float32")
 y = (x[:, 0] - x[:, 1] + random.normal(size=len(x)) > 0).astype("float32")

@@ -5,8 +5,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from dpops.cycle import hospital
-from dpops.cycle.setup import initialise
+from dpops.demo import hospital_data
+from dpops.operations.init_project import initialise
 
 
 def main() -> None:
@@ -15,11 +15,11 @@ def main() -> None:
 
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory(prefix="dpops-demo-") as scratch:
-        project = hospital.write_project(Path(scratch))
+        project = hospital_data.write_project(Path(scratch))
         os.environ["DPOPS_LEDGER"] = project.ledger_url  # Never a real ledger.
         initialise(project)
         for quarter in range(1, 6):
-            hospital.write_quarter(Path(scratch), quarter)
+            hospital_data.write_quarter(Path(scratch), quarter)
             print(f"Quarter {quarter}", flush=True)
             if run_pipeline(["-p", str(project.file)]) not in (0, 3):
                 raise SystemExit(1)

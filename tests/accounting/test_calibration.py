@@ -6,7 +6,7 @@ import dpops
 from dpops.accounting.calibration import calibrate, filter_for
 from dpops.accounting.curve import ORDERS, Curve
 from dpops.accounting.filter import Filter, best_filter
-from dpops.accounting.prices import price, price_at
+from dpops.accounting.rdp import price, price_at
 
 RUN = dpops.DpSgd(sampling_rate=0.04, noise_multiplier=1, steps=500)
 

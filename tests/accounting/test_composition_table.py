@@ -5,18 +5,18 @@ import math
 import pytest
 
 import dpops
-from dpops.accounting.prices import price
-from dpops.monitoring.report import pld
-from dpops.monitoring.report.composition import Paid, compositions
+from dpops.accounting import pld
+from dpops.accounting.rdp import price
+from dpops.monitoring.report.composition import PaidMechanisms, compositions
 
 
 def table(delta, *mechanisms):
-    history = [Paid("all", one, price(one)) for one in mechanisms]
+    history = [PaidMechanisms("all", one, price(one)) for one in mechanisms]
     return {found.method: found for found in compositions(history, delta)}
 
 
 def test_privacy_loss_distributions_give_the_known_figures(monkeypatch):
-    monkeypatch.setattr(pld, "MOST_SECONDS", 300)
+    monkeypatch.setattr(pld, "MAX_SECONDS", 300)
     blocks = {
         "shuffled": [dpops.ShuffledSgd(noise_multiplier=2, epochs=10)],
         "poisson": [

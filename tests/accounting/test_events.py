@@ -6,9 +6,9 @@ import dp_accounting as dp
 import pytest
 
 import dpops
+from dpops.accounting.adapters import as_mechanism
 from dpops.accounting.curve import ORDERS
-from dpops.accounting.foreign import mechanism_of
-from dpops.accounting.prices import price
+from dpops.accounting.rdp import price
 
 NOISE = dp.GaussianDpEvent(2.0)
 STEP = dp.PoissonSampledDpEvent(0.01, NOISE)
@@ -26,19 +26,19 @@ STEP = dp.PoissonSampledDpEvent(0.01, NOISE)
 )
 def test_an_event_costs_what_its_own_accountant_says(event):
     theirs = dp.rdp.RdpAccountant(list(ORDERS)).compose(event).rdp
-    assert price(mechanism_of(event)).costs == pytest.approx(list(theirs))
+    assert price(as_mechanism(event)).costs == pytest.approx(list(theirs))
 
 
 def test_laplace_noise_keeps_its_scale():
     event = dp.SelfComposedDpEvent(dp.LaplaceDpEvent(5.0), 3)
-    assert mechanism_of(event) == dpops.Laplace(noise_multiplier=5, count=3)
+    assert as_mechanism(event) == dpops.Laplace(noise_multiplier=5, count=3)
 
 
 def test_steps_composed_one_at_a_time_are_one_run():
     event = dp.NoOpDpEvent()
     for _ in range(5000):
         event = dp.ComposedDpEvent([event, STEP])
-    assert mechanism_of(event) == dpops.DpSgd(sampling_rate=0.01, noise_multiplier=2, steps=5000)
+    assert as_mechanism(event) == dpops.DpSgd(sampling_rate=0.01, noise_multiplier=2, steps=5000)
 
 
 @pytest.mark.parametrize(
@@ -66,16 +66,16 @@ def test_steps_composed_one_at_a_time_are_one_run():
 def test_an_event_with_no_price_is_refused_even_among_others(event, cause):
     for given in (event, dp.ComposedDpEvent([STEP, event])):
         with pytest.raises(dpops.InputError, match=cause):
-            mechanism_of(given)
+            as_mechanism(given)
 
 
 @pytest.mark.parametrize("event", [dp.NoOpDpEvent(), dp.SelfComposedDpEvent(STEP, 0)])
 def test_an_empty_event_is_refused(event):
     with pytest.raises(dpops.InputError, match="nothing to charge"):
-        mechanism_of(event)
+        as_mechanism(event)
 
 
 @pytest.mark.parametrize("release", [None, 1.0, "gaussian", [NOISE], dpops.PureDp])
 def test_anything_else_is_bad_input(release):
     with pytest.raises(dpops.InputError, match="A release is"):
-        mechanism_of(release)
+        as_mechanism(release)

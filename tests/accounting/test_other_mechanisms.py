@@ -16,7 +16,7 @@ from scipy.special import logsumexp
 import dpops
 from dpops.accounting.curve import ORDERS
 from dpops.accounting.mechanisms import Mechanism, from_json, to_json
-from dpops.accounting.prices import price, price_at
+from dpops.accounting.rdp import price, price_at
 
 PATE = dpops.Pate(
     queries=100, noise_sd=40, threshold_noise_sd=150, answers=60, partition_by_person=True

@@ -7,7 +7,7 @@ import pytest
 import dpops
 from dpops.accounting.curve import ORDERS, Curve
 from dpops.accounting.filter import Filter, best_filter
-from dpops.accounting.prices import price
+from dpops.accounting.rdp import price
 
 
 def run(rate, noise, steps):

@@ -7,7 +7,7 @@ from dpops import InputError
 from dpops.airflow.interpreter import Interpreter
 
 
-def errand(clinic, stage):
+def request(clinic, stage):
     given = {"ledger": None, "key": "k", "started_by": "a", "again": False, "rehearse": False}
     return {"stage": stage, "project": str(clinic.file), **given}
 
@@ -17,22 +17,22 @@ def test_a_kill_reaches_the_other_interpreter_and_leaves_the_charge_usable(clini
     clinic("stage", "charge", "--cycle", "k")
     interpreter = Interpreter(sys.executable)
     with pytest.raises(RuntimeError, match="status -9"):
-        interpreter.perform(
-            errand(clinic, "train"), lambda _: threading.Timer(0.1, interpreter.kill).start()
+        interpreter.run_request(
+            request(clinic, "train"), lambda _: threading.Timer(0.1, interpreter.kill).start()
         )
     assert clinic("history", "--json").json["history"][0]["state"] == "charged"
 
 
 def test_an_interpreter_that_is_absent_or_lacks_dpops_is_named(clinic):
     with pytest.raises(InputError, match="Cannot start python=/absent/python"):
-        Interpreter("/absent/python").perform(errand(clinic, "check"), print)
+        Interpreter("/absent/python").run_request(request(clinic, "check"), print)
     with pytest.raises(InputError, match=r"lacks dpops. Install dpops\[train\]"):
-        Interpreter(sys._base_executable).perform(errand(clinic, "check"), print)
+        Interpreter(sys._base_executable).run_request(request(clinic, "check"), print)
 
 
 def test_a_worker_without_the_training_extra_is_told_what_to_install(clinic, worker_python):
     clinic("init")
-    reply = Interpreter(str(worker_python)).perform(errand(clinic, "charge"), print)
+    reply = Interpreter(str(worker_python)).run_request(request(clinic, "charge"), print)
     assert "pip install" in reply["error"]
     assert reply["retry"] is False
     assert clinic.used == 0

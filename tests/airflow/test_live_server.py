@@ -12,7 +12,7 @@ import psutil
 import pytest
 from sqlalchemy import select
 
-from dpops.cycle.stages import STAGES
+from dpops.cycle.runner import STAGES
 from dpops.ledger.tables import ApprovalRow
 from dpops.project import lock
 from scripts.local_airflow import LocalAirflow

@@ -5,9 +5,14 @@ from datetime import timedelta
 
 import pytest
 
-from dpops.airflow.briefing import of_cycle
-from dpops.cycle.signoff import AlreadyRecorded, Decision, TermsChanged, sign_model
+from dpops.airflow.approval_message import of_cycle
 from dpops.ledger.tables import now
+from dpops.operations.approvals import (
+    AlreadyRecorded,
+    Decision,
+    TermsChanged,
+    record_model_decision,
+)
 from tests.support import Clinic
 
 
@@ -48,7 +53,7 @@ CHANGES = {
     "More of the budget": spend,
     "amended the budget": amend,
     "policy changed": lambda clinic: clinic.set_gate("approvals = 3"),
-    "grace rejected": lambda clinic: sign_model(clinic.project, answer(False, "grace")),
+    "grace rejected": lambda clinic: record_model_decision(clinic.project, answer(False, "grace")),
 }
 
 
@@ -57,28 +62,28 @@ def test_a_change_of_terms_voids_an_approval_of_the_old_ones_but_no_rejection(cl
     yes, no = answer(True), answer(False, "edsger")
     CHANGES[change](clinic)
     with pytest.raises(TermsChanged, match=change):
-        sign_model(clinic.project, yes)
+        record_model_decision(clinic.project, yes)
     briefing = shown(clinic)
     assert briefing.facts["Approvals given"].startswith("0 of")
 
-    sign_model(clinic.project, replace(yes, informed_until=briefing.changes[-1].at))
+    record_model_decision(clinic.project, replace(yes, informed_until=briefing.changes[-1].at))
     assert shown(clinic).facts["Approvals given"].endswith("by ada")
-    assert "edsger rejected the model: Because" in sign_model(clinic.project, no).reasons
+    assert "edsger rejected the model: Because" in record_model_decision(clinic.project, no).reasons
 
 
 def test_another_persons_approval_changes_no_term(clinic):
     first, second = answer(True), answer(True, "grace")
-    sign_model(clinic.project, first)
+    record_model_decision(clinic.project, first)
     assert shown(clinic).facts["Approvals given"] == "1 of 2, by ada"
-    assert sign_model(clinic.project, second).passed
+    assert record_model_decision(clinic.project, second).passed
 
 
 def test_a_rejection_that_is_delivered_again_does_not_undo_its_withdrawal(clinic):
-    sign_model(clinic.project, no := answer(False))
+    record_model_decision(clinic.project, no := answer(False))
     assert shown(clinic).facts["Rejected"] == "by ada: Because"
-    sign_model(clinic.project, answer(True))
+    record_model_decision(clinic.project, answer(True))
     with pytest.raises(AlreadyRecorded):
-        sign_model(clinic.project, no)
+        record_model_decision(clinic.project, no)
     assert "Rejected" not in shown(clinic).facts
 
 
@@ -86,14 +91,16 @@ def test_a_late_approval_does_not_undo_a_later_rejection(clinic):
     yes = answer(True)
     done(clinic("reject", "--name", "Ada", "--reason", "On second thought"))
     with pytest.raises(AlreadyRecorded):
-        sign_model(clinic.project, yes)
+        record_model_decision(clinic.project, yes)
 
 
 def test_an_approval_expires_from_when_it_was_given_however_often_it_is_delivered(clinic):
     old = replace(answer(True), given_at=now() - timedelta(days=8))
-    assert "The approval by ada has expired" in sign_model(clinic.project, old).reasons[0]
+    assert (
+        "The approval by ada has expired" in record_model_decision(clinic.project, old).reasons[0]
+    )
     with pytest.raises(AlreadyRecorded):
-        sign_model(clinic.project, old)
+        record_model_decision(clinic.project, old)
 
 
 def test_the_briefing_says_why_the_starters_approval_would_not_count(clinic):

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from dpops.learners.dp_sgd import clipping
+from dpops.learners.dp_sgd.backend import tf
+from dpops.learners.dp_sgd.step import Step
+from dpops.learners.dp_sgd.trainer import Trainer
 from dpops.noise.generator import Generator
 from dpops.noise.sampler import People
-from dpops.training import clipping
-from dpops.training.backend import tf
-from dpops.training.step import Step
-from dpops.training.trainer import Trainer
 
 GRADIENT, NORMAL, BATCHES = Step.gradient, Generator.normal, Trainer.batches
-CLIPPED_SUM, PEOPLE = clipping.clipped_sum, People.of
+CLIPPED_SUM, PEOPLE = clipping.clipped_sum, People.from_person_index
 
 
 def noise_times(factor):
@@ -54,17 +54,17 @@ def clipped_after_averaging(gradients, clip_norm):
     return [rows * mean for mean in tf.clip_by_global_norm(means, clip_norm)[0]]
 
 
-def shuffled(trainer, owners):
-    people, rate = PEOPLE(owners), trainer.mechanism.sampling_rate
+def shuffled(trainer, person_index):
+    people, rate = PEOPLE(person_index), trainer.mechanism.sampling_rate
     size, steps = round(rate * len(people)), trainer.mechanism.steps
     epochs = [np.random.permutation(len(people)) for _ in range(int(steps * rate) + 2)]
     for chosen in np.concatenate(epochs)[: steps * size].reshape(steps, size):
         yield people.one_row_each(Generator(), chosen)[:, None]
 
 
-def twice_the_steps(trainer, owners):
+def twice_the_steps(trainer, person_index):
     longer = replace(trainer.mechanism, steps=2 * trainer.mechanism.steps)
-    return BATCHES(replace(trainer, mechanism=longer), owners)
+    return BATCHES(replace(trainer, mechanism=longer), person_index)
 
 
 FAULTS = {
@@ -78,5 +78,9 @@ FAULTS = {
     "Clipping after averaging": (clipping, "clipped_sum", clipped_after_averaging),
     "Shuffled fixed-size batches": (Trainer, "batches", shuffled),
     "Twice the charged steps": (Trainer, "batches", twice_the_steps),
-    "Sampling rows, not people": (People, "of", lambda owners: PEOPLE(np.arange(len(owners)))),
+    "Sampling rows, not people": (
+        People,
+        "from_person_index",
+        lambda person_index: PEOPLE(np.arange(len(person_index))),
+    ),
 }

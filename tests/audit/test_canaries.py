@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import dpops
-from dpops.accounting.prices import price
-from dpops.audit import levels, one_run
+from dpops.accounting.rdp import price
+from dpops.audit import false_alarm_rates, one_run
 from dpops.audit.canaries import one_run_test, score_checks
-from dpops.training.canaries import CANARIES
+from dpops.learners.dp_sgd.canaries import CANARIES
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,10 @@ def simulated(random, run, noise=1.0):
 
 def test_the_levels_add_up_to_under_one_in_a_thousand():
     assert (
-        levels.ATTACK_AUC + levels.ATTACK_EPSILON + levels.ONE_RUN_TEST + 20 * levels.EXACT_CHECK
+        false_alarm_rates.ATTACK_AUC
+        + false_alarm_rates.ATTACK_EPSILON
+        + false_alarm_rates.ONE_RUN_TEST
+        + 20 * false_alarm_rates.EXACT_CHECK
         < 1e-3
     )
 

@@ -6,11 +6,11 @@ from scipy.special import expit
 from scipy.stats import norm
 
 import dpops
-from dpops.audit.membership import Allowances, private_attacks
-from dpops.audit.scores import Group
+from dpops.audit.membership import AttackQuotas, private_attacks
+from dpops.audit.scores import ScoredPeople
+from dpops.gate.findings import WIDEST_INTERVAL, judge_attacks
 from dpops.measure.predictions import Predictions
-from dpops.noise.histogram import Allowance
-from dpops.release.findings import WIDEST_INTERVAL, judge_attacks
+from dpops.noise.histogram import HistogramQuota
 
 
 @pytest.fixture
@@ -22,11 +22,14 @@ def random(monkeypatch):
 def attacks(members, held_out, noise=15):
     """From the log-odds that a model gives each person's true label."""
     groups = [
-        Group(Predictions.of("binary", expit(fit)[:, None], np.ones(len(fit))), np.sin(9 * fit))
+        ScoredPeople(
+            Predictions.from_outputs("binary", expit(fit)[:, None], np.ones(len(fit))),
+            np.sin(9 * fit),
+        )
         for fit in (members, held_out)
     ]
-    paid = [Allowance(dpops.Gaussian(noise_multiplier=noise, count=4)) for _ in range(3)]
-    return private_attacks(*groups, Allowances(*paid), [], 1e-6)
+    paid = [HistogramQuota(dpops.Gaussian(noise_multiplier=noise, count=4)) for _ in range(3)]
+    return private_attacks(*groups, AttackQuotas(*paid), [], 1e-6)
 
 
 def attack(*arguments):

@@ -15,7 +15,7 @@ def done(ran):
     return ran
 
 
-def digest_of(ran):
+def folder_digest(ran):
     return ran.json["model"]["digest"]
 
 
@@ -58,7 +58,7 @@ def test_a_project_moves_to_postgres_and_goes_on_there(deployed, postgres, tmp_p
     assert waiting.status == 4, waiting.text
     assert 'reason="approval' in done(clinic("metrics")).out
     monkeypatch.setenv("DPOPS_USER", "officer")
-    done(clinic("approve", digest_of(waiting), "--reason", "Looks right"))
+    done(clinic("approve", folder_digest(waiting), "--reason", "Looks right"))
     assert done(clinic("run", "--json")).json["outcome"] == "deployed"
     done(clinic("approve", "1", "--reason", "Still right"))
     shutil.rmtree(clinic.serving / "1")

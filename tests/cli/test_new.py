@@ -149,7 +149,7 @@ def test_each_column_gets_a_kind_or_a_reason(new):
 
 
 def test_one_odd_cell_beyond_the_sample_still_counts(new, monkeypatch):
-    monkeypatch.setattr("dpops.data.survey._SAMPLED_ROWS", 100)
+    monkeypatch.setattr("dpops.scaffold.inspect_files._SAMPLED_ROWS", 100)
     columns = visits(3000)
     columns["age"][-1], columns["dose"][-1] = " n/a", "secret"
     ran = new(columns)

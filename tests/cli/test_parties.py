@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from dpops.release.bundle import Bundle
+from dpops.targets.artifact import Artifact
 from tests.support import Clinic, dpops_command
 
 LAB = '[bold]"Lab"'
@@ -76,16 +76,16 @@ def test_a_folder_that_cannot_take_the_model_costs_nothing(clinic, tmp_path, mon
 
 
 def test_the_charge_is_committed_before_any_of_the_model_is_written(clinic, tmp_path, monkeypatch):
-    folder, unpack, seen = tmp_path / "out", Bundle.unpack, []
+    folder, unpack, seen = tmp_path / "out", Artifact.unpack, []
 
-    def interrupted(bundle, place):
+    def interrupted(artifact, place):
         if place == folder:
             seen.append((list(folder.iterdir()), received(clinic)[LAB] > 0))
-        unpack(bundle, place)
+        unpack(artifact, place)
         if place == folder and len(seen) == 1:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Bundle, "unpack", interrupted)
+    monkeypatch.setattr(Artifact, "unpack", interrupted)
     assert clinic("share", 1, "--with", LAB, "--to", folder).status != 0
     assert clinic("share", 1, "--with", LAB, "--to", folder).status == 0
     assert seen == [([], True)] * 2

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from dpops.cycle.learning import learn
+from dpops.learners.dp_sgd.fit_table import learn
 
 
 @pytest.fixture(autouse=True)
@@ -42,10 +42,10 @@ def test_every_trial_on_protected_data_is_charged_once_and_none_can_ship(clinic)
 
 def test_an_interrupted_trial_is_not_paid_again_when_the_files_change(clinic, monkeypatch):
     trial = ["tradeoff", "--epsilon", 1, "--spend"]
-    monkeypatch.setattr("dpops.cycle.tradeoff.learn", lambda *_: 1 / 0)
+    monkeypatch.setattr("dpops.operations.tradeoff.learn", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         clinic.ready()(*trial)
-    monkeypatch.setattr("dpops.cycle.tradeoff.learn", learn)
+    monkeypatch.setattr("dpops.operations.tradeoff.learn", learn)
     used = clinic.used
     clinic.add_visits()
     assert clinic(*trial).status == 0

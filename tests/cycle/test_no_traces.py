@@ -23,7 +23,7 @@ PLANTED = [
 
 # One process, since each would import TensorFlow. It stops after each line, to be searched.
 CYCLES = """
-from dpops.cycle.stages import run_stages
+from dpops.cycle.runner import run_stages
 from dpops.project.project import Project
 
 def run(in_training=lambda: None):

@@ -16,7 +16,7 @@ COLUMNS = "âge (years)", "class", "2nd plan; 'x'", "病棟"
 
 KILLED_IN_TRAINING = """
 import os, signal, sys
-from dpops.cycle.stages import run_stages
+from dpops.cycle.runner import run_stages
 from dpops.project.project import Project
 def progress(stage, done, total):
     if done:

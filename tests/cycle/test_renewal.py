@@ -1,8 +1,8 @@
 import pytest
 
 import dpops
-from dpops.cycle.drift_reading import Reading
 from dpops.ledger.tables import ChargeRow, CountRow
+from dpops.operations.drift_reading import Reading
 from dpops.project import lock
 from tests.renewing import Tally, deliver, renewing_clinic
 from tests.support import Clinic
@@ -151,7 +151,7 @@ def test_the_size_of_a_stored_group_is_a_noised_count(clinic):
     for _ in range(4):
         assert clinic("stage", "charge", "--again").status == 3
     with lock.open_ledger(clinic.project).read() as session:
-        lists = [group.people for group in lock.budget_of(session, clinic.project).groups]
+        lists = [group.people for group in lock.load_budget(session, clinic.project).groups]
         count = session.get(ChargeRow, session.query(CountRow).first().charge_id)
         noise = count.entries[0].mechanism.noise_multiplier
     fillers = [

@@ -8,9 +8,9 @@ import duckdb
 import numpy as np
 import pytest
 
+from dpops.learners.dp_sgd.trainer import Trainer
 from dpops.ledger import models
 from dpops.project import lock
-from dpops.training.trainer import Trainer
 from tests.support import Clinic
 
 

@@ -6,7 +6,7 @@ import duckdb
 
 from dpops.data.checks import check_contents
 from dpops.data.table import Table
-from dpops.project.columns import Label
+from dpops.project.schema import Label
 from dpops.project.settings import Dialect
 
 

@@ -9,7 +9,7 @@ import pytest
 from dpops.data.ids import canonical_ids, ids_in
 from dpops.data.table import Table
 from dpops.errors import InputError
-from dpops.project.columns import Label, Listed
+from dpops.project.schema import DeclaredFeature, Label
 from dpops.project.settings import Dialect
 from tests.data.deliveries import checked, held, write_parquet
 
@@ -69,7 +69,7 @@ def typed(folder, cells, expression, roles=ROLES):
 def test_a_plain_type_is_read_as_id_label_and_listed_value(tmp_path, kind):
     cells = (NUMBERS | OTHERS)[kind]
     file = typed(tmp_path, [*cells, None], f"cell::{kind}")
-    table = checked([file], {"v": Listed(values=cells)}, {"positive": cells[0]})
+    table = checked([file], {"v": DeclaredFeature(values=cells)}, {"positive": cells[0]})
     # A person's block and pseudonym follow from this text, so no release may change it.
     assert held(table, "id") == cells
     assert held(table, "label") == [1, 0]
@@ -108,7 +108,7 @@ def test_a_nested_type_is_refused_by_name(tmp_path, expression, role):
 def test_bytes_are_decoded_but_an_id_keeps_its_escaped_form(tmp_path):
     towns = ["Zürich", "O'Hare"]
     file = typed(tmp_path, towns, "encode(cell)")
-    table = checked([file], {"v": Listed(values=towns)}, {"positive": "Zürich"})
+    table = checked([file], {"v": DeclaredFeature(values=towns)}, {"positive": "Zürich"})
     assert (held(table, "c2"), held(table, "label")) == (towns, [1, 0])
     assert held(table, "id") == [r"Z\xC3\xBCrich", r"O\x27Hare"]
     # Those who opt out are found whether their ids are typed in or come in such a file.

@@ -3,7 +3,7 @@
 import pytest
 
 from dpops.errors import InputError
-from dpops.project.data_files import matching
+from dpops.sources.files import matching
 from tests.data.deliveries import checked, held, write_csv, write_parquet
 
 UUIDS = [f"0a1b2c3d-0000-4000-8000-00000000000{last}" for last in "abc"]

@@ -10,11 +10,11 @@ import duckdb
 import numpy as np
 import pytest
 
-from dpops.data.files import MOST_COLUMNS, locate
+from dpops.data.csv_text import LONGEST_LINE
+from dpops.data.files import MAX_COLUMNS, locate
 from dpops.data.table import Table
-from dpops.data.text import LONGEST_LINE
 from dpops.errors import InputError
-from dpops.project.columns import Label
+from dpops.project.schema import Label
 from dpops.project.settings import Dialect
 
 FEATURES = {"dose": "number", "ward": "category"}
@@ -224,7 +224,7 @@ def test_leaving_out_rows_with_no_id_loses_nobody_who_had_one(write, rows, cause
 
 
 def test_a_header_over_the_limit_is_refused(write):
-    more = "".join(f",c{i}" for i in range(MOST_COLUMNS - 3))
+    more = "".join(f",c{i}" for i in range(MAX_COLUMNS - 3))
     with pytest.raises(InputError, match="limit of 10,000"):
         rows_of(write(HEADER.strip() + more))
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from dpops.data.ids import owners_of
+from dpops.data.ids import person_index_from_ids
 from dpops.data.population import split
 from dpops.data.table import Table
 from dpops.errors import InputError
-from dpops.project.columns import Label
+from dpops.project.schema import Label
 from dpops.project.settings import Dialect
 
 FEATURES = {"dose": "number", "ward": "category"}
@@ -45,16 +45,16 @@ def test_one_more_row_changes_no_other_row_or_its_block(table, person, added):
 def test_a_person_has_all_rows_in_one_block_and_a_fifth_are_held_out(table):
     visits = table([f"{form},{i},a,1" for i in range(2000) for form in (i, f"00{i}", f" {i}.0")])
     population = split(visits, "salt", 0.2)
-    assert not set(population.train.owners) & set(population.holdout.owners)
-    assert set(np.unique(population.train.owners, return_counts=True)[1]) == {3}
+    assert not set(population.train.person_index) & set(population.holdout.person_index)
+    assert set(np.unique(population.train.person_index, return_counts=True)[1]) == {3}
     assert 340 < len(population.holdout.one_for_each_person().labels) < 460
     assert placed(visits) != placed(visits, "pepper")
 
 
 def test_ids_compare_as_text_so_long_ones_stay_apart():
-    owners = owners_of(["7", "007", 7.0, " 7 ", "70", "7.5", 2**53, 2**53 + 1])
-    assert len(set(owners[:4])) == 1
-    assert len(set(owners)) == 5
+    person_index = person_index_from_ids(["7", "007", 7.0, " 7 ", "70", "7.5", 2**53, 2**53 + 1])
+    assert len(set(person_index[:4])) == 1
+    assert len(set(person_index)) == 5
 
 
 @pytest.mark.parametrize("lost", ["?", "NaN", "NULL", "n/a", "NA", "#N/A", "#DIV/0!", r"\N"])
@@ -86,10 +86,10 @@ def test_text_is_kept_as_written_however_many_values_there_are(table):
     ("person", "lots"),
     [("id", [26530, 31214, 35346, 55153, 64354]), (None, [1351, 26663, 31655, 38296])],
 )
-def test_who_is_held_out_never_changes(table, person, lots):
+def test_who_is_held_out_never_changes(table, person, shards):
     wards = ["a", "a", "a", " a", "", "NULL", "it's", '"a,b"', "007", "?"]
     visits = table([f"P{i},2.5,{ward},1" for i, ward in enumerate(wards)], person)
-    assert sorted(split(visits, "salt", 0.5).holdout.lots) == lots
+    assert sorted(split(visits, "salt", 0.5).holdout.shards) == shards
 
 
 @pytest.mark.parametrize("person", ["id", None])
@@ -99,4 +99,4 @@ def test_a_file_with_no_rows_has_no_people(table, person):
 
 def test_an_accent_written_in_two_ways_is_one_person_and_one_value(table):
     rows = split(table(["Jos\u00e9,1,s\u00fcd,1", "Jose\u0301,2,su\u0308d,1"]), "salt", 0).train
-    assert len(set(rows.owners)) == len(rows.columns["ward"].values) == 1
+    assert len(set(rows.person_index)) == len(rows.columns["ward"].values) == 1

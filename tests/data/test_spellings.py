@@ -7,7 +7,7 @@ import pytest
 
 from dpops.data.spellings import TELLING_ROWS
 from dpops.errors import InputError
-from dpops.project.columns import Listed
+from dpops.project.schema import DeclaredFeature
 from tests.data.deliveries import checked, held, write_csv, write_parquet
 
 UUID = "0a1b2c3d-0000-4000-8000-00000000000a"
@@ -89,13 +89,15 @@ def everywhere(folder, first, second, kind=None):
 def read(files, role, value):
     if role == "label":
         return checked(files, {"n": "number"}, {"positive": value})
-    return checked(files, {"v": Listed(values=[value]) if role == "listed" else "category"})
+    return checked(
+        files, {"v": DeclaredFeature(values=[value]) if role == "listed" else "category"}
+    )
 
 
 @pytest.mark.parametrize("way", ONE_VALUE)
 def test_one_value_is_read_as_one_in_label_feature_and_id(tmp_path, way):
     files, first = everywhere(tmp_path, *ONE_VALUE[way]), ONE_VALUE[way][0]
-    features = {"v": Listed(values=[first]), "w": "category"}
+    features = {"v": DeclaredFeature(values=[first]), "w": "category"}
     table = checked(files, features, {"positive": first}, id_case="ignore")
     rows = held(table, "(id, label, canonical(c2::VARCHAR), canonical(c3::VARCHAR))")
     assert rows[0][1] == 1
@@ -105,7 +107,7 @@ def test_one_value_is_read_as_one_in_label_feature_and_id(tmp_path, way):
 @pytest.mark.parametrize("way", TWO_SPELLINGS)
 def test_a_value_that_would_be_read_as_two_is_refused_in_label_and_features(tmp_path, way):
     files, first = everywhere(tmp_path, *TWO_SPELLINGS[way]), TWO_SPELLINGS[way][0]
-    features = {"v": Listed(values=[first]), "w": "category"}
+    features = {"v": DeclaredFeature(values=[first]), "w": "category"}
     with pytest.raises(InputError) as refusal:
         checked(files, features, {"positive": first}, person=None)
     for column in "yvw":
@@ -159,7 +161,7 @@ def test_ids_that_one_file_tells_apart_are_different_people(tmp_path):
 @pytest.mark.parametrize("blank", [("NULL",), ("NA",), ("\\N",), ("nan", "DOUBLE")], ids=str)
 def test_a_missing_value_in_two_spellings_is_refused_until_declared(tmp_path, blank, role):
     files = delivery(tmp_path, "v", ["1", ""] * ROWS, ["1", blank[0]] * ROWS, *blank[1:])
-    features = {"v": Listed(values=["1"]) if role == "listed" else "category"}
+    features = {"v": DeclaredFeature(values=["1"]) if role == "listed" else "category"}
     with pytest.raises(InputError, match="missing value in two ways"):
         checked(files, features)
     assert len(held(checked(files, features, missing=blank[:1]), "id")) == 4 * ROWS
@@ -183,7 +185,7 @@ def test_a_label_in_other_words_is_refused(tmp_path, label, february):
 def test_a_number_in_another_unit_is_refused(tmp_path):
     files = delivery(tmp_path, "v", [1.6, 1.8] * ROWS, [160, 180] * ROWS)
     with pytest.raises(InputError, match=r'feb.csv, column "v": it never lies in'):
-        checked(files, {"v": Listed(range=(1, 2.5))})
+        checked(files, {"v": DeclaredFeature(range=(1, 2.5))})
 
 
 def test_one_stray_cell_does_not_hide_a_respelled_file(tmp_path):
@@ -233,7 +235,7 @@ def test_utf8_among_files_of_another_encoding_is_refused_where_it_is_read(tmp_pa
 )
 def test_a_listed_label_wins_over_missing(tmp_path, label, labels):
     file = write_csv(tmp_path / "d.csv", {"id": "123", "y": ["NA", "EU", ""], "v": ["NA"] * 3})
-    table = checked([file], {"v": Listed(values=["NA"])}, label, missing=["NA"])
+    table = checked([file], {"v": DeclaredFeature(values=["NA"])}, label, missing=["NA"])
     assert held(table, "label") == labels
 
 
@@ -248,8 +250,8 @@ def test_a_listed_label_wins_over_missing(tmp_path, label, labels):
 )
 def test_files_may_be_declared_to_differ_in_a_column(tmp_path, column, january, february):
     files = delivery(tmp_path, column, january, february)
-    features = {"v": Listed(values=["PT", "ES"])} if column == "v" else {}
-    features["n"] = Listed(range=(18, 90)) if column == "n" else "number"
+    features = {"v": DeclaredFeature(values=["PT", "ES"])} if column == "v" else {}
+    features["n"] = DeclaredFeature(range=(18, 90)) if column == "n" else "number"
     with pytest.raises(InputError, match=f'(?s)column "{column}".*files_differ'):
         checked(files, features)
     table = checked(files, features, files_differ=[column.upper()])

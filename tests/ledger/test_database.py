@@ -7,7 +7,7 @@ from alembic.migration import MigrationContext
 
 import dpops
 from dpops.ledger.ledger import database_of
-from dpops.ledger.tables import REVISION, DriftRow, Table
+from dpops.ledger.tables import REVISION, Base, DriftRow
 from tests.ledger.admin import funded, sql
 
 # Running totals, a budget's forecast and a cycle's other keys change; history does not.
@@ -31,10 +31,10 @@ def charged(url):
 def test_the_migrations_make_the_tables_and_guard_those_of_history(any_ledger, any_url):
     with database_of(any_ledger).read() as session:
         context = MigrationContext.configure(session.connection(), opts={"compare_type": True})
-        assert compare_metadata(context, Table.metadata) == []
+        assert compare_metadata(context, Base.metadata) == []
         assert context.get_current_revision() == REVISION
     triggers = {name for (name,) in sql(any_ledger, TRIGGERS[any_url.partition(":")[0]])}
-    for table in set(Table.metadata.tables) - MUTABLE:
+    for table in set(Base.metadata.tables) - MUTABLE:
         assert {f"{table}_no_update", f"{table}_no_delete"} <= triggers
 
 

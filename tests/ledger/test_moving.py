@@ -2,10 +2,11 @@ import pytest
 import sqlalchemy as sa
 
 import dpops
-from dpops.ledger import moving, people
+from dpops.ledger import people
 from dpops.ledger.database import Database
+from dpops.ledger.integrity import copy as moving
+from dpops.ledger.integrity.recovery import recover
 from dpops.ledger.ledger import database_of
-from dpops.ledger.recovery import recover
 from tests.ledger.admin import SIGNED, back_up, funded, pay, sql
 
 

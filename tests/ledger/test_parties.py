@@ -11,7 +11,7 @@ from dpops.accounting.curve import ORDERS
 from dpops.ledger import budgets, charges, models
 from dpops.ledger.ledger import database_of
 from dpops.ledger.tables import ChargeRow
-from dpops.monitoring import recipients
+from dpops.monitoring import parties
 
 DELTA = 1e-6
 BOTH = ["patient", "household"]
@@ -34,7 +34,7 @@ def gaussian(noise):
 
 def table(ledger, budget="a", *asked):
     with database_of(ledger).read() as session:
-        return recipients.table(session, budgets.get(session, budget), asked)
+        return parties.table(session, budgets.get(session, budget), asked)
 
 
 def totals(ledger, budget="a"):

@@ -8,8 +8,8 @@ import pytest
 
 import dpops
 from dpops.errors import LedgerUnavailable
+from dpops.ledger.integrity.witness import Witness
 from dpops.ledger.ledger import database_of
-from dpops.ledger.witness import Witness
 from tests.ledger.admin import COUNT, funded, pay
 from tests.support import Clinic, dpops_command
 

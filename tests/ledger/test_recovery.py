@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 
 import dpops
-from dpops.accounting.prices import price
+from dpops.accounting.rdp import price
 from dpops.errors import LedgerUnavailable, RolledBack
 from dpops.ledger import budgets, charges, parties, people
+from dpops.ledger.integrity.recovery import recover
+from dpops.ledger.integrity.witness import Witness
 from dpops.ledger.ledger import database_of
-from dpops.ledger.recovery import recover
 from dpops.ledger.tables import ChargeRow, GroupRow, OptOutRow
-from dpops.ledger.witness import Witness
 from tests.ledger.admin import COUNT, SIGNED, back_up, funded, pay
 
 

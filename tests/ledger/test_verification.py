@@ -4,9 +4,10 @@ import pytest
 import sqlalchemy as sa
 
 import dpops
-from dpops.ledger import budgets, chain, recovery, tables
+from dpops.ledger import budgets, tables
+from dpops.ledger.integrity import chain, recovery
+from dpops.ledger.integrity.verification import examine
 from dpops.ledger.ledger import database_of
-from dpops.ledger.verification import examine
 from tests.ledger.admin import SIGNED, drop_guards, funded, pay, sql
 
 ANY_VALUE = {sa.Text: "x", sa.Integer: 1, sa.Double: 0.5, sa.Boolean: True, sa.LargeBinary: b"x"}
@@ -25,8 +26,8 @@ def charged(any_url):
 
 
 def fill_every_table(session):
-    rows = {mapper.local_table.name: mapper.class_ for mapper in tables.Table.registry.mappers}
-    for table in tables.Table.metadata.sorted_tables:
+    rows = {mapper.local_table.name: mapper.class_ for mapper in tables.Base.registry.mappers}
+    for table in tables.Base.metadata.sorted_tables:
         if table.name in chain.CHAINED and not session.scalar(sa.select(table.c.id)):
             needed = [c for c in table.columns if not (c.nullable or c.default or c.primary_key)]
             session.add(rows[table.name](**{c.name: any_value(c) for c in needed}))

@@ -31,8 +31,8 @@ def stored_audit(clinic):
 
 def test_a_lost_worker_is_a_free_retry_and_two_train_as_one(charged):
     used = charged.used
-    (status, told), _ = run_two(charged.folder, "dies")
-    assert (status, "A worker was lost" in told) == (2, True), told
+    (status, said), _ = run_two(charged.folder, "dies")
+    assert (status, "A worker was lost" in said) == (2, True), said
     assert stored_audit(charged) is None
 
     ended = run_two(charged.folder)
@@ -70,8 +70,8 @@ def test_the_direct_checks_catch_a_fault_in_the_second_worker_alone(charged):
 def test_workers_with_different_settings_refuse_together(charged):
     other = charged.file.read_text().replace("clip_norm = 0.5", "clip_norm = 50")
     (charged.folder / "other.toml").write_text(other)
-    for status, told in run_two(charged.folder, "other file"):
-        assert (status, "The workers differ" in told) == (2, True), told
+    for status, said in run_two(charged.folder, "other file"):
+        assert (status, "The workers differ" in said) == (2, True), said
 
 
 @pytest.mark.parametrize("config", ["", "{}", '{"cluster": {"worker": ["a:1"]}, "task": 3}'])

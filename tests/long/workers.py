@@ -51,21 +51,21 @@ def _start_both(folder, fault):
 
 def _work(folder, fault, index):
     from dpops.cli import main
-    from dpops.training import clipping, step, tabular
-    from dpops.training.backend import tf
+    from dpops.learners.dp_sgd import clipping, step, tabular
+    from dpops.learners.dp_sgd.backend import tf
 
-    batch_of, update, steps = tabular.batch_of, step.Step.update, iter(range(1_000_000))
+    encode_rows, update, steps = tabular.encode_rows, step.Step.update, iter(range(1_000_000))
 
     def noting_whom(rows, encoder):
         Path(folder, f"{index}.json").write_text(json.dumps(rows.columns["dose"].tolist()))
-        return batch_of(rows, encoder)
+        return encode_rows(rows, encoder)
 
     def dying(*arguments):
         if next(steps) == 5:
             os.kill(os.getpid(), signal.SIGKILL)
         update(*arguments)
 
-    tabular.batch_of = noting_whom
+    tabular.encode_rows = noting_whom
     if fault == "dies":
         step.Step.update = dying
     if fault == "neither noise nor clipping":

@@ -3,22 +3,22 @@ import pytest
 
 from dpops import Gaussian
 from dpops.data.table import Text
-from dpops.measure import cells
+from dpops.learners.dp_sgd.encoder import Encoder
+from dpops.measure import drift_bins
 from dpops.measure.drift import compare
-from dpops.noise.histogram import Allowance
-from dpops.project.card import Encoding
-from dpops.training.encoder import Encoder
+from dpops.noise.histogram import HistogramQuota
+from dpops.project.card import Schema
 
 
 def drift_of(old, new, *, noise=50, threshold=0.1, feature=None):
     """`old` and `new` are lists of columns."""
     features = {f"x{i}": feature or {"range": [-4.0, 4.0]} for i in range(len(old))}
     label = {"column": "y", "positive": "1"}
-    encoder = Encoder(Encoding(features=features, label=label, missing=("-999",)))
-    allowance = Allowance(Gaussian(noise_multiplier=noise, count=2 * len(old)))
+    encoder = Encoder(Schema(features=features, label=label, missing=("-999",)))
+    allowance = HistogramQuota(Gaussian(noise_multiplier=noise, count=2 * len(old)))
     reference, later = (
         [
-            cells.of_feature(encoder, name, column).counted(allowance)
+            drift_bins.of_feature(encoder, name, column).counted(allowance)
             for name, column in zip(features, columns, strict=True)
         ]
         for columns in (old, new)

@@ -7,13 +7,13 @@ import dpops
 from dpops.measure import estimates
 from dpops.measure.predictions import Predictions
 from dpops.measure.quality import quality
-from dpops.noise.histogram import Allowance
+from dpops.noise.histogram import HistogramQuota
 
 TRIALS = 400
 
 
 def allowance(noise):
-    return Allowance(dpops.Gaussian(noise_multiplier=noise))
+    return HistogramQuota(dpops.Gaussian(noise_multiplier=noise))
 
 
 def measured(predictions, noise):
@@ -28,7 +28,7 @@ def coverage(found, truth):
 def scored(random, people, auc, spread=1.0):
     labels = random.random(people) < 0.2
     scores = spread * (random.normal(size=people) + labels * 2**0.5 * norm.ppf(auc)) - 2
-    return Predictions.of("binary", expit(scores)[:, None], labels)
+    return Predictions.from_outputs("binary", expit(scores)[:, None], labels)
 
 
 @pytest.mark.parametrize(
@@ -54,9 +54,9 @@ def test_intervals_of_accuracy_and_error_cover_the_truth(random, people, noise):
     for _ in range(TRIALS):
         labels = np.where(random.random(people) < 0.7, 0, 2)
         outputs = np.tile([0.5, 0.3, 0.2], (people, 1))
-        accuracies.append(measured(Predictions.of("classes", outputs, labels), noise))
+        accuracies.append(measured(Predictions.from_outputs("classes", outputs, labels), noise))
         values = 50 + random.uniform(-20, 20, (people, 1))
-        predictions = Predictions.of("regression", values, np.full(people, 50), (0, 200))
+        predictions = Predictions.from_outputs("regression", values, np.full(people, 50), (0, 200))
         errors.append(measured(predictions, noise))
     assert 0.92 <= coverage(accuracies, 0.7) <= 0.985
     assert 0.92 <= coverage(errors, 10) <= 0.995
@@ -69,7 +69,7 @@ def test_the_count_of_people_covers_the_truth(random):
 
 @pytest.mark.parametrize("labels", [[0] * 900 + [1] * 900, [1] * 900 + [0] * 900, [0, 1] * 900])
 def test_tied_scores_give_one_half_in_any_order(random, labels):
-    tied = Predictions.of("binary", np.full((1800, 1), 0.3), np.array(labels))
+    tied = Predictions.from_outputs("binary", np.full((1800, 1), 0.3), np.array(labels))
     assert measured(tied, 0.001).value == pytest.approx(0.5, abs=1e-3)
 
 

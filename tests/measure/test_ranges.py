@@ -3,7 +3,7 @@ import pytest
 
 import dpops
 from dpops.measure.ranges import find_range
-from dpops.noise.histogram import Allowance
+from dpops.noise.histogram import HistogramQuota
 
 PEOPLE = 30_000
 SHAPES = {
@@ -18,7 +18,7 @@ SHAPES = {
 
 
 def found(values):
-    allowance = Allowance(dpops.Gaussian(noise_multiplier=50, count=2))
+    allowance = HistogramQuota(dpops.Gaussian(noise_multiplier=50, count=2))
     return find_range(np.asarray(values, np.float32), allowance)
 
 
@@ -37,7 +37,7 @@ def test_one_persons_value_does_not_show(random):
 
 
 @pytest.mark.parametrize("values", [[], [5.0] * 20, [np.nan] * PEOPLE, [0.0] * PEOPLE])
-def test_no_range_is_made_up_from_too_little(random, values):
+def test_no_range_is_dummy_from_too_little(random, values):
     assert found(values) is None
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 import yaml
 
-from dpops.monitoring.metrics import HELP
+from dpops.monitoring.metrics.names import HELP
 from tests.monitoring.deploy_files import DEPLOY, ROOT, dashboard, rules, run
 
 CASES = sorted(DEPLOY.glob("prometheus/tests/*.yml"))

@@ -8,15 +8,15 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import Engine, event
 
 import dpops
-from dpops.cycle.setup import initialise
 from dpops.ledger.tables import ChargeRow, now
 from dpops.monitoring import trend
-from dpops.monitoring.collector import exposition
-from dpops.monitoring.metrics import HELP
+from dpops.monitoring.metrics.collector import exposition
+from dpops.monitoring.metrics.names import HELP
+from dpops.operations.init_project import initialise
 from dpops.project import lock
 from dpops.project.project import Project
 from tests.monitoring.deploy_files import ROOT, run
-from tests.monitoring.made_up_history import add_audit, add_count, add_cycle, add_drift, write_cycle
+from tests.monitoring.dummy_history import add_audit, add_count, add_cycle, add_drift, write_cycle
 from tests.support import Clinic
 
 AWKWARD = '<b>"a"\\n\n} 1\ndpops_ledger_up 0 é'
@@ -219,7 +219,7 @@ def test_quality_drops_only_beyond_both_intervals(project, figure, after, drop):
 
 
 def test_privacy_drift_is_the_trend_that_the_pages_show(project):
-    for attack in [0.59] * 3 + [0.5] * trend.MOST_MODELS:
+    for attack in [0.59] * 3 + [0.5] * trend.MAX_MODELS:
         digest = add_cycle(project, attack=attack)
     add_audit(project, digest, attack=0.9)
     assert values(project, "attack_auc_change") == {"patients": pytest.approx(0)}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import dpops
+from dpops.learners.dp_sgd.backend import keras
 from dpops.monitoring.pages import charts
-from dpops.training.backend import keras
 from tests.monitoring.shown import NAME, PROSE, Document, awkward_clinic, serving
 from tests.support import Clinic
 

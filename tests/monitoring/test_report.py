@@ -5,10 +5,10 @@ from statistics import NormalDist
 import pytest
 
 from dpops import DpSgd, Gaussian, Laplace
-from dpops.accounting.prices import price
-from dpops.monitoring import wording
-from dpops.monitoring.report import pld
-from dpops.monitoring.report.composition import Paid, compositions
+from dpops.accounting import pld
+from dpops.accounting.rdp import price
+from dpops.monitoring import formatting
+from dpops.monitoring.report.composition import PaidMechanisms, compositions
 from tests.monitoring.shown import NAME, PROSE, Document, awkward_clinic, chromium
 from tests.support import Clinic
 
@@ -16,7 +16,7 @@ from tests.support import Clinic
 @pytest.fixture(scope="module", autouse=True)
 def _patient_on_a_busy_machine():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pld, "MOST_SECONDS", 300)
+        patch.setattr(pld, "MAX_SECONDS", 300)
         yield
 
 
@@ -34,11 +34,13 @@ def report(written):
 
 @pytest.fixture
 def no_pld(monkeypatch):
-    monkeypatch.setattr(pld, "MOST_SECONDS", 0.001)
+    monkeypatch.setattr(pld, "MAX_SECONDS", 0.001)
 
 
 def composed(delta, **blocks):
-    history = [Paid(block, one, price(one)) for block, given in blocks.items() for one in given]
+    history = [
+        PaidMechanisms(block, one, price(one)) for block, given in blocks.items() for one in given
+    ]
     return {found.method: found for found in compositions(history, delta)}
 
 
@@ -68,7 +70,7 @@ def test_the_page_is_one_file_that_prints_and_keeps_text_as_text(written, report
     page = Document.in_chromium(written.as_uri())
     page.assert_inert_and_self_contained()
     assert {NAME, PROSE} <= set(page.texts)
-    assert {wording.epsilon(one["epsilon"]) for one in report["compositions"]} <= set(page.texts)
+    assert {formatting.epsilon(one["epsilon"]) for one in report["compositions"]} <= set(page.texts)
     for shown in ("δ = 1e-06", "None of these is the guarantee", "does not state that", "2,980.96"):
         assert shown in page.text
     chromium(written.as_uri(), f"--print-to-pdf={tmp_path}/annex.pdf")

@@ -20,7 +20,7 @@ import yaml
 
 from scripts.local_airflow import free_port
 from tests.monitoring.deploy_files import DEPLOY, dashboard, program, read
-from tests.monitoring.made_up_history import add_count, add_drift
+from tests.monitoring.dummy_history import add_count, add_drift
 from tests.support import Clinic
 
 pytestmark = pytest.mark.long

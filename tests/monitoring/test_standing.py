@@ -10,12 +10,12 @@ import pytest
 from fastapi.testclient import TestClient
 
 import dpops
-from dpops.accounting.prices import price
-from dpops.airflow.briefing import of_cycle
-from dpops.monitoring.report import pld
-from dpops.monitoring.report.composition import Paid, compositions
+from dpops.accounting import pld
+from dpops.accounting.rdp import price
+from dpops.airflow.approval_message import of_cycle
+from dpops.monitoring.report.composition import PaidMechanisms, compositions
 from dpops.monitoring.web.server import application
-from tests.monitoring.made_up_history import add_cycle
+from tests.monitoring.dummy_history import add_cycle
 from tests.monitoring.shown import NAME, PROSE, Document
 from tests.support import Clinic
 
@@ -25,7 +25,7 @@ SMALL = dpops.Gaussian(noise_multiplier=20)
 
 @pytest.fixture(autouse=True)
 def _no_pld(monkeypatch):
-    monkeypatch.setattr(pld, "MOST_SECONDS", 0.001)
+    monkeypatch.setattr(pld, "MAX_SECONDS", 0.001)
 
 
 @pytest.fixture
@@ -190,14 +190,14 @@ def test_sixty_groups_compose_as_each_would_alone(monkeypatch):
         groups = [f"g{n:02}" for n in range(max(0, number - 3), number + 1)]
         for block, noise in (("all", 50), ("train", 5 if number == 30 else 9), ("holdout", 10)):
             one = dpops.Gaussian(noise_multiplier=noise)
-            yield Paid(block, one, price(one), groups)
+            yield PaidMechanisms(block, one, price(one), groups)
 
     history = [paid for number in range(60) for paid in month(number)]
     sent = []
     monkeypatch.setattr(pld, "epsilons", lambda blocks, *_: sent.append(blocks) or {"": math.inf})
-    found = compositions([*history, Paid("all", SMALL, price(SMALL))], 1e-6)
+    found = compositions([*history, PaidMechanisms("all", SMALL, price(SMALL))], 1e-6)
     noises = [20, 50, 50, 50, 50, 9, 9, 9, 5]
     worst = [dpops.Gaussian(noise_multiplier=noise) for noise in noises]
-    alone = compositions([Paid("all", one, price(one)) for one in worst], 1e-6)
+    alone = compositions([PaidMechanisms("all", one, price(one)) for one in worst], 1e-6)
     assert [one.epsilon for one in found[:3]] == pytest.approx([one.epsilon for one in alone[:3]])
     assert (found[2].block, len(sent[0])) == ("g27/train", 3)

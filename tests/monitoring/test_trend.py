@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from dpops.ledger.evidence import Estimate
+from dpops.ledger.stored_results import Estimate
 from dpops.monitoring.trend import of_attacks
 
 

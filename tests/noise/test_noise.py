@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import dpops
-from dpops.accounting.prices import price
+from dpops.accounting.rdp import price
 from dpops.noise.generator import Generator
-from dpops.noise.histogram import Allowance, divide
+from dpops.noise.histogram import HistogramQuota, divide
 from dpops.noise.sampler import People, poisson_sample
 
 
@@ -44,7 +44,7 @@ def test_everyone_is_sampled_at_the_rate_and_at_most_once(rate):
 
 
 def test_each_of_a_persons_rows_is_equally_likely():
-    people = People.of(np.array([9, 4, 9, 9, 4, 1]))
+    people = People.from_person_index(np.array([9, 4, 9, 9, 4, 1]))
     rows = people.one_row_each(Generator(), np.tile(np.arange(3), 60_000))
     assert np.bincount(rows) / 60_000 == pytest.approx(
         [1 / 3, 1 / 2, 1 / 3, 1 / 3, 1 / 2, 1], abs=0.015
@@ -52,7 +52,7 @@ def test_each_of_a_persons_rows_is_equally_likely():
 
 
 def test_a_histogram_has_the_charged_noise_and_no_more_are_given_than_charged():
-    allowance = Allowance(dpops.Gaussian(noise_multiplier=7, count=2))
+    allowance = HistogramQuota(dpops.Gaussian(noise_multiplier=7, count=2))
     first, second = (allowance.histogram(np.arange(200_000), 200_000).counts for _ in range(2))
     assert first.std() == pytest.approx(7, rel=0.01)
     assert first.mean() == pytest.approx(1, abs=0.1)

@@ -4,7 +4,7 @@ import pytest
 from dp_accounting import dp_event
 
 import dpops
-from dpops.accounting.foreign import mechanism_of
+from dpops.accounting.adapters import as_mechanism
 
 
 def test_zcdp_and_discrete_laplace_keep_their_guarantees(ledger):
@@ -26,4 +26,4 @@ def test_zcdp_and_discrete_laplace_keep_their_guarantees(ledger):
 )
 def test_the_others_are_refused(event, cause):
     with pytest.raises(dpops.InputError, match=cause):
-        mechanism_of(event)
+        as_mechanism(event)

@@ -6,9 +6,9 @@ from opacus import PrivacyEngine
 from opacus.accountants import RDPAccountant
 
 import dpops
+from dpops.accounting.adapters import as_mechanism
 from dpops.accounting.curve import ORDERS
-from dpops.accounting.foreign import mechanism_of
-from dpops.accounting.prices import price
+from dpops.accounting.rdp import price
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -43,7 +43,7 @@ def test_changing_noise_costs_what_opacus_says():
     accountant = RDPAccountant()
     for noise in [2.0] * 30 + [1.2] * 20 + [2.0] * 5:
         accountant.step(noise_multiplier=noise, sample_rate=0.02)
-    mechanism = mechanism_of(accountant)
+    mechanism = as_mechanism(accountant)
     assert [(part.noise_multiplier, part.steps) for part in mechanism.parts] == [(2, 35), (1.2, 20)]
     theirs = accountant.get_epsilon(1e-5, alphas=list(ORDERS))
     assert price(mechanism).epsilon(1e-5) == pytest.approx(theirs)
@@ -55,7 +55,7 @@ def test_one_bad_step_refuses_the_history(noise, rate):
     accountant.step(noise_multiplier=1, sample_rate=0.1)
     accountant.step(noise_multiplier=noise, sample_rate=rate)
     with pytest.raises(dpops.InputError, match="must be a number"):
-        mechanism_of(accountant)
+        as_mechanism(accountant)
 
 
 def test_an_unused_accountant_an_unknown_one_and_an_engine_are_refused():
@@ -70,4 +70,4 @@ def test_an_unused_accountant_an_unknown_one_and_an_engine_are_refused():
         (PrivacyEngine(), r"engine\.accountant"),
     ]:
         with pytest.raises(dpops.InputError, match=cause):
-            mechanism_of(release)
+            as_mechanism(release)

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import dpops
-from dpops.accounting.foreign import mechanism_of
-from dpops.accounting.prices import price
+from dpops.accounting.adapters import as_mechanism
+from dpops.accounting.rdp import price
 
 dp.enable_features("contrib")
 
@@ -42,23 +42,23 @@ def test_a_measurement_is_charged_for_one_row(ledger, metric):
 def test_a_person_with_several_rows_costs_more():
     laplace, gaussian = count() >> dp.m.then_laplace(2.0), count() >> dp.m.then_gaussian(2.0)
     assert dpops.from_opendp(laplace, d_in=3) == dpops.PureDp(epsilon=3 / 2)
-    assert mechanism_of(gaussian) == dpops.Zcdp(rho=1 / 8)
+    assert as_mechanism(gaussian) == dpops.Zcdp(rho=1 / 8)
     assert dpops.from_opendp(gaussian, d_in=3) == dpops.Zcdp(rho=9 / 8)
 
 
 def test_a_composition_is_charged_whole():
     both = dp.c.make_composition([count() >> dp.m.then_laplace(scale) for scale in (2.0, 4.0)])
-    assert mechanism_of(both) == dpops.PureDp(epsilon=0.75)
+    assert as_mechanism(both) == dpops.PureDp(epsilon=0.75)
 
 
 def test_a_delta_is_kept():
     gaussian = count() >> dp.m.then_gaussian(2.0)
     profile = dp.c.make_zCDP_to_approxDP(gaussian)
     with pytest.raises(dpops.InputError, match="make_fix_delta"):
-        mechanism_of(profile)
+        as_mechanism(profile)
     fixed = dp.c.make_fix_delta(profile, 1e-7)
-    assert mechanism_of(fixed) == dpops.ApproxDp(epsilon=fixed.map(1)[0], delta=1e-7)
-    assert mechanism_of(dp.c.make_approximate(gaussian)) == dpops.Zcdp(rho=1 / 8)
+    assert as_mechanism(fixed) == dpops.ApproxDp(epsilon=fixed.map(1)[0], delta=1e-7)
+    assert as_mechanism(dp.c.make_approximate(gaussian)) == dpops.Zcdp(rho=1 / 8)
 
 
 def test_a_thresholded_histogram_pays_its_rho_and_its_delta():
@@ -74,7 +74,7 @@ def test_a_thresholded_histogram_pays_its_rho_and_its_delta():
 def test_a_metric_on_aggregates_needs_the_distance():
     noise = dp.m.make_laplace(dp.atom_domain(T=int), dp.absolute_distance(T=int), 100.0)
     with pytest.raises(dpops.InputError, match=r"AbsoluteDistance.*from_opendp"):
-        mechanism_of(noise)
+        as_mechanism(noise)
     assert dpops.from_opendp(noise, d_in=50) == dpops.PureDp(epsilon=0.5)
 
 
@@ -101,10 +101,10 @@ def test_half_a_replacement_is_never_free(d_in):
 
 
 def test_a_frame_with_public_lengths_is_replace_one():
-    assert mechanism_of(frame_count()) == dpops.PureDp(epsilon=0.5)
+    assert as_mechanism(frame_count()) == dpops.PureDp(epsilon=0.5)
     for by in ([], ["ward"]):
         with pytest.raises(dpops.InputError, match="public roster"):
-            mechanism_of(frame_count(dp.polars.Margin(by=by, invariant="lengths")))
+            as_mechanism(frame_count(dp.polars.Margin(by=by, invariant="lengths")))
 
 
 def test_a_context_query_is_charged_for_its_unit():
@@ -115,7 +115,7 @@ def test_a_context_query_is_charged_for_its_unit():
         split_evenly_over=2,
     )
     query = context.query().truncate_per_group(5).select(dp.len(signed=True))
-    assert mechanism_of(query.resolve()).epsilon == pytest.approx(0.5)
+    assert as_mechanism(query.resolve()).epsilon == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("d_in", [0, -1, 1.5, math.nan, math.inf, True, "1", 2**40])
@@ -126,7 +126,7 @@ def test_a_bad_distance_is_refused(d_in):
 
 def test_what_adds_no_noise_is_refused():
     with pytest.raises(dpops.InputError, match="not differentially private"):
-        mechanism_of(count() >> dp.m.then_laplace(0.0))
-    for read in (mechanism_of, dpops.from_opendp):
+        as_mechanism(count() >> dp.m.then_laplace(0.0))
+    for read in (as_mechanism, dpops.from_opendp):
         with pytest.raises(dpops.InputError, match="not Transformation"):
             read(count())

@@ -12,12 +12,12 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+from dpops.cycle.allocation import limit_for, plan_count, plan_cycle
 from dpops.cycle.baseline import mark_of
-from dpops.cycle.heritage import first_heritage
-from dpops.cycle.plan import limit_for, plan_count, plan_cycle
+from dpops.cycle.warm_start import cold_start
+from dpops.learners.dp_sgd.backend import tf
+from dpops.learners.dp_sgd.encoder import Encoder
 from dpops.project.project import Project
-from dpops.training.backend import tf
-from dpops.training.encoder import Encoder
 from tests.support import PROJECT
 
 # Each is one edit of the project file. Those that leave training alone must keep the fingerprint.
@@ -63,7 +63,7 @@ def identities(folder):
         assert edit[0] in PROJECT
         (folder / "dpops.toml").write_text(PROJECT.replace(*edit, 1))
         projects[name] = Project.load(folder)
-    encoder = Encoder(first_heritage(projects["plain"]).encoding)
+    encoder = Encoder(cold_start(projects["plain"]).schema)
     slots = {name: encoder.slot(name, tf.constant(_CATEGORIES)) for name in ("ward", "plan")}
     return {
         "projects": {name: _of_project(project) for name, project in projects.items()},

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import dpops
+from dpops.gate.findings import findings
 from dpops.ledger import models
 from dpops.ledger.ledger import database_of
 from dpops.project.policy import Policy
-from dpops.release.findings import findings
 from tests.monitoring.shown import serving
 from tests.releases.states import FREE, answers, own_model, own_rows
 from tests.support import Clinic

@@ -5,7 +5,7 @@ import pytest
 from tfx import v1 as tfx
 
 from dpops import InputError
-from dpops.release.bundle import digest_of
+from dpops.targets.artifact import folder_digest
 from dpops_tfx import BudgetCharge, GatedPusher, check_pipeline, create_pipeline
 from dpops_tfx.__main__ import main
 from tests.tfx.pipelines import example_gen, pipeline_of, run, stock_pusher, up_to_the_gate
@@ -27,7 +27,9 @@ def test_the_stock_pusher_follows_spans_and_the_budget_with_caching_off(clinic):
 
     add_span(clinic, 1)
     first = run_it()
-    assert digest_of(Path(first["PushedModel"]["pushed_destination"])) == first["Model"]["digest"]
+    assert (
+        folder_digest(Path(first["PushedModel"]["pushed_destination"])) == first["Model"]["digest"]
+    )
     assert clinic.versions == ["1"]
 
     again = run_it()

@@ -5,8 +5,8 @@ import pytest
 from tfx.types.standard_artifacts import Examples
 
 from dpops import InputError
-from dpops.cycle.heritage import first_heritage
 from dpops.cycle.preflight import checked_table
+from dpops.cycle.warm_start import cold_start
 from dpops.data.population import split
 from dpops_tfx import create_pipeline
 from dpops_tfx.examples import ExamplesFeed
@@ -36,11 +36,11 @@ def fed(clinic, artifact):
 
 def blocks(project):
     """The rows of each block, with each row's person, in an order of their own."""
-    people = split(checked_table(project, first_heritage(project).encoding), "salt", 0.2)
+    people = split(checked_table(project, cold_start(project).encoding), "salt", 0.2)
     return [
         sorted(
             zip(
-                rows.owners,
+                rows.person_index,
                 rows.labels,
                 rows.columns["age"],
                 np.nan_to_num(rows.columns["dose"], nan=-1),

@@ -7,7 +7,7 @@ from apache_beam.options.pipeline_options import StandardOptions
 from tfx.orchestration.beam.beam_dag_runner import BeamDagRunner
 from tfx.orchestration.metadata import Metadata
 
-from dpops.release.bundle import digest_of
+from dpops.targets.artifact import folder_digest
 from dpops_tfx import create_pipeline
 from dpops_tfx.pipeline import IN_PROCESS
 from examples.readmission import deliver
@@ -34,7 +34,9 @@ def test_both_runners_and_the_command_line_draw_on_one_budget(public_data, tmp_p
     deliver.deliver(tmp_path, rows)
     first = run(create_pipeline(file))
     assert first["PushedModel"]["pushed_destination"] == str(serving / "1")
-    assert first["PushedModel"]["digest"] == first["Model"]["digest"] == digest_of(serving / "1")
+    assert (
+        first["PushedModel"]["digest"] == first["Model"]["digest"] == folder_digest(serving / "1")
+    )
     assert first["PushedModel"]["charge"] == first["DpopsCharge"]["charge"]
     assert (first["ModelBlessing"]["verdict"], first["ModelBlessing"]["blessed"]) == ("pass", 1)
     assert 0 < first["Model"]["epsilon"] < 1

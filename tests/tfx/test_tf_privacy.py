@@ -26,17 +26,17 @@ from tensorflow_privacy.privacy.optimizers import dp_optimizer_keras
 
 import dpops
 from dpops.accounting.curve import ORDERS
-from dpops.accounting.prices import price
+from dpops.accounting.rdp import price
 from dpops.integrations.tf_privacy.schedule import EMPTY, Schedule
 from dpops.integrations.tf_privacy.settings import Settings
 from dpops.integrations.tf_privacy.step import Step
+from dpops.learners.dp_sgd import step as own
+from dpops.learners.dp_sgd.export import SavedModelPredictor
+from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.ledger import models
 from dpops.ledger.ledger import database_of
 from dpops.noise.sampler import People
-from dpops.release.bundle import Bundle
-from dpops.training import step as own
-from dpops.training.export import Exported
-from dpops.training.losses import RowLoss
+from dpops.targets.artifact import Artifact
 
 layers, losses = tf.keras.layers, tf.keras.losses
 PATHS = ["optimizer", "vectorized optimizer", "model", "fast model"]
@@ -96,7 +96,7 @@ def flat(model):
 
 def summing(model, x, y, divisor=BATCH):
     """Gives the sum that the real trainer's step releases for the rows in some slots."""
-    step, start = Step(model, Settings.of(model), BATCH), model.get_weights()
+    step, start = Step(model, Settings.from_model(model), BATCH), model.get_weights()
 
     def released(*slots):
         before = flat(model)
@@ -113,7 +113,7 @@ def own_clipped_sum(model, x, y):
         [keras3.Input((3,)), keras3.layers.Dense(3, "tanh"), keras3.layers.Dense(1)]
     )
     twin.set_weights(model.get_weights())
-    learner = own.Learner(twin, RowLoss.of("mse"), keras3.optimizers.SGD())
+    learner = own.ModelSpec(twin, RowLoss.from_keras("mse"), keras3.optimizers.SGD())
     rows = own.Batch((x,), y)
     return own.Step(learner, rows, CLIP).gradient(rows, noise_multiplier=0.0, divisor=1.0)
 
@@ -163,7 +163,7 @@ def test_a_functional_models_regularizer_does_not_follow_the_length_of_the_batch
     model = tfp.DPModel(CLIP, QUIET, layer_registry=registry, inputs=inputs, outputs=outputs)
     model.compile(tf.keras.optimizers.SGD(1.0), losses.MeanSquaredError())
     assert tf_privacy.mechanism(model, epochs=1, batch_size=BATCH, people=40).steps == 10
-    assert Settings.of(model).path == ("fast model" if fast else "model")
+    assert Settings.from_model(model).path == ("fast model" if fast else "model")
     released = summing(model, np.ones((1, 3), np.float32), np.float32([100]))
     penalty = BATCH * np.float32([0.02, 0.02, 0.02, 0])
     assert near(released(*[EMPTY] * 20), penalty)
@@ -259,23 +259,28 @@ except dpops.InputError as error:
 
 
 def schedule(sampling, people=100):
-    return Schedule.of(Settings.of(build("model")), 50, 10, people, sampling)
+    return Schedule.from_settings(Settings.from_model(build("model")), 50, 10, people, sampling)
 
 
 @pytest.mark.parametrize("count", [37, 100, 450])
 def test_a_shuffle_has_a_public_shape_and_takes_a_person_once_an_epoch(count):
-    owners = np.arange(3 * count) // 3
-    epochs = np.array(list(schedule("shuffle", 95).batches(People.of(owners)))).reshape(50, 100)
+    person_index = np.arange(3 * count) // 3
+    epochs = np.array(
+        list(schedule("shuffle", 95).batches(People.from_person_index(person_index)))
+    ).reshape(50, 100)
     for epoch in epochs:
-        taken = owners[epoch[epoch != EMPTY]]
+        taken = person_index[epoch[epoch != EMPTY]]
         assert len(taken) == len(set(taken)) == min(count, 100)
     assert (epochs != EMPTY).any(axis=0).all()
 
 
 @pytest.mark.parametrize("count", [100, 1000])
 def test_a_poisson_sample_is_never_cut_short(count):
-    owners = np.arange(3 * count) // 3
-    taken = [owners[b[b != EMPTY]] for b in schedule("poisson").batches(People.of(owners))]
+    person_index = np.arange(3 * count) // 3
+    taken = [
+        person_index[b[b != EMPTY]]
+        for b in schedule("poisson").batches(People.from_person_index(person_index))
+    ]
     sizes = [len(set(people)) for people in taken]
     assert sizes == [len(people) for people in taken]
     assert len(sizes) == 500
@@ -372,7 +377,7 @@ REFUSED = {
     "padding included": lambda: with_layer("optimizer", layers.Dense(3, kernel_regularizer="l2")),
     "AddLoss": added_loss,
     "global seed": seeded,
-    "made-up rows": lambda: build("model", width=5),
+    "dummy rows": lambda: build("model", width=5),
 }
 
 
@@ -450,9 +455,9 @@ def test_only_the_weights_come_out_and_a_second_run_adds_to_epsilon(path, ledger
     assert not any(v.numpy().any() for metric in model.metrics for v in metric.variables)
     with database_of(ledger).read() as session:
         stored = models.with_digest(session, second.digest)
-        bundle = Bundle(stored.digest, stored.archive)
+        artifact = Artifact(stored.digest, stored.archive)
         assert stored.card["trainer"] == "tensorflow_privacy"
-    x, exported = data()[0], Exported(bundle)
+    x, exported = data()[0], SavedModelPredictor(artifact)
     assert len(exported.weights) == len(model.weights)
     assert exported.answer({"inputs": x}, len(x))["outputs"] == pytest.approx(
         model(x).numpy(), abs=1e-4

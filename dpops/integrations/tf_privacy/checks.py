@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dpops.errors import InputError, listing
+from dpops.errors import InputError, error_listing
 from dpops.integrations.tf_privacy.library import keras2, tf, tfp
 from dpops.integrations.tf_privacy.schedule import Schedule
-from dpops.integrations.tf_privacy.settings import Settings
-from dpops.release.bundle import MOST_WEIGHTS
-from dpops.training.losses import RowLoss
+from dpops.integrations.tf_privacy.settings import PrivacySettings
+from dpops.learners.dp_sgd.losses import RowLoss
+from dpops.targets.artifact import MAX_WEIGHTS
 
 
 def _named(module: Any, names: str) -> list[Any]:
@@ -49,7 +49,7 @@ def checked_loss(model: Any) -> RowLoss:
     return RowLoss(function, function.__name__, bool(getattr(loss, "from_logits", False)))
 
 
-def check_model(model: Any, settings: Settings, schedule: Schedule) -> None:
+def check_model(model: Any, settings: PrivacySettings, schedule: Schedule) -> None:
     if not model._is_graph_network:
         raise InputError("Give the model an Input layer, or an input_shape on its first layer.")
     problems = list(_model_problems(model, settings, schedule))
@@ -61,16 +61,16 @@ def check_model(model: Any, settings: Settings, schedule: Schedule) -> None:
         if found:
             problems.append(f'{type(layer).__name__} "{layer.name}" {found}')
     if problems:
-        raise listing("This model cannot be trained privately:", problems)
+        raise error_listing("This model cannot be trained privately:", problems)
 
 
-def _model_problems(model: Any, settings: Settings, schedule: Schedule) -> Iterator[str]:
+def _model_problems(model: Any, settings: PrivacySettings, schedule: Schedule) -> Iterator[str]:
     if len(model.inputs) != 1 or len(model.outputs) != 1 or model.outputs[0].shape.rank != 2:
         yield "Give it one input, and one output with a vector for each row."
     if not model.trainable_variables:
         yield "It has no trainable weights."
-    if model.count_params() > MOST_WEIGHTS:
-        yield f"It has more than {MOST_WEIGHTS:,} weights, the most that the ledger stores."
+    if model.count_params() > MAX_WEIGHTS:
+        yield f"It has more than {MAX_WEIGHTS:,} weights, the most that the ledger stores."
     if model._distribution_strategy or tf.distribute.has_strategy():
         yield "It is under a distribution strategy. Build and train it outside the scope."
     if model.compiled_loss._user_loss_weights is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from dpops import arguments
 from dpops.accounting.mechanisms import DpSgd
 from dpops.errors import InputError
-from dpops.integrations.tf_privacy.settings import Settings
+from dpops.integrations.tf_privacy.settings import PrivacySettings
 from dpops.noise.generator import Generator
 from dpops.noise.sampler import Indices, People, poisson_sample
 
@@ -26,8 +26,8 @@ class Schedule:
     steps_per_epoch: int
 
     @classmethod
-    def of(
-        cls, settings: Settings, epochs: int, batch_size: int, people: int, sampling: str
+    def from_settings(
+        cls, settings: PrivacySettings, epochs: int, batch_size: int, people: int, sampling: str
     ) -> "Schedule":
         epochs = arguments.whole_number("epochs", epochs, 1, 10**6)
         people = arguments.whole_number("people", people, 1, 10**9)

@@ -12,7 +12,7 @@ _OPTIMIZERS = "tensorflow_privacy.privacy.optimizers"
 
 
 @dataclass(frozen=True)
-class Settings:
+class PrivacySettings:
     """`holder` is the model or the optimizer: whichever clips and adds the noise."""
 
     path: Path
@@ -22,7 +22,7 @@ class Settings:
     microbatches: int | None
 
     @classmethod
-    def of(cls, model: Any) -> "Settings":
+    def from_model(cls, model: Any) -> "PrivacySettings":
         path = _path(model)
         holder = model if path.endswith("model") else model.optimizer
         if path == "optimizer":

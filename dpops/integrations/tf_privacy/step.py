@@ -10,23 +10,23 @@ import numpy as np
 from dpops.errors import InputError
 from dpops.integrations.tf_privacy.library import tf
 from dpops.integrations.tf_privacy.schedule import EMPTY
-from dpops.integrations.tf_privacy.settings import Settings
+from dpops.integrations.tf_privacy.settings import PrivacySettings
+from dpops.learners.dp_sgd.precision import refuse_reduced_precision, turn_off_tf32
+from dpops.learners.dp_sgd.step import Batch
 from dpops.noise.sampler import Indices
-from dpops.training.precision import refuse_reduced_precision, turn_off_tf32
-from dpops.training.step import Batch
 
 # The library's clipping turns an overflow into NaN weights, which would give the row away.
 _LARGEST = 1e6
 
 
-class Step:
+class TfPrivacyStep:
     """Whatever the number of slots, the gradient is (clipped sum + noise) / microbatches.
 
     The library divides by the number of slots. For f times `batch_size` slots, each row's weight
     and the clip norm are multiplied by f, and with them the sum and the noise, so f cancels.
     """
 
-    def __init__(self, model: Any, settings: Settings, batch_size: int) -> None:
+    def __init__(self, model: Any, settings: PrivacySettings, batch_size: int) -> None:
         self._model, self._settings, self._batch_size = model, settings, batch_size
         self._graphs: dict[int, Callable[..., Any]] = {}
         self._meters: list[Any] = []
@@ -42,24 +42,24 @@ class Step:
         turn_off_tf32()
         self._graph(batch)(*batch)
 
-    def rehearse(self, made_up: Batch, slots: int) -> None:
+    def rehearse(self, dummy: Batch, slots: int) -> None:
         """Take a step, which also builds the optimizer, and put everything back."""
         model = self._model
         try:
             empty = np.full(slots, EMPTY)
-            labels = _padded(made_up.labels, empty).reshape(slots, -1)
-            parts = (_padded(made_up.inputs[0], empty), labels, np.zeros(slots, np.float32))
+            labels = _padded(dummy.labels, empty).reshape(slots, -1)
+            parts = (_padded(dummy.inputs[0], empty), labels, np.zeros(slots, np.float32))
             self._graph([tf.constant(part) for part in parts])
             before = [(v, v.numpy()) for v in [*model.weights, *model.optimizer.variables()]]
             try:
-                self(made_up, np.arange(slots) % len(made_up))
+                self(dummy, np.arange(slots) % len(dummy))
             finally:
                 for variable, value in before:
                     variable.assign(value)
         except InputError:
             raise
         except (ValueError, TypeError, KeyError, NotImplementedError, tf.errors.OpError) as error:
-            raise InputError(f"A step on made-up rows failed: {error}") from None
+            raise InputError(f"A step on dummy rows failed: {error}") from None
 
     def _graph(self, batch: list[tf.Tensor]) -> Callable[..., Any]:
         slots = len(batch[0])

@@ -5,16 +5,16 @@ from types import SimpleNamespace
 from typing import Any, Literal
 
 from dpops.accounting.mechanisms import DpSgd
-from dpops.cycle import arrays
-from dpops.cycle.claiming import train_and_store
-from dpops.cycle.trained import Trained
 from dpops.errors import InputError
 from dpops.integrations.tf_privacy.checks import check_model, checked_loss
 from dpops.integrations.tf_privacy.schedule import Schedule
-from dpops.integrations.tf_privacy.settings import Settings
-from dpops.integrations.tf_privacy.step import Step
+from dpops.integrations.tf_privacy.settings import PrivacySettings
+from dpops.integrations.tf_privacy.step import TfPrivacyStep
+from dpops.keras_api import inputs as arrays
+from dpops.keras_api.store import train_and_store
+from dpops.keras_api.trained_model import Trained
+from dpops.learners.dp_sgd.export_checks import checked_exporter
 from dpops.ledger.ledger import Ledger
-from dpops.training.export_checks import checked_exporter
 
 Sampling = Literal["poisson", "shuffle"]
 
@@ -54,17 +54,17 @@ def fit(
     if not isinstance(ledger, Ledger):
         raise InputError("ledger must be a dpops.Ledger.")
     _check_unit(budget, ledger.status(budget).unit, person)
-    rows, owners = arrays.as_rows(x, y, person)
+    rows, person_index = arrays.as_rows(x, y, person)
     if rows.layout != 0:
         raise InputError("x must be one array of numbers, with a row for each example.")
-    loss, made_up = checked_loss(model), arrays.made_up_like(rows)
+    loss, dummy = checked_loss(model), arrays.dummy_like(rows)
     arrays.check_labels(rows, loss, model.outputs[0].shape[-1])
-    step = Step(model, settings, schedule.batch_size)
-    step.rehearse(made_up, schedule.slots)
-    export, _ = checked_exporter(_Exportable(model), made_up)
+    step = TfPrivacyStep(model, settings, schedule.batch_size)
+    step.rehearse(dummy, schedule.slots)
+    export, _ = checked_exporter(_Exportable(model), dummy)
 
     def train() -> None:
-        for slots in schedule.batches(owners):
+        for slots in schedule.batches(person_index):
             step(rows, slots)
         # As Keras's own fit does. The legacy optimizers have no moving average.
         if getattr(model.optimizer, "use_ema", False):
@@ -86,9 +86,9 @@ def fit(
 
 def _planned(
     model: Any, epochs: int, batch_size: int, people: int, sampling: Sampling
-) -> tuple[Settings, Schedule]:
-    settings = Settings.of(model)
-    schedule = Schedule.of(settings, epochs, batch_size, people, sampling)
+) -> tuple[PrivacySettings, Schedule]:
+    settings = PrivacySettings.from_model(model)
+    schedule = Schedule.from_settings(settings, epochs, batch_size, people, sampling)
     checked_loss(model)
     check_model(model, settings, schedule)
     return settings, schedule

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from dpops.ledger.evidence import Estimate
-from dpops.monitoring.terms import Count
+from dpops.ledger.stored_results import Estimate
+from dpops.monitoring.budget_history import Count
 
 Point = tuple[float, float]
-_MOST_STEPS, _MOST_FORECAST = 400, 24
+_MAX_STEPS, _MAX_FORECAST = 400, 24
 
 
 @dataclass(frozen=True)
-class Frame:
+class PlotArea:
     """Maps x from 0 to `last`, and y from `low` to `high`, to a picture's coordinates."""
 
     width: int
@@ -49,7 +49,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class BurnDown:
-    frame: Frame
+    frame: PlotArea
     left: list[Point]
     forecast: list[Point]
 
@@ -57,10 +57,10 @@ class BurnDown:
 def burn_down(used: Sequence[float], cycles_left: int | None, share: float | None) -> BurnDown:
     """The share left after each payment, and where the cycles that still fit would take it."""
     every = [(float(number), 1 - spent) for number, spent in enumerate([0.0, *used])]
-    left = [*every[: -1 : math.ceil(len(every) / _MOST_STEPS)], every[-1]]
-    (paid, now), more = left[-1], min(cycles_left or 0, max(_MOST_FORECAST, len(used)))
+    left = [*every[: -1 : math.ceil(len(every) / _MAX_STEPS)], every[-1]]
+    (paid, now), more = left[-1], min(cycles_left or 0, max(_MAX_FORECAST, len(used)))
     forecast = [(paid, now), (paid + more, now - more * share)] if more and share else []
-    return BurnDown(Frame(640, 290, max(paid + more, 1) + 0.25, min(0, now)), left, forecast)
+    return BurnDown(PlotArea(640, 290, max(paid + more, 1) + 0.25, min(0, now)), left, forecast)
 
 
 def most_true_positives(epsilon: float, delta: float) -> list[Point]:
@@ -69,15 +69,15 @@ def most_true_positives(epsilon: float, delta: float) -> list[Point]:
     return [(0, delta), (corner, 1 - corner), (1 - delta, 1), (1, 1)]
 
 
-def around(aucs: Sequence[Estimate], limit: float) -> Frame:
+def around(aucs: Sequence[Estimate], limit: float) -> PlotArea:
     """A frame that holds these intervals, chance and the limit."""
     low = math.floor(20 * min(0.49, *(auc.low for auc in aucs))) / 20
     high = math.ceil(20 * max(limit + 0.01, *(auc.high for auc in aucs))) / 20
-    return Frame(400, 250, len(aucs) + 0.5, low, high)
+    return PlotArea(400, 250, len(aucs) + 0.5, low, high)
 
 
-def over(counts: Sequence[Count]) -> Frame:
+def over(counts: Sequence[Count]) -> PlotArea:
     """A frame from no people up to a round number above every count and what it needed."""
     most = max(1, *(max(count.with_room.high, count.needed) for count in counts))
     step = 4 * 10 ** max(0, math.floor(math.log10(most)) - 1)
-    return Frame(640, 290, len(counts) + 0.5, 0, step * math.ceil(most / step))
+    return PlotArea(640, 290, len(counts) + 0.5, 0, step * math.ceil(most / step))

@@ -4,7 +4,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dpops.monitoring import wording
+from dpops.monitoring import formatting
 from dpops.monitoring.pages import charts
 
 
@@ -21,12 +21,12 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.globals.update(charts=charts, FIGURES=wording.FIGURES)
+    made.globals.update(charts=charts, FIGURES=formatting.FIGURES)
     made.filters.update(
-        epsilon=wording.epsilon,
-        lower_bound=wording.lower_bound,
-        setting=wording.setting,
-        allowance=wording.allowance,
+        epsilon=formatting.epsilon,
+        lower_bound=formatting.lower_bound,
+        setting=formatting.setting,
+        allowance=formatting.allowance,
         day="{:%Y-%m-%d}".format,
         moment="{:%Y-%m-%d %H:%M} UTC".format,
         percent=lambda share: f"{100 * share:.1f}".removesuffix(".0") + "%",

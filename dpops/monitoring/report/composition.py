@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from dpops.accounting import pld
 from dpops.accounting.curve import Curve
 from dpops.accounting.mechanisms import Mechanism
-from dpops.ledger.spend import blocks_of, overlaps
-from dpops.monitoring.report import pld
+from dpops.ledger.blocks import blocks_of, overlaps
 
 _METHODS = {
     "basic": (
@@ -37,7 +37,7 @@ _METHODS = {
 
 
 @dataclass(frozen=True)
-class Paid:
+class PaidMechanisms:
     block: str
     mechanism: Mechanism
     curve: Curve
@@ -56,7 +56,7 @@ class Composition:
     left_out: str | None = None
 
 
-def compositions(history: Sequence[Paid], delta: float) -> list[Composition]:
+def compositions(history: Sequence[PaidMechanisms], delta: float) -> list[Composition]:
     blocks = _candidates(history)
     curves = {name: [paid.curve for paid in block] for name, block in blocks.items()}
     renyi = {name: sum(block, Curve()).epsilon(delta) for name, block in curves.items()}
@@ -73,7 +73,7 @@ def compositions(history: Sequence[Paid], delta: float) -> list[Composition]:
     ]
 
 
-def _candidates(history: Sequence[Paid]) -> dict[str, list[Paid]]:
+def _candidates(history: Sequence[PaidMechanisms]) -> dict[str, list[PaidMechanisms]]:
     """What was paid in each block, less the blocks that paid only a part of what another did.
 
     No composition falls when a mechanism is added, and most groups repeat an earlier one's history.

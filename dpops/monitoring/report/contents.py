@@ -7,8 +7,10 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from dpops.gate import policies
 from dpops.ledger import budgets, cycles
 from dpops.ledger.budgets import BudgetStatus
+from dpops.ledger.integrity.verification import Verification, examine
 from dpops.ledger.tables import (
     BudgetRow,
     ChargeRow,
@@ -18,20 +20,19 @@ from dpops.ledger.tables import (
     VerdictRow,
     now,
 )
-from dpops.ledger.verification import Verification, examine
-from dpops.monitoring import flags, history, recipients, summaries, terms, trend
+from dpops.monitoring import budget_history, caveats, history, summaries, trend
+from dpops.monitoring import parties as recipients
 from dpops.monitoring.report import statements
-from dpops.monitoring.report.composition import Composition, Paid, compositions
+from dpops.monitoring.report.composition import Composition, PaidMechanisms, compositions
 from dpops.monitoring.report.limits import LIMITS
 from dpops.project import lock
 from dpops.project.policy import Policy
 from dpops.project.project import Project
 from dpops.project.settings import Settings
-from dpops.release import policies
 
 
 @dataclass(frozen=True)
-class Columns:
+class ModelColumns:
     """`earlier` are those that a stored model read and the project file no longer names."""
 
     person: str | None
@@ -41,7 +42,7 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Deployment:
+class DeploymentRecord:
     version: int
     at: datetime
     digest: str
@@ -60,23 +61,23 @@ class Report:
     written_at: datetime
     ledger: str
     disclaimer: str
-    flags: list[flags.Flag]
+    flags: list[caveats.Flag]
     purpose: str
-    columns: Columns
+    columns: ModelColumns
     budget: BudgetStatus
     limit_fixed_at: datetime
-    terms: terms.Terms
+    terms: budget_history.Terms
     renyi_order: int
     rationale: str
     people: float | None
     shared_with: list[str]
     releases: list[history.Payment]
-    deployments: list[Deployment]
+    deployments: list[DeploymentRecord]
     refusals: list[Refusal]
     compositions: list[Composition]
-    models: list[summaries.ModelSummary]
+    models: list[summaries.ModelDetails]
     trend: trend.Trend
-    drift: list[summaries.DriftCheck]
+    drift: list[summaries.DriftRecord]
     policy: Policy
     approvals: tuple[history.Approval, ...]
     parties: recipients.PartyTable
@@ -89,13 +90,13 @@ def gather(project: Project, together: Sequence[str] = ()) -> Report:
     database = lock.open_ledger(project)
     seen = database.witness.last()
     with database.read() as session:
-        budget = lock.budget_of(session, project)
+        budget = lock.load_budget(session, project)
         recipients.check_known(together, [budget])
         # In the same view, so that the head stands for the very history that is shown.
         verification = examine(session, database.witness, seen)
         report = _read(session, project, budget, together, verification)
         paid = [
-            Paid(entry.block, entry.mechanism, entry.curve, charge.groups)
+            PaidMechanisms(entry.block, entry.mechanism, entry.curve, charge.groups)
             for charge in session.scalars(select(ChargeRow).filter_by(budget_id=budget.id))
             for entry in charge.entries
         ]
@@ -119,7 +120,7 @@ def _read(
     people = _people(session, budget)
     sharing = session.scalars(select(ProjectRow.name).filter_by(budget_id=budget.id))
     refused = select(VerdictRow).filter_by(project=name, model_id=None).order_by(VerdictRow.id)
-    given, releases = terms.of_budget(session, budget), history.payments(session, budget)
+    given, releases = budget_history.of_budget(session, budget), history.payments(session, budget)
     table = recipients.table(session, budget, together)
     return Report(
         project=name,
@@ -128,7 +129,7 @@ def _read(
         disclaimer=statements.DISCLAIMER,
         flags=[
             *([] if verification.ok else [statements.UNVERIFIED]),
-            *flags.of_budget(status, given, releases, table),
+            *caveats.of_budget(status, given, releases, table),
             *statements.flags(status, settings, budget.latest_rationale, people),
         ],
         purpose=settings.purpose,
@@ -142,7 +143,7 @@ def _read(
         shared_with=sorted(set(sharing) - {name}),
         releases=releases,
         deployments=[
-            Deployment(row.version, row.at, row.model.digest, row.rollback)
+            DeploymentRecord(row.version, row.at, row.model.digest, row.rollback)
             for row in cycles.deployments(session, name)
         ],
         refusals=[
@@ -162,11 +163,13 @@ def _read(
     )
 
 
-def _columns(settings: Settings, stored: Sequence[ModelRow]) -> Columns:
+def _columns(settings: Settings, stored: Sequence[ModelRow]) -> ModelColumns:
     encodings = [model.card["encoding"] for model in stored if model.card.get("encoding")]
     read = {name for e in encodings for name in (*e["features"], e["label"]["column"])}
     earlier = sorted(read - {settings.label.column, *settings.features})
-    return Columns(settings.data.person, settings.label.column, list(settings.features), earlier)
+    return ModelColumns(
+        settings.data.person, settings.label.column, list(settings.features), earlier
+    )
 
 
 def _people(session: Session, budget: BudgetRow) -> float | None:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 
 from dpops.ledger.budgets import BudgetStatus
-from dpops.monitoring.flags import Flag
-from dpops.monitoring.recipients import PartyTable
-from dpops.monitoring.terms import Terms
-from dpops.monitoring.wording import setting
+from dpops.monitoring.budget_history import Terms
+from dpops.monitoring.caveats import Flag
+from dpops.monitoring.formatting import setting
+from dpops.monitoring.parties import PartyTable
 from dpops.project.settings import Settings
 
 WEAK_EPSILON = 10

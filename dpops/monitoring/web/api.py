@@ -8,7 +8,13 @@ from fastapi.responses import JSONResponse
 from dpops.monitoring import summaries, trend
 from dpops.monitoring.history import payments
 from dpops.monitoring.json_values import jsonable
-from dpops.monitoring.web.reading import Together, budget_named, model_with, party_table, reading
+from dpops.monitoring.web.dependencies import (
+    Together,
+    budget_named,
+    model_with,
+    party_table,
+    reading,
+)
 from dpops.project import lock
 
 router = APIRouter(prefix="/api")
@@ -27,14 +33,14 @@ def budgets(request: Request) -> JSONResponse:
 @router.get("/history")
 def history(request: Request, budget: str | None = None) -> JSONResponse:
     with reading(request) as (session, project):
-        row = budget_named(session, budget) if budget else lock.budget_of(session, project)
+        row = budget_named(session, budget) if budget else lock.load_budget(session, project)
         return _json({"history": payments(session, row)})
 
 
 @router.get("/parties")
 def parties(request: Request, budget: str | None = None, together: Together = None) -> JSONResponse:
     with reading(request) as (session, project):
-        row = budget_named(session, budget) if budget else lock.budget_of(session, project)
+        row = budget_named(session, budget) if budget else lock.load_budget(session, project)
         return _json({"budgets": [party_table(session, row, together)]})
 
 

@@ -6,7 +6,7 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.responses import JSONResponse, PlainTextResponse
 
 from dpops.errors import DpopsError
-from dpops.monitoring.collector import exposition
+from dpops.monitoring.metrics.collector import exposition
 from dpops.monitoring.web import access, api, views
 from dpops.project import lock
 from dpops.project.project import Project

@@ -7,15 +7,22 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from sqlalchemy.orm import Session
 
 from dpops.errors import DpopsError
-from dpops.ledger import budgets, chain, cycles
+from dpops.gate import policies
+from dpops.ledger import budgets, cycles
+from dpops.ledger.integrity import chain
+from dpops.ledger.integrity.verification import verify
 from dpops.ledger.tables import BudgetRow
-from dpops.ledger.verification import verify
-from dpops.monitoring import flags, summaries, terms, trend
+from dpops.monitoring import budget_history, caveats, summaries, trend
 from dpops.monitoring.history import payments
 from dpops.monitoring.pages.rendering import render
-from dpops.monitoring.web.reading import Together, budget_named, model_with, party_table, reading
+from dpops.monitoring.web.dependencies import (
+    Together,
+    budget_named,
+    model_with,
+    party_table,
+    reading,
+)
 from dpops.project import lock
-from dpops.release import policies
 
 router = APIRouter()
 _HEADERS = {"Cache-Control": "no-store", "Content-Security-Policy": "frame-ancestors 'self'"}
@@ -43,7 +50,7 @@ def _of_budget(
     session: Session, row: BudgetRow, cycle_share: float | None, together: Together
 ) -> dict[str, Any]:
     status, paid = budgets.status(row, cycle_share), payments(session, row)
-    given, table = terms.of_budget(session, row), party_table(session, row, together)
+    given, table = budget_history.of_budget(session, row), party_table(session, row, together)
     head = chain.head(session)
     return {
         "budget": status,
@@ -51,7 +58,7 @@ def _of_budget(
         "share": cycle_share and cycle_share * budgets.for_cycles(row.drift_share, row.renews),
         "terms": given,
         "table": table,
-        "flags": list(flags.of_budget(status, given, paid, table)),
+        "flags": list(caveats.of_budget(status, given, paid, table)),
         "head": head and head.digest,
     }
 
@@ -60,7 +67,7 @@ def _of_budget(
 def overview(request: Request, together: Together = None) -> HTMLResponse:
     with reading(request) as (session, project):
         _, *others = summaries.statuses(session, project)
-        own = _of_budget(session, lock.budget_of(session, project), project.cycle_share, together)
+        own = _of_budget(session, lock.load_budget(session, project), project.cycle_share, together)
         paid = own["paid"]
         measured = [p.measurement for p in paid if p.project == project.name and p.measurement]
         return page(

@@ -1,0 +1,160 @@
+"""What a person is shown before they approve, made from the ledger alone.
+
+The form in Airflow and the live page that it links to show the same briefing.
+"""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy.orm import Session
+
+from dpops.cycle.lookup import paid_cycle, trained_model
+from dpops.gate import approvals, gate
+from dpops.gate.changes import Change, since_training
+from dpops.gate.policies import Loosening
+from dpops.gate.verdict import Verdict
+from dpops.ledger import budgets, models
+from dpops.ledger.tables import ApprovalRow, ModelRow, now
+from dpops.monitoring import budget_history, formatting
+from dpops.project import lock
+from dpops.project.policy import Policy
+from dpops.project.project import Project
+
+AUTHENTICATOR = "Airflow"
+_RULES = (
+    "Airflow reports success for every answer. If this request comes back, either more approvals "
+    "are needed or yours did not count. An approval does not count if its reason is blank, if you "
+    "are not allowed to give it, or if the terms have changed since the date above. The live page "
+    "and the task's log say which."
+)
+
+
+@dataclass(frozen=True)
+class ApprovalMessage:
+    """The terms of one request for approval.
+
+    `facts` are plain text, by their titles. `page` is the live page's path among dpops's pages.
+    """
+
+    subject: str
+    page: str
+    facts: dict[str, str]
+    policy: Policy
+    started_by: str | None = None
+    changes: list[Change] = field(default_factory=list)
+    closing: str = ""
+    at: datetime = field(default_factory=now)
+
+    def why_void(self, name: str) -> str | None:
+        """Why an approval that this person gives in Airflow would not count."""
+        approval = ApprovalRow(approved=True, name=name, authenticated_by=AUTHENTICATOR)
+        return approvals.why_void(approval, self.policy, self.started_by)
+
+    def markdown(self, pages_url: str) -> str:
+        """The form's text. It is dated, because Airflow before 3.4 never rewrites a form."""
+        dated = (
+            f"**As of {self.at:%Y-%m-%d %H:%M} UTC.** This text may be out of date, so check "
+            f"[the live page]({pages_url}/{self.page}) before you answer."
+        )
+        facts = "\n".join(f"- **{title}:** {_escaped(fact)}" for title, fact in self.facts.items())
+        return "\n\n".join(filter(None, [facts, dated, self.closing, _RULES]))
+
+
+def _escaped(text: str) -> str:
+    """The text on one line, with nothing in it that Markdown would make into markup or a link."""
+    return re.sub(r"([\\`*_~\[\]<>&|!{}/@$#]|:(?=/)|(?<=www)\.)", r"\\\1", " ".join(text.split()))
+
+
+def of_cycle(project: Project, key: str) -> tuple[Verdict, ApprovalMessage]:
+    """Ask the gate about a cycle's model, and give its verdict with the model's briefing."""
+    with lock.open_ledger(project).write() as session:
+        lock.load_budget(session, project)
+        model = trained_model(session, paid_cycle(session, project, key))
+        verdict = gate.decide(session, project.name, project.settings.gate, model.digest)
+        return verdict, of_model(session, project, model, verdict)
+
+
+def of_model(
+    session: Session, project: Project, model: ModelRow, verdict: Verdict
+) -> ApprovalMessage:
+    """The briefing for deploying a model."""
+    measurement, started_by = models.latest_measurement(model), gate.starter_of(model)
+    facts = {
+        "Purpose": model.charge.purpose,
+        "Model": model.digest,
+        "The model's ε": formatting.epsilon(model.epsilon),
+        **_budget_facts(session, project, model),
+    }
+    for figure, estimate in measurement.quality.items() if measurement else ():
+        facts["Quality"] = f"{formatting.FIGURES[figure]} {estimate} on held-out people"
+    for finding in verdict.evidence:
+        facts[f"Audit, {finding.kind}"] = f"{finding.outcome.replace('_', ' ')}: {finding.text}"
+    facts |= _people_facts(session, project, model.digest, verdict.policy, started_by)
+    if not verdict.up_to_people:
+        facts["Blocked"] = " ".join(verdict.reasons)
+    return ApprovalMessage(
+        subject=f"Deploy {project.name}, model {model.digest[:12]}?",
+        page=f"projects/{project.name}/approval?model={model.digest}",
+        facts=facts,
+        policy=verdict.policy,
+        started_by=started_by,
+        changes=since_training(session, project.name, model, verdict.policy),
+        closing="Figures are noised, with 95% intervals. Rejecting refunds nothing.",
+    )
+
+
+def of_policy(session: Session, project: Project, change: Loosening) -> ApprovalMessage:
+    """The briefing for loosening the project's `[gate]`."""
+    people = _people_facts(session, project, change.digest, change.recorded, None)
+    return ApprovalMessage(
+        subject=f"Loosen the gate of {project.name}?",
+        page=f"projects/{project.name}/approval",
+        facts={f"Change {change.digest[:16]}": str(change), **people},
+        policy=change.recorded,
+    )
+
+
+def _budget_facts(session: Session, project: Project, model: ModelRow) -> dict[str, str]:
+    budget = budgets.status(model.charge.budget, project.cycle_share)
+    facts = {
+        "Budget": f"{budget.name}: ε = {formatting.epsilon(budget.epsilon_spent)} spent of "
+        f"{budget.epsilon_limit:g} (δ = {budget.delta:g}) for each {budget.unit}",
+        "Remains": f"{max(0, 1 - budget.used):.0%} of the budget; "
+        f"cycles left: {budget.cycles_left}",
+    }
+    if budget.renews:
+        count = budget_history.last_count(session, project.name)
+        facts["Budget"] += ". That is the most that anyone has spent, as the budget renews"
+        facts["Remains"] = f"{count or 'people have not been counted'}"
+    if budget.overdrawn:
+        facts["Remains"] = "nothing: the budget is overdrawn"
+    if raised := budget_history.of_budget(session, model.charge.budget).raises:
+        facts["Limit raised"] = "; ".join(
+            f"{_new_limit(one)} by {one.name} on {one.at:%Y-%m-%d}" for one in raised
+        )
+    return facts
+
+
+def _new_limit(amendment: budget_history.BudgetDecision) -> str:
+    limits = {"ε": amendment.epsilon, "δ": amendment.delta}
+    return "to " + ", ".join(f"{name} = {value:g}" for name, value in limits.items() if value)
+
+
+def _people_facts(
+    session: Session, project: Project, digest: str, policy: Policy, started_by: str | None
+) -> dict[str, str]:
+    given = approvals.decisions(session, project.name, digest)
+    tally = approvals.tally(given, policy, started_by, now())
+    who = "anyone" if policy.approvers is None else ", ".join(policy.approvers) or "nobody"
+    names = ", ".join(row.name for row in tally.approved)
+    facts = {
+        "Approvals needed": f"{policy.approvals}, from {who}",
+        "Approvals given": f"{len(tally.approved)} of {policy.approvals}"
+        + (f", by {names}" if names else ""),
+    }
+    if tally.rejected:
+        facts["Rejected"] = "; ".join(f"by {row.name}: {row.reason}" for row in tally.rejected)
+    if started_by:
+        facts["Started by"] = f"{started_by}, who cannot approve it"
+    return facts

@@ -1,0 +1,80 @@
+"""Commands that decide what is served: gate, deploy and rollback."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dpops.cli import views
+from dpops.cli.console import (
+    DEFAULT_PROJECT,
+    EXIT_STATUS,
+    AsJson,
+    CycleKey,
+    ProjectFile,
+    announce,
+    print_json,
+)
+from dpops.cycle import shipping
+from dpops.errors import InputError
+from dpops.gate.gate import evaluate
+from dpops.project import lock
+from dpops.project.project import Project
+from dpops.targets.artifact import folder_digest
+
+
+def gate(
+    folder: Annotated[Path, typer.Argument(metavar="MODEL_DIR", help="An exported model.")],
+    file: ProjectFile = DEFAULT_PROJECT,
+    as_json: AsJson = False,
+) -> None:
+    """May this model ship? Exits 0 for yes, 3 for no, and 4 if it waits for approval."""
+    project = Project.load(file)
+    if not folder.is_dir():
+        raise InputError(
+            f"{folder} is not a folder. Give one version, like {project.serving / '1'}."
+        )
+    try:
+        digest = folder_digest(folder)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    with lock.open_ledger(project).read() as session:
+        lock.load_budget(session, project)
+        verdict = evaluate(session, project.name, project.settings.gate, digest)
+    if as_json:
+        print_json(
+            {
+                "verdict": verdict.outcome,
+                "digest": digest,
+                "reasons": verdict.reasons,
+                "evidence": verdict.evidence,
+            }
+        )
+    else:
+        if verdict.passed:
+            announce("Pass", f"model {digest[:12]} may ship.", "green")
+        else:
+            views.show_reasons(verdict.outcome, verdict.reasons)
+        views.show_evidence(verdict.evidence)
+    raise typer.Exit(EXIT_STATUS.get(verdict.outcome, 0))
+
+
+def deploy(
+    file: ProjectFile = DEFAULT_PROJECT, key: CycleKey = None, as_json: AsJson = False
+) -> None:
+    """Publish a cycle's model if the gate passes it; by default, the latest cycle's."""
+    project = Project.load(file)
+    views.finish(project, shipping.deploy(project, key), as_json)
+
+
+def rollback(
+    model: Annotated[
+        str | None,
+        typer.Argument(help="A version, a cycle or a digest; by default, the previous model."),
+    ] = None,
+    file: ProjectFile = DEFAULT_PROJECT,
+    as_json: AsJson = False,
+) -> None:
+    """Publish an earlier model again, through the gate, as a new version. Free."""
+    project = Project.load(file)
+    views.finish(project, shipping.rollback(project, model), as_json)

@@ -1,0 +1,119 @@
+"""How a cycle's share of the budget is divided among its mechanisms. It reads no data."""
+
+from dataclasses import dataclass
+
+from dpops.accounting.calibration import calibrate, filter_for
+from dpops.accounting.filter import Filter
+from dpops.accounting.mechanisms import DpSgd, Gaussian
+from dpops.audit.attacks import histograms_for
+from dpops.ledger.blocks import ALL_BLOCKS, HOLDOUT, TRAIN
+from dpops.ledger.budgets import FOR_COUNTS, for_cycles
+from dpops.ledger.charges import Entry
+from dpops.ledger.tables import BudgetRow
+from dpops.project.project import Project
+from dpops.project.schema import Task
+
+# A person is in one block, so each block's parts add up to a whole share of its own.
+_PEOPLE, _EACH_RANGE, _ALL_RANGES, _MEMBER_SCORES = 0.005, 0.03, 0.2, 0.05
+# Members are four times as many as held-out people, so a part of theirs measures as well as
+# sixteen times that part of the others'.
+_DRIFT = 0.02
+# Without ids in the budget's scheme everyone pays for everything, so the blocks split one share.
+_HOLDOUT_WITHOUT_BLOCKS = 0.25
+HISTOGRAMS_A_RANGE = 2
+# Drift is counted for each feature, for the label and for the score.
+BESIDES_FEATURES = 2
+# Counts that may block a cycle before they cost anyone their last one.
+SPARE_COUNTS = 24
+
+
+@dataclass(frozen=True)
+class CyclePlan:
+    train: tuple[Entry, ...]
+    measure: tuple[Entry, ...]
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return self.train + self.measure
+
+
+def holdout_parts(task: Task) -> dict[str, tuple[float, int]]:
+    """The weight and the number of histograms of each thing that held-out people pay for."""
+    attacks = histograms_for(task)
+    return {
+        "bin_edges": (0.15, attacks + (task == "binary")),
+        "quality": (0.42, 1),
+        "held_out_scores": (0.43, attacks),
+    }
+
+
+def uses_blocks(project: Project, budget: BudgetRow | None) -> bool:
+    ids = project.settings.ids
+    return ids is not None and (budget is None or budget.ids == ids)
+
+
+def set_aside(project: Project, budget: BudgetRow | None = None) -> float:
+    """The share for drift checks as `dpops init` would leave it."""
+    wanted = project.settings.drift.share
+    return wanted if wanted is not None else budget.drift_share if budget else 0.0
+
+
+def cycle_part(project: Project, drift_share: float) -> float:
+    """The share of the room that one cycle takes."""
+    return project.cycle_share * for_cycles(drift_share, bool(project.settings.budget.renew))
+
+
+def limit_for(project: Project) -> Filter:
+    """The filter for a new budget: the one under which this project's training is least noisy."""
+    budget, cycle = project.settings.budget, cycle_part(project, set_aside(project))
+    share = cycle * (1 - _PEOPLE - _MEMBER_SCORES - _DRIFT)
+    return filter_for(
+        budget.epsilon, budget.delta, _training(project), share, budget.delta_aside or 0
+    )
+
+
+def plan_cycle(
+    project: Project, limit: Filter, *, blocks: bool, ranges: int, drift_share: float = 0.0
+) -> CyclePlan:
+    """The mechanisms of a cycle that has to find `ranges` features' ranges."""
+    share = cycle_part(project, drift_share)
+    weights = {TRAIN: 1.0, HOLDOUT: 1.0}
+    if not blocks:
+        weights = {TRAIN: 1 - _HOLDOUT_WITHOUT_BLOCKS, HOLDOUT: _HOLDOUT_WITHOUT_BLOCKS}
+
+    def entry(name: str, block: str, part: float, shape: DpSgd | Gaussian) -> Entry:
+        mechanism = calibrate(shape, limit, share * weights[block] * part)  # type: ignore[type-var]
+        return Entry(name, mechanism, block if blocks else ALL_BLOCKS)
+
+    def histograms(name: str, block: str, part: float, count: int = 1) -> Entry:
+        return entry(name, block, part, Gaussian(noise_multiplier=1, count=count))
+
+    for_ranges = min(_ALL_RANGES, _EACH_RANGE * ranges)
+    train = [histograms("people", TRAIN, _PEOPLE)]
+    if ranges:
+        train.append(histograms("ranges", TRAIN, for_ranges, HISTOGRAMS_A_RANGE * ranges))
+    rest = 1 - _PEOPLE - for_ranges - _MEMBER_SCORES - _DRIFT
+    train.append(entry("training", TRAIN, rest, _training(project)))
+    task = project.settings.label.task
+    measure = [histograms("member_scores", TRAIN, _MEMBER_SCORES, histograms_for(task))]
+    # One set of histograms describes the new model's data, and one compares with the deployed's.
+    columns = len(project.settings.features) + BESIDES_FEATURES
+    measure.append(histograms("drift", TRAIN, _DRIFT, 2 * columns))
+    measure += [histograms(name, HOLDOUT, *part) for name, part in holdout_parts(task).items()]
+    return CyclePlan(tuple(train), tuple(measure))
+
+
+def plan_check(limit: Filter, share: float, columns: int) -> Entry:
+    """A drift check between cycles. It counts everyone in its files, whatever their block."""
+    return Entry("drift", calibrate(Gaussian(noise_multiplier=1, count=columns), limit, share))
+
+
+def plan_count(project: Project, limit: Filter) -> Entry:
+    """The count that decides whether a budget that renews has enough people for a cycle."""
+    share = FOR_COUNTS / (project.settings.budget.cycles + SPARE_COUNTS)
+    return Entry("with_room", calibrate(Gaussian(noise_multiplier=1), limit, share))
+
+
+def _training(project: Project) -> DpSgd:
+    training = project.settings.training
+    return DpSgd(sampling_rate=training.sampling_rate, noise_multiplier=1, steps=training.steps)

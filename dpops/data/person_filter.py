@@ -1,0 +1,80 @@
+"""Whom a charge may read: nobody who has opted out and, if it names groups, only those in them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy.orm import Session
+
+from dpops.data import pseudonyms
+from dpops.data.pseudonyms import Pseudonyms
+from dpops.data.table import Table
+from dpops.errors import InputError
+from dpops.ledger import people
+from dpops.ledger.tables import BudgetRow
+from dpops.project.project import Project
+
+
+@dataclass(frozen=True)
+class PersonFilter:
+    """With no `key` it is everyone, and with no `included` everyone who is not `excluded`."""
+
+    key: bytes | None = field(default=None, repr=False)
+    context: str = ""
+    excluded: tuple[bytes, ...] = field(default=(), repr=False)
+    included: tuple[bytes, ...] | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_budget(
+        cls,
+        session: Session,
+        project: Project,
+        budget: BudgetRow,
+        groups: Collection[str] | None = None,
+    ) -> "PersonFilter":
+        ids = project.settings.ids
+        excluded = [row.people for row in budget.opt_outs if row.ids == ids]
+        if ids and budget.opt_outs and not excluded:
+            raise InputError(
+                f'People have opted out of the budget "{budget.name}" by their '
+                f'"{budget.opt_outs[0].ids}", and this project knows people by "{ids}".\n  If '
+                "those are the same ids, say so in [budget] ids. If not, list people here too."
+            )
+        if groups is None and not excluded:
+            return cls()
+        key, context = people.key(session), context_of(budget, ids)
+        if groups is None:
+            return cls(key, context, tuple(excluded))
+        excluded += [group.people for group in budget.groups if group.name not in groups]
+        included = tuple(group.people for group in budget.groups if group.name in groups)
+        return cls(key, context, tuple(excluded), included)
+
+    def hashed(self, table: Table) -> Pseudonyms:
+        assert self.key
+        return pseudonyms.of_ids(table.people(), self.key, self.context)
+
+    def classify(self, present: Pseudonyms) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Who is selected, and who would be if they were put in a group."""
+        allowed = ~pseudonyms.among(present, self.excluded)
+        known = allowed if self.included is None else pseudonyms.among(present, self.included)
+        return allowed & known, allowed & ~known
+
+    def apply(self, table: Table) -> Table:
+        """Take all others' rows out. Someone who arrived after the charge waits for the next."""
+        if self.key:
+            table.keep_people(self.classify(self.hashed(table))[0])
+        return table
+
+
+def unmatched_opt_outs(project: Project, budget: BudgetRow) -> str | None:
+    if others := sorted({row.ids for row in budget.opt_outs} - {project.settings.ids}):
+        return (
+            f'People have opted out by their "{others[0]}", which this project does not know. List '
+            "them here too, or delete their rows."
+        )
+    return None
+
+
+def context_of(budget: BudgetRow, ids: str | None) -> str:
+    return f"{budget.salt} {ids}"

@@ -1,0 +1,1 @@
+"""`dpops.fit`: trains, measures and deploys a caller's own Keras model."""

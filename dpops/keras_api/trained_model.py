@@ -1,0 +1,190 @@
+"""A caller's own model once it is in the ledger: measuring, gating and deploying it."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from sqlalchemy.orm import Session
+
+from dpops import arguments
+from dpops.accounting.mechanisms import DpSgd, Gaussian
+from dpops.audit.attacks import histograms_for
+from dpops.audit.scores import ScoredPeople
+from dpops.cycle import measure
+from dpops.cycle.allocation import holdout_parts
+from dpops.data.table import Column
+from dpops.errors import Blocked, InputError, error_listing
+from dpops.gate import gate
+from dpops.gate.publish import Target, publish
+from dpops.gate.verdict import Verdict
+from dpops.keras_api import inputs as arrays
+from dpops.learners.dp_sgd.export import SavedModelPredictor, named_inputs
+from dpops.learners.dp_sgd.row_by_row import FAILURES
+from dpops.ledger import charges, models
+from dpops.ledger.ledger import Charge, database_of
+from dpops.ledger.stored_results import Measurement
+from dpops.ledger.tables import ChargeRow
+from dpops.measure.outputs import OutputFormat
+from dpops.measure.predictions import Predictions
+from dpops.noise.generator import Generator
+from dpops.noise.histogram import HistogramQuota, divide
+from dpops.project.lock import registered
+from dpops.project.policy import Policy
+from dpops.project.project import problems
+from dpops.project.schema import Label
+from dpops.project.settings import PROJECT_NAME
+from dpops.targets.artifact import Artifact
+
+M = TypeVar("M", DpSgd, Gaussian)
+
+
+def unclaimed(charge: Charge, kind: type[M], session: Session | None = None) -> M:
+    """The mechanism that the ledger holds for the charge, if the charge is still to be used."""
+    if not isinstance(charge, Charge):
+        raise InputError("charge must be what Ledger.charge returned.")
+    with nullcontext(session) if session else database_of(charge.ledger).read() as opened:
+        row = opened.get(ChargeRow, charge.id)
+        if row is None or row.cycle_id is not None or row.budget.name != charge.budget:
+            raise InputError("charge must be what Ledger.charge returned.")
+        if not isinstance(mechanism := row.entries[0].mechanism, kind):
+            raise InputError(f"This needs a charge for a {kind.__name__}, not for: {mechanism}.")
+        if row.claim:
+            raise InputError("This charge has given its one result. Make a new charge.")
+        return mechanism
+
+
+def refuse_people_on_rows(charge: Charge, person: Any) -> None:
+    """Removing a row would swap in another of that person's, at twice the price."""
+    with database_of(charge.ledger).read() as session:
+        for part in charges.jointly(session.get_one(ChargeRow, charge.id)):
+            if person is not None and part.budget.unit == "row":
+                raise InputError(
+                    f'The budget "{part.budget.name}" protects rows. Leave out person.'
+                )
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What `fit` returns. `epsilon` covers every charge that the model descends from.
+
+    The methods act on the copy that the ledger stored, whatever happens to `model` later.
+    """
+
+    model: Any = field(repr=False)
+    digest: str
+    epsilon: float
+    charge: Charge
+
+    def measure(
+        self,
+        members: tuple[Any, ...],
+        held_out: tuple[Any, ...],
+        *,
+        charge: Charge,
+        label_range: tuple[float, float] | None = None,
+    ) -> Measurement:
+        """Measure quality and attack the model, paid by a charge for a `Gaussian`.
+
+        `members` were trained on and `held_out` were not; each is `(x, y)` or `(x, y, person)`.
+        A regression needs the public `label_range`.
+        """
+        whole, database = unclaimed(charge, Gaussian), database_of(charge.ledger)
+        with database.read() as session:
+            stored = models.with_digest(session, self.digest)
+            if stored is None or charge.budget != self.charge.budget:
+                raise InputError("The charge must be to the budget that paid for the model.")
+            exported = SavedModelPredictor(Artifact(stored.digest, stored.archive))
+            delta = stored.charge.budget.delta
+        if stored.card["task"] == "regression":
+            label_range = _valid(Label, column="y", range=label_range or (0, 0)).range
+        result = Measurement(finite=False)
+        if exported.finite:
+            inside, outside = (
+                _group(exported, stored.card, rows, label_range) for rows in (members, held_out)
+            )
+            for group in (members, held_out):
+                refuse_people_on_rows(charge, group[2] if len(group) == 3 else None)
+            task, width = inside.predictions.task, inside.predictions.outputs.shape[1]
+            parts = {**holdout_parts(task), "member_scores": (0.15, histograms_for(task))}
+            if inside.predictions.all_right is not None:
+                parts["quality"] = (parts["quality"][0], 2)  # AUC and accuracy
+            quotas = {name: HistogramQuota(part) for name, part in divide(whole, parts).items()}
+            classes = [] if task == "regression" else [str(number) for number in range(width)]
+            result = measure.measured(inside, outside, quotas, classes, delta)
+        if not measure.store(database, stored.id, charge.id, result):
+            raise InputError("This charge has given its one result. Make a new charge.")
+        return result
+
+    def gate(self, **policy: Any) -> Verdict:
+        """May the model ship? The arguments are those of a project file's `[gate]`."""
+        with database_of(self.charge.ledger).read() as session:
+            return gate.evaluate(session, "", _valid(Policy, **policy), self.digest)
+
+    def deploy(self, folder: str | os.PathLike[str], **policy: Any) -> Path:
+        """Publish as the next version in `folder`, or raise `Blocked` with every reason.
+
+        The folder's name is the model's name in the ledger, under which its policy is recorded.
+        """
+        place = Path(arguments.local_path(folder, "The folder")).resolve()
+        if not re.match(PROJECT_NAME, place.name):
+            raise InputError("The folder's name may hold only letters, digits, '.', '-' and '_'.")
+        with database_of(self.charge.ledger).read() as session:
+            if registered(session, place.name):
+                raise InputError(
+                    f'"{place.name}" is a project with its own gate. Deploy to another folder, '
+                    f"or through that gate with `dpops rollback {self.digest[:12]}`."
+                )
+        target = Target(place.name, place, _valid(Policy, **policy))
+        verdict, deployed = publish(database_of(self.charge.ledger), target, self.digest)
+        if deployed is None:
+            raise Blocked(*verdict.reasons)
+        return deployed.path
+
+
+S = TypeVar("S", Policy, Label)
+
+
+def _valid(section: type[S], **given: Any) -> S:
+    try:
+        return section(**given)
+    except ValidationError as error:
+        what = "label_range" if section is Label else "The gate's settings"
+        raise error_listing(f"{what} cannot be used:", problems(error)) from None
+
+
+def _group(
+    exported: SavedModelPredictor,
+    card: dict[str, Any],
+    given: tuple[Any, ...],
+    label_range: tuple[float, float] | None,
+) -> ScoredPeople:
+    if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+        raise InputError("members and held_out must each be (x, y) or (x, y, person).")
+    if card["by_person"] and (len(given) < 3 or given[2] is None):
+        raise InputError(
+            "The model was trained with person, so members and held_out must each be "
+            "(x, y, person): otherwise someone with many rows would count many times."
+        )
+    rows, people = arrays.as_rows(*given, dtypes=card.get("dtypes", ()))
+    rows, reading = (
+        rows[people.one_row_each(Generator())],
+        OutputFormat.from_card(card, label_range),
+    )
+    rows = rows[reading.labelled(rows.labels)]
+
+    def predict(inputs: Mapping[str, Column]) -> Predictions:
+        try:
+            outputs = exported.answer(inputs, len(rows))["outputs"]
+        except FAILURES:
+            raise InputError(
+                "x must have the shape that the model was trained on, and no number that is too "
+                "large for it to look up."
+            ) from None
+        return reading.predictions(outputs, rows.labels)
+
+    return ScoredPeople.from_model(predict, named_inputs(rows))

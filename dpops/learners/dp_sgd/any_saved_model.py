@@ -1,0 +1,125 @@
+"""Scoring a file with any SavedModel, for an exact audit."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+
+from dpops.audit.scores import ScoredPeople
+from dpops.data import files, values
+from dpops.data.table import Column, Table
+from dpops.errors import InputError
+from dpops.learners.dp_sgd.backend import tf
+from dpops.learners.dp_sgd.export import NOTES, answer, by_rows, input_names
+from dpops.learners.dp_sgd.row_by_row import FAILURES
+from dpops.measure.predictions import Predictions
+from dpops.project.card import Schema
+from dpops.project.schema import Feature, Label
+from dpops.project.section import casefolded
+from dpops.project.settings import Dialect
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    """How a file feeds a model that does not say so itself."""
+
+    label: str | None = None
+    positive: str | None = None
+    features: tuple[str, ...] = ()
+
+
+class AnyModel:
+    """A model with an input for each column, or with one input that is a matrix of numbers."""
+
+    def __init__(self, folder: Path, columns: ColumnChoice, dialect: Dialect) -> None:
+        try:
+            self._module = tf.saved_model.load(str(folder))
+            self._serve = self._module.signatures["serving_default"]
+        except (OSError, KeyError, ValueError, tf.errors.OpError):
+            raise InputError(
+                f"{folder} is no SavedModel with a serving_default signature."
+            ) from None
+        self._specs = self._serve.structured_input_signature[1]
+        self._columns, self._dialect = columns, dialect
+        self._names = {name: name for name in self._specs}
+        self._blank = 0.0
+        notes = json.loads((folder / NOTES).read_bytes()) if (folder / NOTES).is_file() else {}
+        self._by_rows = by_rows(self._serve, notes)
+        if own := notes.get("encoding"):
+            schema, self._blank = Schema.model_validate(own), np.nan
+            self.label, self._names = schema.label, input_names(schema.features)
+            self._dialect = dialect.model_copy(update={"missing": dialect.missing + schema.missing})
+        else:
+            self.label = self._described_label()
+
+    def _described_label(self) -> Label:
+        outputs = list(self._serve.structured_outputs.values())
+        if not self._columns.label or len(outputs) != 1 or outputs[0].shape.rank not in (1, 2):
+            raise InputError("Another tool's model needs --label, and must have one output.")
+        width = outputs[0].shape[1] if outputs[0].shape.rank == 2 else 1
+        if width <= 2:
+            return Label(column=self._columns.label, positive=(self._columns.positive or "1",))
+        return Label(column=self._columns.label, classes=tuple(map(str, range(width))))
+
+    def group(self, file: Path) -> ScoredPeople:
+        inputs, labels = self._read(file)
+        if np.isnan(self._outputs(inputs, len(labels))).any():
+            raise InputError(f"The model answers NaN for rows of {file}. Fill in their gaps.")
+
+        def predict(given: Mapping[str, Column]) -> Predictions:
+            return Predictions.from_outputs(
+                self.label.task, self._outputs(given, len(labels)), labels, self.label.range
+            )
+
+        return ScoredPeople.from_model(predict, inputs, self._blank)
+
+    def _read(self, file: Path) -> tuple[dict[str, Column], NDArray[np.float32]]:
+        (first, spec), *others = self._specs.items()
+        matrix = not others and spec.shape.rank == 2 and spec.dtype != tf.string
+        features: dict[str, Feature] = {
+            column: "category" if self._specs[name].dtype == tf.string else "number"
+            for column, name in self._names.items()
+        }
+        if matrix:
+            features = dict.fromkeys(self._matrix_columns(file, spec.shape[1]), "number")
+        table = Table([file], self._dialect, features, self.label)
+        labels = table.array("SELECT label FROM cells")["label"]
+        if not len(labels) or (self.label.positive and len(set(labels)) < 2):
+            raise InputError(
+                f'{file} needs rows of each class in "{self.label.column}". See --positive.'
+            )
+        if matrix:
+            return {
+                first: np.stack([np.asarray(table.column(c)) for c in features], axis=1)
+            }, labels
+        return {name: table.column(column) for column, name in self._names.items()}, labels
+
+    def _matrix_columns(self, file: Path, width: int) -> tuple[str, ...]:
+        header = files.locate(values.connect(), file, [self.label.column], self._dialect).header
+        rest = tuple(
+            c for c in header if c.strip() and casefolded(c) != casefolded(self.label.column)
+        )
+        chosen = self._columns.features or rest
+        if len(chosen) != width:
+            raise InputError(
+                f"The model takes {width} numbers. Name each, in order, with --feature."
+            )
+        return chosen
+
+    def _outputs(self, given: Mapping[str, Column], rows: int) -> NDArray[Any]:
+        try:
+            answers = answer(self._by_rows, given, rows)
+        except FAILURES:
+            raise InputError("The model does not take these columns as its inputs.") from None
+        key = next((k for k in ("probabilities", "score") if k in answers), next(iter(answers)))
+        outputs = answers[key].reshape(rows, -1)
+        if self.label.task == "regression":
+            return outputs
+        if np.nanmin(outputs, initial=0) < 0 or np.nanmax(outputs, initial=0) > 1:
+            outputs = expit(outputs) if outputs.shape[1] == 1 else softmax(outputs, axis=1)
+        return outputs[:, -1:] if self.label.task == "binary" else outputs

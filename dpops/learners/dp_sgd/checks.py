@@ -1,0 +1,154 @@
+"""Everything about a model that would break the guarantee, found before any spend."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpops.errors import InputError, error_listing
+from dpops.learners.dp_sgd.backend import keras, tf
+from dpops.learners.dp_sgd.layer_checks import layer_problems, named
+from dpops.learners.dp_sgd.layer_rules import following_rules, layers_of, rule_for, scored
+from dpops.learners.dp_sgd.precision import refuse_reduced_precision
+from dpops.learners.dp_sgd.recorded_ops import OpRecorder
+from dpops.learners.dp_sgd.row_by_row import FAILURES
+from dpops.learners.dp_sgd.step import Batch, ModelSpec, Step
+from dpops.targets.artifact import MAX_WEIGHTS
+
+REFUSAL = "This model cannot be trained privately:"
+_PROBE_ROWS = 8
+# Operations that TensorFlow counts as having effects, but which keep and show nothing.
+_HARMLESS = {
+    *("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "Assert"),
+    *("StatefulPartitionedCall", "While", "If", "Case", "CheckNumerics", "LookupTableFindV2"),
+}
+_EFFECTS = {
+    "Assign": "changes a variable as it runs, which keeps exact statistics. Remove that",
+    "Scatter": "changes a variable as it runs, which keeps exact statistics. Remove that",
+    "Random": "draws from TensorFlow's own generator. Use keras.random with a SeedGenerator",
+    "": "lets values out as it runs. Remove that",
+}
+
+
+def checked_step(learner: ModelSpec, dummy: Batch, clip_norm: float) -> Step:
+    """The learner's step, once it has run on dummy rows. The weights are left as they were."""
+    refuse_reduced_precision()
+    problems = list(_model_problems(learner.model))
+    try:
+        problems += _probe_problems(learner, dummy)
+        if not problems:
+            try:
+                return _tried(Step(learner, dummy, clip_norm))
+            except FAILURES:
+                # TensorFlow cannot vectorise every operation. A loop over people is as exact.
+                return _tried(Step(learner, dummy, clip_norm, vectorised=False))
+    except InputError as error:
+        problems.append(str(error))
+    except FAILURES as error:
+        problems.append(f"A step on dummy rows failed: {error}")
+    raise error_listing(REFUSAL, problems)
+
+
+def _tried(step: Step) -> Step:
+    """Run each of the step's graphs, at each kind of batch that training and its audit use."""
+    learner, example_batch = (
+        step.learner,
+        step.example_batch[0] if step.learner.rows_per_person > 1 else step.example_batch,
+    )
+
+    def answer() -> tf.Tensor:
+        inputs = (learner.expand or example_batch.packed)(
+            *map(tf.constant, example_batch[:1].inputs)
+        )
+        return scored(learner.model, inputs)
+
+    answering = tf.function(answer, autograph=False).get_concrete_function().graph
+    learner.model._clear_losses()
+    if effects := sorted({*_effects(step.graph), *_effects(answering)}):
+        raise InputError(" ".join(effects))
+    for people in (0, 1, 2, len(step.example_batch)):
+        released = step.gradient(step.example_batch[:people], 1.0, 1.0, canaries=np.arange(people))
+    clip_norm = step.clip_norm
+    with _restored([*learner.model.variables, *learner.optimizer.variables]):
+        step.update(released[: step.size])
+        learner.optimizer.finalize_variable_values(step.variables)
+    step.clip_norm = clip_norm
+    return step
+
+
+@contextmanager
+def _restored(variables: Sequence[keras.Variable]) -> Iterator[None]:
+    before = [variable.numpy() for variable in variables]
+    try:
+        yield
+    finally:
+        for variable, value in zip(variables, before, strict=True):
+            variable.assign(value)
+
+
+def slow_layers_warning(model: keras.Model) -> str | None:
+    """A note that names the layers whose every row's gradient is written out, if there are any."""
+    slow = [
+        named(layer) for layer in layers_of(model) if _own_weights(layer) and not rule_for(layer)
+    ]
+    note = f"No fast rule covers {', '.join(slow)}. Training is exact, but slower than it could be."
+    return note if slow else None
+
+
+def _own_weights(layer: keras.Layer) -> bool:
+    return bool(layer.trainable) and any(
+        variable.trainable for variable in layer._trainable_variables
+    )
+
+
+def _model_problems(model: keras.Model) -> Iterator[str]:
+    yield from layer_problems(model)
+    for method in ("train_step", "compute_loss"):
+        if not getattr(type(model), method).__module__.startswith("keras."):
+            yield f"Its own {method} would never run. Move that into the loss, or add_loss."
+    if not model.trainable_variables:
+        yield "It has no trainable weights."
+    if model.count_params() > MAX_WEIGHTS:
+        yield f"It has more than {MAX_WEIGHTS:,} weights, the most that the ledger stores."
+
+
+def _probe_problems(learner: ModelSpec, dummy: Batch) -> Iterator[str]:
+    def losses(batch: Batch) -> NDArray[np.float32]:
+        inputs = (learner.expand or batch.packed)(*map(tf.constant, batch.inputs))
+        outputs = learner.model(inputs, training=False)
+        return np.asarray(learner.loss(tf.constant(batch.labels), outputs))
+
+    def differ(first: NDArray[np.float32], second: NDArray[np.float32]) -> bool:
+        same_shape = first.shape == second.shape
+        return not (same_shape and np.allclose(first, second, rtol=1e-3, atol=1e-5, equal_nan=True))
+
+    with _restored(learner.model.variables):
+        # A layer of zeros would hide whatever comes before it.
+        for variable in learner.model.trainable_variables:
+            if not variable.numpy().any():
+                variable.assign(np.random.default_rng(0).uniform(0, 0.1, variable.shape))
+        together = losses(dummy[:_PROBE_ROWS])
+        alone = np.concatenate([losses(dummy[i : i + 1]) for i in range(len(together))])
+        taps = OpRecorder(0, 1, tf.zeros(2, tf.int64))
+        with following_rules(learner.model, taps), taps.tape:
+            by_rules = losses(dummy[:_PROBE_ROWS])
+    # Training would see each row alone, and so would not train the model that was meant.
+    if differ(together, alone):
+        yield (
+            "One row's loss depends on the other rows of its batch, or on chance. Remove whatever "
+            "in a layer or the loss works along the first axis."
+        )
+    elif differ(together, by_rules):
+        yield "A registered rule gives other outputs than its layer. Correct the rule."
+
+
+def _effects(graph: tf.Graph) -> Iterator[str]:
+    """Whatever a step does besides giving its sum would escape both clipping and noise."""
+    definition = graph.as_graph_def()
+    nodes = [*definition.node, *(n for f in definition.library.function for n in f.node_def)]
+    for kind in sorted({node.op for node in nodes} - _HARMLESS):
+        registered = graph.op_def_for_type(kind) if hasattr(tf.raw_ops, kind) else None
+        if "PyFunc" in kind or (registered and registered.is_stateful):
+            effect = next(text for word, text in _EFFECTS.items() if word in kind)
+            yield f"A layer or the loss {effect} ({kind})."

@@ -1,0 +1,192 @@
+"""Writing a SavedModel that loads without dpops, and scoring with one.
+
+Every answer is computed from its own row alone. Measurements are priced on that: if one row could
+move the others' scores, one person could move a histogram by far more than one count.
+"""
+
+import json
+import keyword
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpops.data.table import Column, Text
+from dpops.learners.dp_sgd.backend import keras, tf
+from dpops.learners.dp_sgd.encoder import Encoder
+from dpops.learners.dp_sgd.examples import parse_examples
+from dpops.learners.dp_sgd.layer_rules import scored
+from dpops.learners.dp_sgd.memory_files import files_in, memory_folder
+from dpops.learners.dp_sgd.row_by_row import Tensors, row_by_row
+from dpops.learners.dp_sgd.step import Batch
+from dpops.project.card import Schema
+from dpops.project.schema import Label
+from dpops.targets.artifact import Artifact
+
+NOTES = "assets.extra/dpops.json"
+_SCORED_ROWS = 8192
+
+
+def input_names(columns: Iterable[str]) -> dict[str, str]:
+    """Each column's name in the signature, which TensorFlow holds to a Python identifier."""
+    names: dict[str, str] = {}
+    for column in sorted(columns, key=lambda column: (not column.isidentifier(), column)):
+        name = re.sub(r"[^A-Za-z0-9]", "_", column)
+        name = name if name[0].isalpha() else f"column_{name}"
+        while keyword.iskeyword(name) or name == "self" or name in names.values():
+            name += "_"
+        names[column] = name
+    return names
+
+
+def export_tabular(model: keras.Model, encoder: Encoder, notes: str) -> Artifact:
+    """A model of raw columns: numbers as float32, with NaN for missing, and the rest as text."""
+    names = input_names(encoder.schema.features)
+    # The encoder is dpops's own code, which reads each cell by itself, so it takes whole batches.
+    network = row_by_row(
+        lambda inputs: {"logits": scored(model, inputs)},
+        {"inputs": tf.TensorSpec([None, len(encoder.inputs)])},
+    )
+
+    def serve(**given: tf.Tensor) -> Tensors:
+        inputs = encoder.from_raw({column: given[name] for column, name in names.items()})
+        return _answers(network(inputs=inputs)["logits"], encoder.schema.label)
+
+    specs = {
+        name: tf.TensorSpec([None], tf.float32 if column in encoder.numbers else tf.string, name)
+        for column, name in names.items()
+    }
+    of_columns = tf.function(serve, autograph=False).get_concrete_function(**specs)
+
+    def serve_examples(examples: tf.Tensor) -> Any:
+        columns = parse_examples(examples, encoder.numbers, encoder.texts)
+        return of_columns(**{name: columns[column] for column, name in names.items()})
+
+    of_examples = tf.function(serve_examples, autograph=False).get_concrete_function(
+        tf.TensorSpec([None], tf.string, "examples")
+    )
+    return _save(model, {"serving_default": of_columns, "serving_examples": of_examples}, notes)
+
+
+def named_inputs(rows: Batch) -> dict[str, Column]:
+    """A batch's arrays under their names in the signature of a caller's own model."""
+    if isinstance(rows.layout, dict):
+        names = input_names(rows.layout)
+        return {names[key]: rows.inputs[at] for key, at in rows.layout.items()}
+    several = isinstance(rows.layout, list)
+    return {f"inputs_{at}" if several else "inputs": part for at, part in enumerate(rows.inputs)}
+
+
+def keras_exporter(model: keras.Model, example_batch: Batch) -> Callable[[str], Artifact]:
+    """Trace a caller's model. The result takes notes, and saves it with its present weights."""
+    specs = {
+        name: tf.TensorSpec((None, *part.shape[1:]), tf.as_dtype(part.dtype), name)
+        for name, part in zip(named_inputs(example_batch), example_batch.inputs, strict=True)
+    }
+
+    def serve(**given: tf.Tensor) -> Tensors:
+        return {"outputs": scored(model, example_batch.packed(*(given[name] for name in specs)))}
+
+    return partial(_save, model, {"serving_default": row_by_row(serve, specs)})
+
+
+def _answers(logits: tf.Tensor, label: Label) -> dict[str, tf.Tensor]:
+    if label.classes:
+        probabilities = tf.nn.softmax(logits)
+        return {
+            "prediction": tf.gather(label.classes, tf.argmax(logits, axis=1)),
+            "score": tf.reduce_max(probabilities, axis=1),
+            "probabilities": probabilities,
+        }
+    if label.range:
+        low, high = label.range
+        return {"score": low + (high - low) * tf.clip_by_value((logits[:, 0] + 1) / 2, 0, 1)}
+    return {"score": tf.sigmoid(logits[:, 0])}
+
+
+def _save(model: keras.Model, signatures: Mapping[str, Any], notes: str) -> Artifact:
+    # Only weights and vocabularies are tracked, so no optimizer state or metric goes out.
+    module = tf.Module()
+    module.weights = [variable.value for variable in model.weights]
+    module.tables = [
+        layer.lookup_table for layer in model._flatten_layers() if hasattr(layer, "lookup_table")
+    ]
+    with memory_folder() as folder:
+        tf.saved_model.save(module, folder, signatures=dict(signatures))
+        files = files_in(folder)
+    marked = json.dumps(json.loads(notes) | {"row_by_row": True}, indent=2)
+    return Artifact.from_files(files | {NOTES: marked.encode()})
+
+
+def by_rows(signature: Any, notes: Mapping[str, Any]) -> Any:
+    """A loaded signature, made to answer each row by itself unless it was built to.
+
+    `notes` are the model's own. Those built so are marked, or are dpops's own encoder and dense
+    layers, whose architecture is written like "hidden [64]".
+    """
+    if notes.get("row_by_row") or notes.get("architecture", "").startswith("hidden ["):
+        return signature
+    return _RowByRow(signature)
+
+
+class _RowByRow:
+    """Stands in for a signature. It is traced at the first call, which fixes any open sizes."""
+
+    def __init__(self, signature: Any) -> None:
+        self.structured_input_signature = signature.structured_input_signature
+        self._signature = signature
+        self._traces: dict[tuple[tf.TensorSpec, ...], Any] = {}
+
+    def __call__(self, **given: tf.Tensor) -> Any:
+        specs = {n: tf.TensorSpec([None, *t.shape[1:]], t.dtype, n) for n, t in given.items()}
+        if (key := tuple(specs.values())) not in self._traces:
+            self._traces[key] = row_by_row(self._signature, specs)
+        return self._traces[key](**given)
+
+
+def answer(serve: Any, inputs: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
+    """A signature's outputs for these inputs, asked for in chunks."""
+    specs = serve.structured_input_signature[1]
+
+    def tensor(name: str, at: int) -> tf.Tensor:
+        column, spec = inputs[name][at : at + _SCORED_ROWS], specs[name]
+        given = (
+            tf.gather(texts[name], column.codes.astype(int)) if isinstance(column, Text) else column
+        )
+        given = given[:, None] if spec.shape.rank == 2 and len(given.shape) == 1 else given
+        convert = tf.convert_to_tensor if spec.dtype == tf.string else tf.cast
+        return convert(given, spec.dtype)
+
+    texts = {n: tf.constant(c.values, tf.string) for n, c in inputs.items() if isinstance(c, Text)}
+    parts = [
+        serve(**{name: tensor(name, at) for name in inputs})
+        for at in range(0, max(rows, 1), _SCORED_ROWS)
+    ]
+    return {name: np.concatenate([part[name].numpy() for part in parts]) for name in parts[0]}
+
+
+class SavedModelPredictor:
+    """A stored model, loaded as a server would load it, which answers each row by itself."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        files = artifact.files()
+        with memory_folder(files) as folder:
+            self._module = tf.saved_model.load(folder)
+        self._serve = by_rows(self._module.signatures["serving_default"], json.loads(files[NOTES]))
+        self.weights: list[NDArray[np.float32]] = [w.numpy() for w in self._module.weights]
+
+    @property
+    def finite(self) -> bool:
+        return all(np.isfinite(weight).all() for weight in self.weights)
+
+    def answer(self, inputs: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
+        return answer(self._serve, inputs, rows)
+
+    def answer_columns(
+        self, schema: Schema, columns: Mapping[str, Column], rows: int
+    ) -> dict[str, NDArray[Any]]:
+        names = input_names(schema.features)
+        return self.answer({name: columns[column] for column, name in names.items()}, rows)

@@ -1,0 +1,48 @@
+"""Saves, loads and scores an untrained model, so that a paid one cannot fail at any of those."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from dpops.data.table import Column, Text
+from dpops.errors import InputError
+from dpops.learners.dp_sgd.backend import keras
+from dpops.learners.dp_sgd.encoder import Encoder
+from dpops.learners.dp_sgd.export import (
+    SavedModelPredictor,
+    export_tabular,
+    keras_exporter,
+    named_inputs,
+)
+from dpops.learners.dp_sgd.row_by_row import FAILURES
+from dpops.learners.dp_sgd.step import Batch
+from dpops.targets.artifact import Artifact
+
+
+def checked_exporter(
+    model: keras.Model, dummy: Batch
+) -> tuple[Callable[[str], Artifact], SavedModelPredictor]:
+    """The function that exports a caller's model, and the untrained model as it was loaded."""
+    with _refused_on_failure():
+        export = keras_exporter(model, dummy)
+        exported = SavedModelPredictor(export("{}"))
+        exported.answer(named_inputs(dummy), len(dummy))
+    return export, exported
+
+
+def check_tabular_export(model: keras.Model, encoder: Encoder) -> None:
+    columns: dict[str, Column] = dict.fromkeys(encoder.numbers, np.zeros(2, np.float32))
+    columns |= dict.fromkeys(encoder.texts, Text(np.array([""], object), np.zeros(2, int)))
+    with _refused_on_failure():
+        SavedModelPredictor(export_tabular(model, encoder, "{}")).answer_columns(
+            encoder.schema, columns, 2
+        )
+
+
+@contextmanager
+def _refused_on_failure() -> Iterator[None]:
+    try:
+        yield
+    except FAILURES as error:
+        raise InputError(f"The model cannot be exported as a SavedModel: {error}") from None

@@ -1,0 +1,29 @@
+"""The optimizer for models that dpops builds."""
+
+from collections.abc import Sequence
+
+from dpops.learners.dp_sgd.backend import keras, tf
+
+_MOMENTUM, _MEMORY = 0.9, 0.999
+
+
+class SharedAdam(keras.optimizers.Optimizer):  # type: ignore[misc]
+    """Adam with one second moment for each variable, not for each weight.
+
+    The noise is alike in every weight. Adam's own scaling would lift the weights that hold
+    nothing else to the pace of those that carry signal.
+    """
+
+    def build(self, variables: Sequence[keras.Variable]) -> None:
+        super().build(variables)
+        self._means = [self.add_variable_from_reference(v, "mean") for v in variables]
+        self._squares = [self.add_variable((), name="square") for _ in variables]
+
+    def update_step(self, gradient: tf.Tensor, variable: keras.Variable, rate: tf.Tensor) -> None:
+        index = self._get_variable_index(variable)
+        mean, square = self._means[index], self._squares[index]
+        steps = tf.cast(self.iterations + 1, tf.float32)
+        mean.assign(_MOMENTUM * mean + (1 - _MOMENTUM) * gradient)
+        square.assign(_MEMORY * square + (1 - _MEMORY) * tf.reduce_mean(tf.square(gradient)))
+        scale = tf.sqrt(square / (1 - _MEMORY**steps)) + 1e-12
+        variable.assign_sub(rate * mean / (1 - _MOMENTUM**steps) / scale)

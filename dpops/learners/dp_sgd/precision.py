@@ -1,0 +1,32 @@
+"""Keeps TensorFlow from computing float32 products with fewer bits.
+
+A person's norm and their part of the sum come from different products. The norms have a margin
+for float32's rounding. TF32 and bfloat16 round thousands of times more, which could let a person
+pass the clip norm.
+"""
+
+import os
+
+from dpops.errors import InputError
+from dpops.learners.dp_sgd.backend import tf
+
+_VARIABLES = ("TF_SET_ONEDNN_FPMATH_MODE", "ONEDNN_DEFAULT_FPMATH_MODE", "DNNL_DEFAULT_FPMATH_MODE")
+
+
+def turn_off_tf32() -> None:
+    """Call it before each step: the setting is the whole process's, and is on by default."""
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
+def refuse_reduced_precision() -> None:
+    """Refuse the other settings of this kind, which are off unless the user chose them."""
+    options = tf.config.optimizer.get_experimental_options()
+    chosen = [name for name, on in options.items() if on and "mixed_precision" in name]
+    chosen += [
+        name for name in _VARIABLES if os.environ.get(name, "").upper() not in ("", "STRICT")
+    ]
+    if chosen:
+        raise InputError(
+            f"{chosen[0]} makes TensorFlow compute with fewer bits than float32, so clipping "
+            "would be inexact. Turn it off."
+        )

@@ -1,0 +1,152 @@
+"""Applies a function of one row to many rows, so that no row can affect another's result.
+
+The function is traced on a single row and never sees a second. TensorFlow then vectorises that
+trace, or loops over it inside the graph. This holds whatever the function computes, so nothing
+rests on probing a model.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from dpops.learners.dp_sgd.backend import pfor, tf
+
+# What TensorFlow and Keras raise when a model cannot be traced, vectorised or run.
+FAILURES = (
+    ValueError,
+    TypeError,
+    NotImplementedError,
+    LookupError,
+    AssertionError,
+    tf.errors.OpError,
+)
+Tensors = Mapping[str, tf.Tensor]
+
+
+def map_rows(function: Callable[[Any], Any], rows: Any, *, vectorised: bool) -> Any:
+    """Stack the function's results for each entry along the first axis of `rows`.
+
+    There must be at least one row. `rows` and the results may be nested structures of tensors.
+    """
+    if vectorised:
+        with _corrected_conversions():
+            return tf.vectorized_map(function, rows, warn=False)
+    # The trace has a graph of its own, so a layer cannot keep one row's tensor for the next.
+    one = tf.nest.map_structure(lambda part: tf.TensorSpec(part.shape[1:], part.dtype), rows)
+    traced = tf.function(lambda row: function(row), autograph=False).get_concrete_function(one)
+    results = tf.nest.map_structure(tf.TensorSpec.from_tensor, traced.structured_outputs)
+    return tf.map_fn(lambda row: traced(row), rows, fn_output_signature=results)
+
+
+def row_by_row(serve: Callable[..., Tensors], specs: Mapping[str, tf.TensorSpec]) -> Any:
+    """A concrete function of batches, which gives each row what `serve` gives that row alone.
+
+    Args:
+        serve: Takes a batch for each name in `specs`, and gives named batches.
+        specs: The inputs, with a first axis of any length.
+    """
+
+    def of_one(row: Tensors) -> Tensors:
+        answers = serve(**{name: part[None] for name, part in row.items()})
+        return {name: answer[0] for name, answer in answers.items()}
+
+    def blank(rows: int) -> Tensors:
+        return {name: tf.zeros([rows, *s.shape[1:]], s.dtype) for name, s in specs.items()}
+
+    def traced(*, vectorised: bool) -> Any:
+        def of_all(**given: tf.Tensor) -> Tensors:
+            count = tf.shape(next(iter(given.values())))[0]
+            rows = tf.cond(count > 0, lambda: given, lambda: blank(1))
+            answers = map_rows(of_one, rows, vectorised=vectorised)
+            return {name: answer[:count] for name, answer in answers.items()}
+
+        return tf.function(of_all, autograph=False).get_concrete_function(**specs)
+
+    with suppress(*FAILURES):
+        fast = traced(vectorised=True)
+        alone = serve(**blank(1))
+        if all(_agree(fast(**blank(rows)), alone) for rows in (1, 3)):
+            return fast
+    return traced(vectorised=False)
+
+
+def _agree(batch: Tensors, alone: Tensors) -> bool:
+    """Whether each row of the batch got the answer of the one row, up to rounding."""
+    return all(
+        np.allclose(batch[name], answer, rtol=1e-3, atol=1e-4, equal_nan=True)
+        for name, answer in alone.items()
+        if answer.dtype.is_floating
+    )
+
+
+@contextmanager
+def _corrected_conversions() -> Iterator[None]:
+    """Replace those of TensorFlow's rules for vectorising that can give a row a wrong result."""
+    registry, loop = pfor._pfor_converter_registry, pfor._fallback_converter
+
+    def in_a_loop(given: Any, root_cause: str = "", warn: bool = False) -> Any:
+        # Results are stacked, which would fail on the first real rows that differ in size.
+        if not all(output.shape.is_fully_defined() for output in given.outputs):
+            raise ValueError(f"The size of {given.op_type}'s result may depend on the row.")
+        return loop(given, root_cause, warn)
+
+    # Their own rules offset each row's ids, so an id past the end would reach the next row.
+    corrected: dict[str, Any] = {kind: in_a_loop for kind in registry if "Segment" in kind}
+    corrected["PadV2"] = _pad
+    corrected |= {"Squeeze": _squeeze, "BatchMatMulV2": _product, "LookupTableFindV2": _look_up}
+    with (
+        patch.dict(registry, corrected),
+        patch.object(pfor, "_fallback_converter", in_a_loop),
+        # After a failure the caller takes the loop, so TensorFlow's long log of it is no use.
+        patch.object(tf.get_logger(), "disabled", True),
+    ):
+        yield
+
+
+def _squeeze(given: Any) -> Any:
+    """With no axes named, TensorFlow's rule also removes the axis of rows if there is one row."""
+    rows, shape = given.stacked_input(0), given.op.inputs[0].shape
+    axes = given.get_attr("squeeze_dims")
+    if not axes:
+        shape.assert_is_fully_defined()
+        axes = [axis for axis, size in enumerate(shape) if size == 1]
+    shifted = [axis + 1 if axis >= 0 else axis for axis in axes]
+    return pfor.wrap(tf.squeeze(rows, shifted) if shifted else rows, True)
+
+
+def _pad(given: Any) -> Any:
+    """TensorFlow's rule pads with zeros, whatever value was asked for."""
+    widths = tf.pad(given.unstacked_input(1), [[1, 0], [0, 0]])
+    rows, value = given.stacked_input(0), given.unstacked_input(2)
+    return pfor.wrap(tf.pad(rows, widths, constant_values=value), True)
+
+
+def _product(given: Any) -> Any:
+    """A product of stacks of matrices, always computed with one leading axis.
+
+    oneDNN 3.7 gives wrong values and writes past its buffer when it broadcasts one matrix over
+    leading axes of sizes (n, 1), which is just what n batches of one row are.
+    """
+    given.expanddim_inputs_for_broadcast()
+    left, right = given.input(0)[0], given.input(1)[0]
+    leading = tf.broadcast_dynamic_shape(tf.shape(left)[:-2], tf.shape(right)[:-2])
+
+    def stack_of(matrices: tf.Tensor) -> tf.Tensor:
+        sides = tf.shape(matrices)[-2:]
+        if matrices.shape[:-2].num_elements() != 1:
+            matrices = tf.broadcast_to(matrices, tf.concat([leading, sides], 0))
+        return tf.reshape(matrices, [-1, sides[0], sides[1]])
+
+    adjoint = {"adjoint_a": given.get_attr("adj_x"), "adjoint_b": given.get_attr("adj_y")}
+    product = tf.matmul(stack_of(left), stack_of(right), **adjoint)
+    return pfor.wrap(tf.reshape(product, tf.concat([leading, tf.shape(product)[1:]], 0)), True)
+
+
+def _look_up(given: Any) -> Any:
+    """TensorFlow has no rule for this, and would loop. A table looks up each key by itself."""
+    table, (keys, default) = given.unstacked_input(0), given.inputs[1:]
+    found = tf.raw_ops.LookupTableFindV2(table_handle=table, keys=keys.t, default_value=default.t)
+    return pfor.wrap(found, keys.is_stacked)

@@ -1,0 +1,196 @@
+"""One step of DP-SGD: clip, add up, add noise, divide by a public constant, update."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpops.learners.dp_sgd import clipping
+from dpops.learners.dp_sgd.backend import keras, tf
+from dpops.learners.dp_sgd.canaries import CANARIES, SPIKE
+from dpops.learners.dp_sgd.distributed import WorkerGroup
+from dpops.learners.dp_sgd.gradients import OneHot
+from dpops.learners.dp_sgd.losses import RowLoss
+from dpops.learners.dp_sgd.precision import turn_off_tf32
+from dpops.noise.generator import Generator
+
+MIN_CLIP_NORM, MAX_CLIP_NORM = 1e-6, 1e6
+_CHUNK_PEOPLE, _CHUNK_FLOATS = 4096, 2**25
+# The part of each person's squared clip norm that adaptive clipping gives to their vote.
+_VOTE, _ADAPTING = 0.02, 0.2
+_NOBODY = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`layout` is the structure of the model's inputs, with places in `inputs` for leaves."""
+
+    inputs: tuple[NDArray[Any], ...]
+    labels: NDArray[np.float32]
+    layout: Any = 0
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: Any) -> "Batch":
+        return replace(self, inputs=tuple(p[rows] for p in self.inputs), labels=self.labels[rows])
+
+    def packed(self, *parts: Any) -> Any:
+        return tf.nest.map_structure(parts.__getitem__, self.layout)
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model and how it learns. `expand` makes its inputs from a batch's, if they differ."""
+
+    model: keras.Model
+    loss: RowLoss
+    optimizer: keras.optimizers.Optimizer
+    expand: Callable[..., tf.Tensor] | None = None
+    rows_per_person: int = 1
+    clip_quantile: float | None = None
+
+
+class Step:
+    """The compiled graphs of a learner's steps. `example_batch` holds dummy rows.
+
+    With several rows for each person, a batch's arrays have those along a second axis.
+    """
+
+    def __init__(
+        self, learner: ModelSpec, example_batch: Batch, clip_norm: float, *, vectorised: bool = True
+    ) -> None:
+        self._vectorised = vectorised
+        self.learner, self.clip_norm = learner, clip_norm
+        self.workers = WorkerGroup()
+        self.variables = learner.model.trainable_variables
+        self._shapes = [part.shape[1:] for part in (example_batch.labels, *example_batch.inputs)]
+        turns = np.arange(len(example_batch))[:, None] + np.arange(learner.rows_per_person)
+        self.example_batch = (
+            example_batch[turns % len(example_batch)]
+            if learner.rows_per_person > 1
+            else example_batch
+        )
+        # The released vector: each variable's gradient, then the votes on the clip norm, if any.
+        self.sizes = [math.prod(variable.shape) for variable in self.variables]
+        self.sizes += [1] if learner.clip_quantile else []
+        self.size = sum(self.sizes)
+        self._generator, self._chunk = Generator(), _CHUNK_PEOPLE
+
+        def spec(array: NDArray[Any]) -> tf.TensorSpec:
+            return tf.TensorSpec((None, *array.shape[1:]), tf.as_dtype(array.dtype))
+
+        norm, seed = tf.TensorSpec([]), tf.TensorSpec([2], tf.int64)
+        rows = map(spec, (self.example_batch.labels, *self.example_batch.inputs))
+        sampled = tf.TensorSpec([None], tf.int64)
+        self._clipped = _Graph(self._trace_rows, norm, sampled, seed, *rows)
+        self._clipped_canaries = _Graph(_trace_canaries, norm, sampled)
+        self.graph = self._clipped.function.graph
+        if not learner.optimizer.built:
+            learner.optimizer.build(self.variables)
+        self._update = _Graph(self._trace_update, tf.TensorSpec([self.size]))
+
+    def gradient(
+        self,
+        batch: Batch,
+        noise_multiplier: float,
+        divisor: float,
+        canaries: NDArray[np.int64] | None = None,
+        masks: NDArray[np.int64] | None = None,
+    ) -> NDArray[np.float32]:
+        """The noised gradient of a batch, which may be empty, as one flat vector.
+
+        Given the sampled `canaries`, all canaries' coordinates follow the model's. `masks` fixes
+        dropout, so that a check can compare two batches. In a team, the batch is this worker's
+        part, and the result is that of all parts together.
+        """
+        turn_off_tf32()
+        clip_norm = np.float32(self.clip_norm)
+        total = self._generator.normal(self.size + (0 if canaries is None else CANARIES))
+        # Workers draw their noise independently, so the variances add up to the charged one.
+        total *= np.float32(noise_multiplier / math.sqrt(self.workers.size)) * clip_norm
+        waiting = _NOBODY if canaries is None else canaries
+        if not len(batch):
+            total[self.size :] += self._clipped_canaries(clip_norm, waiting)[
+                : len(total) - self.size
+            ]
+        for start in range(0, len(batch), self._chunk):
+            chunk = batch[start : start + self._chunk]
+            seed = self._generator.words(2).view(np.int64) if masks is None else masks
+            total += self._clipped(clip_norm, waiting, seed, chunk.labels, *chunk.inputs)[
+                : len(total)
+            ]
+            waiting = _NOBODY
+        total = self.workers.all_reduce_sum(total)
+        total /= np.float32(divisor)
+        return total
+
+    def dummy(self, rows: Iterable[int]) -> Batch:
+        """This worker's part of a batch of dummy people."""
+        chosen = np.fromiter(rows, np.int64)
+        return self.example_batch[chosen[self.workers.owns(chosen)]]
+
+    def update(self, released: NDArray[np.float32]) -> None:
+        self._update(released)
+        if quantile := self.learner.clip_quantile:
+            # Andrew, Thakkar, McMahan and Ramaswamy (2021). The votes were noised with the rest.
+            excess = released[-1] * max(quantile, 1 - quantile) / self.clip_norm / math.sqrt(_VOTE)
+            factor = math.exp(-_ADAPTING * min(1, max(-1, excess)))
+            self.clip_norm = min(MAX_CLIP_NORM, max(MIN_CLIP_NORM, self.clip_norm * factor))
+
+    def _trace_rows(
+        self, clip_norm: tf.Tensor, canaries: tf.Tensor, seed: tf.Tensor, *given: tf.Tensor
+    ) -> tf.Tensor:
+        learner = self.learner
+        labels, *inputs = (
+            tf.reshape(g, [-1, *s]) for g, s in zip(given, self._shapes, strict=True)
+        )
+        by_person = tf.nest.map_structure(
+            lambda rows: tf.reshape(rows, [-1, learner.rows_per_person, *rows.shape[1:]]),
+            ((learner.expand or self.example_batch.packed)(*inputs), labels),
+        )
+        traced = clipping.people_gradients(
+            learner.model, learner.loss, *by_person, seed=seed, vectorised=self._vectorised
+        )
+        self._chunk = max(1, min(_CHUNK_PEOPLE, _CHUNK_FLOATS // max(1, traced.floats_a_person)))
+        votes, spikes = [], _trace_canaries(clip_norm, canaries)
+        if quantile := learner.clip_quantile:
+            # A vote is one more coordinate of a person's gradient, within the same clip norm.
+            vote, clip_norm = clip_norm * math.sqrt(_VOTE), clip_norm * math.sqrt(1 - _VOTE)
+            squares = clipping.squared_norms(traced.gradients)
+            # Centred on the quantile, votes cancel there whatever the divisor is.
+            each = tf.cast(squares <= tf.square(clip_norm), tf.float32) - quantile
+            each = tf.where(tf.math.is_finite(squares), each / max(quantile, 1 - quantile), 0.0)
+            votes = [vote * tf.reduce_sum(each)]
+        parts = [*clipping.clipped_sum(traced.gradients, clip_norm), *votes, spikes]
+        return tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
+
+    def _trace_update(self, flat: tf.Tensor) -> tf.Tensor:
+        gradients = []
+        for variable, part in zip(self.variables, tf.split(flat, self.sizes), strict=False):
+            gradient = tf.reshape(part, variable.shape)
+            if variable.regularizer is not None:
+                # A penalty on weights reads no row, so it joins after the noise, unclipped.
+                with tf.GradientTape() as tape:
+                    penalty = tf.convert_to_tensor(variable.regularizer(variable.value))
+                gradient += tape.gradient(penalty, variable.value, unconnected_gradients="zero")
+            # An optimizer with a loss scale divides by it, as it expects a scaled loss.
+            gradients.append(self.learner.optimizer.scale_loss(gradient))
+        self.learner.optimizer.apply(gradients, self.variables)
+        return tf.zeros([])
+
+
+def _trace_canaries(clip_norm: tf.Tensor, sampled: tf.Tensor) -> tf.Tensor:
+    heights = tf.fill(tf.shape(sampled), SPIKE * clip_norm)
+    return clipping.clipped_sum([OneHot(sampled, heights, CANARIES)], clip_norm)[0]
+
+
+class _Graph:
+    def __init__(self, function: Callable[..., tf.Tensor], *specs: tf.TensorSpec) -> None:
+        self.function = tf.function(function, autograph=False).get_concrete_function(*specs)
+
+    def __call__(self, *arrays: Any) -> NDArray[np.float32]:
+        return np.asarray(memoryview(self.function(*map(tf.convert_to_tensor, arrays))))

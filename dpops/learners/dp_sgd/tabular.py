@@ -1,0 +1,118 @@
+"""The model that a project file describes, ready to train."""
+
+import math
+import runpy
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpops.accounting.mechanisms import DpSgd
+from dpops.data.population import Rows
+from dpops.errors import InputError
+from dpops.learners.dp_sgd.backend import keras
+from dpops.learners.dp_sgd.checks import checked_step
+from dpops.learners.dp_sgd.encoder import Encoder
+from dpops.learners.dp_sgd.losses import RowLoss
+from dpops.learners.dp_sgd.optimizer import SharedAdam
+from dpops.learners.dp_sgd.step import Batch, ModelSpec, Step
+from dpops.project.card import Schema
+from dpops.project.project import Project
+from dpops.project.schema import Label
+
+MAX_INPUTS = 50_000
+_MADE_UP_ROWS = 16
+
+
+def project_step(project: Project, encoder: Encoder, rate: float = 0.01) -> Step:
+    """Build the project's model and check that it takes a sound step on dummy rows."""
+    label, training = encoder.schema.label, project.settings.training
+    if (inputs := len(encoder.inputs)) > MAX_INPUTS:
+        raise InputError(
+            f"The features widen to {inputs:,} inputs, and the limit is {MAX_INPUTS:,}. "
+            "Use fewer categories or listed values."
+        )
+    model = _network(project, inputs, len(label.classes) if label.classes else 1)
+    loss = {
+        "binary": keras.losses.BinaryCrossentropy(from_logits=True),
+        "classes": keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+        "regression": keras.losses.Huber(delta=0.5),
+    }[label.task]
+    learner = ModelSpec(
+        model,
+        RowLoss.from_keras(loss),
+        SharedAdam(rate),
+        encoder.expand,
+        training.rows_per_person,
+        training.clip_quantile,
+    )
+    return checked_step(learner, _dummy(encoder), training.clip_norm)
+
+
+def learning_rate(project: Project, mechanism: DpSgd, *, warm: bool) -> float:
+    """The noisier the run, the shorter its steps. The constants were chosen on three data sets."""
+    settings = project.settings
+    noise = mechanism.noise_multiplier / (mechanism.sampling_rate * math.sqrt(mechanism.steps))
+    rate = min(0.035, max(0.01, 0.15 / noise)) * math.sqrt(500 / mechanism.steps)
+    # Shorter ones still keep what a warm start has learnt, and suit networks with hidden layers.
+    rate *= (2 / 3 if warm else 1) * (1 / 2 if settings.model.hidden or settings.model.build else 1)
+    return settings.training.learning_rate or rate
+
+
+def encode_rows(rows: Rows, encoder: Encoder) -> Batch:
+    labels = _targets(rows.labels, encoder.schema.label)
+    return Batch(encoder.compact(rows.columns, len(labels)), labels)
+
+
+def start_from(
+    model: keras.Model, encoder: Encoder, weights: Sequence[NDArray[np.float32]], old: Schema
+) -> None:
+    """Take an earlier model's weights, matching inputs by meaning. A new input starts at zero."""
+    first, *rest = weights
+    before: dict[Hashable, int] = {name: row for row, name in enumerate(Encoder(old).inputs)}
+    if list(before) != encoder.inputs:
+        padded = np.concatenate([first, np.zeros_like(first[:1])])
+        first = padded[[before.get(name, -1) for name in encoder.inputs]]
+    model.set_weights([first, *rest])
+
+
+def _targets(labels: NDArray[np.float32], label: Label) -> NDArray[np.float32]:
+    if not label.range:
+        return labels
+    low, high = label.range
+    return (2 * (np.clip(labels, low, high) - low) / (high - low) - 1).astype(np.float32)
+
+
+def _dummy(encoder: Encoder) -> Batch:
+    random, shape = np.random.default_rng(0), (_MADE_UP_ROWS, len(encoder.numbers))
+    ranges = [encoder.schema.range_of(name) or (0, 1) for name in encoder.numbers]
+    low, high = np.reshape(ranges, (-1, 2)).T
+    numbers = random.uniform(low, high, shape).astype(np.float32)
+    slots = random.integers(0, 3, (_MADE_UP_ROWS, len(encoder.texts)), np.int16)
+    return Batch((numbers, slots), (np.arange(_MADE_UP_ROWS) % 2).astype(np.float32))
+
+
+def _network(project: Project, inputs: int, outputs: int) -> keras.Model:
+    if builder := project.builder():
+        return _users_network(*builder, inputs, outputs)
+    hidden = project.settings.model.hidden
+    last = keras.layers.Dense(outputs, kernel_initializer="glorot_uniform" if hidden else "zeros")
+    return keras.Sequential(
+        [keras.Input((inputs,)), *(keras.layers.Dense(n, "tanh") for n in hidden), last]
+    )
+
+
+def _users_network(file: object, function: str, inputs: int, outputs: int) -> keras.Model:
+    call = f"{file}: {function}(inputs, outputs)"
+    try:
+        model = runpy.run_path(str(file))[function](inputs, outputs)
+        answer = model(np.zeros((1, inputs), np.float32))
+    except Exception as error:
+        raise InputError(f"[model] build failed in {call}: {error!r}") from None
+    if not isinstance(model, keras.Model) or getattr(answer, "shape", None) != (1, outputs):
+        raise InputError(
+            f"{call} must return a Keras model that maps {inputs} inputs to {outputs}."
+        )
+    if hasattr(answer, "_keras_logits"):
+        raise InputError(f"{call} must give logits. Remove the last sigmoid or softmax.")
+    return model

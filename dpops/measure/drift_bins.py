@@ -1,0 +1,81 @@
+"""The cells that drift is counted in. A model's card fixes them, so no row can move one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpops.data.table import Column, Text
+from dpops.learners.dp_sgd.backend import tf
+from dpops.learners.dp_sgd.encoder import BUCKETS, Encoder, marked_missing
+from dpops.ledger.stored_results import Counts, ShiftKind
+from dpops.measure.bins import cells_of
+from dpops.measure.predictions import Predictions, log_odds
+from dpops.noise.histogram import Floats, HistogramQuota
+from dpops.noise.sampler import Indices
+from dpops.project.schema import DeclaredFeature, Label
+
+# Places in a range: closer near its low end, where most counts and amounts lie.
+_PLACES = np.array([0.01, 0.04, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92])
+_UNRANGED = np.array([-100, -1, 0, 1, 3, 10, 30, 100, 1e3, 1e4])
+_LOG_ODDS = np.array([-6.0, -5, -4, -3, -2, -1, 0, 1, 2, 4])
+# Values beyond this many share cells.
+_MAX_VALUES = 32
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Each person's cell for one column. Only `counted` may leave memory."""
+
+    name: str
+    kind: ShiftKind
+    of_people: Indices
+    size: int
+    ordered: bool
+
+    def counted(self, quota: HistogramQuota, repeats: int = 1) -> Counts:
+        """The mean of this many noised histograms."""
+        found = [quota.histogram(self.of_people, self.size).counts for _ in range(repeats)]
+        return Counts(
+            name=self.name,
+            kind=self.kind,
+            ordered=self.ordered,
+            cells=np.mean(found, axis=0).tolist(),
+            noise=quota.noise / repeats**0.5,
+        )
+
+
+def of_feature(encoder: Encoder, name: str, column: Column) -> Cells:
+    schema = encoder.schema
+    if not isinstance(column, Text):
+        values = np.where(np.isin(column, marked_missing(schema)), np.nan, column)
+        return _numbers(name, "feature", values.astype(np.float64), _edges(schema.range_of(name)))
+    feature = schema.features[name]
+    missing = len(feature.values or ()) + 1 if isinstance(feature, DeclaredFeature) else BUCKETS
+    slots = encoder.slot(name, tf.constant(column.values, tf.string)).numpy()[column.codes]
+    last = min(missing, _MAX_VALUES)
+    return Cells(name, "feature", np.where(slots == missing, last, slots % last), last + 1, False)
+
+
+def of_label(label: Label, labels: Floats) -> Cells:
+    if label.range:
+        return _numbers(label.column, "label", labels, _edges(label.range))
+    return Cells(label.column, "label", labels.astype(np.int64), len(label.names), False)
+
+
+def of_score(label: Label, predictions: Predictions) -> Cells:
+    outputs = predictions.outputs
+    if label.range:
+        return _numbers("score", "score", outputs[:, 0], _edges(label.range))
+    if label.positive:
+        return _numbers("score", "score", log_odds(outputs[:, 1]), _LOG_ODDS)
+    return Cells("score", "score", outputs.argmax(axis=1), len(label.names), False)
+
+
+def _edges(bounds: tuple[float, float] | None) -> Floats:
+    return bounds[0] + (bounds[1] - bounds[0]) * _PLACES if bounds else _UNRANGED
+
+
+def _numbers(name: str, kind: ShiftKind, values: Floats, edges: Floats) -> Cells:
+    missing = len(edges) + 1
+    cells = np.where(np.isnan(values), missing, cells_of(values, edges))
+    return Cells(name, kind, cells, missing + 1, True)

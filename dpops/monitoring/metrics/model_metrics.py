@@ -1,0 +1,145 @@
+"""The metrics of each project's serving and newest models, and of the attack's trend."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sqlalchemy import func, or_, select
+from sqlalchemy.orm import Session, joinedload
+from sqlalchemy.orm.interfaces import LoaderOption
+
+from dpops.gate.findings import findings
+from dpops.ledger import models
+from dpops.ledger.stored_results import Estimate
+from dpops.ledger.tables import (
+    BudgetRow,
+    ChargeRow,
+    CycleRow,
+    DeploymentRow,
+    MeasurementRow,
+    ModelRow,
+    PolicyRow,
+    ProjectRow,
+    VerdictRow,
+)
+from dpops.monitoring import trend
+from dpops.monitoring.metrics.names import Sample
+from dpops.project.policy import Policy
+
+
+def samples(session: Session) -> Iterator[Sample]:
+    latest = select(func.max(PolicyRow.id)).group_by(PolicyRow.project)
+    recorded = session.scalars(select(PolicyRow).where(PolicyRow.id.in_(latest)))
+    policies = defaultdict(Policy, {r.project: Policy.model_validate(r.policy) for r in recorded})
+    yield from _serving(session, policies)
+    yield from _newest(session, policies)
+    yield from _trends(session)
+
+
+def _evidence() -> tuple[LoaderOption, ...]:
+    """All that `findings` reads, so that it makes no query of its own."""
+    return (
+        joinedload(ModelRow.charge).joinedload(ChargeRow.budget).lazyload(BudgetRow.totals),
+        joinedload(ModelRow.charge).lazyload(ChargeRow.entries),
+        joinedload(ModelRow.measurements),
+    )
+
+
+def _serving(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
+    age = func.row_number().over(
+        partition_by=DeploymentRow.project, order_by=DeploymentRow.version.desc()
+    )
+    ranked = select(DeploymentRow.id, age.label("age")).subquery()
+    query = select(DeploymentRow, ModelRow).join(ModelRow).options(*_evidence())
+    query = query.join(ranked, ranked.c.id == DeploymentRow.id).where(ranked.c.age <= 2)
+    recent = defaultdict(list)
+    for deployment, model in session.execute(query.order_by(ranked.c.age)).unique():
+        recent[deployment.project].append((deployment, model))
+    for project, ((deployment, model), *earlier) in recent.items():
+        labels = {"project": project}
+        yield "deployed_version", labels, deployment.version
+        yield "last_deployment_timestamp_seconds", labels, deployment.at.timestamp()
+        yield "model_epsilon", labels, model.epsilon
+        yield "audit_failed", {**labels, "model": "serving"}, _failed(model, policies[project])
+        if audit := models.training_audit(model):
+            yield "model_canary_epsilon_lower_bound", labels, audit.canary_test.epsilon_lower_bound
+            yield "model_canary_epsilon_charged", labels, audit.canary_test.epsilon_charged
+        if not (measured := models.latest_measurement(model)):
+            continue
+        if measured.attack_auc:
+            yield "model_attack_auc", labels, measured.attack_auc.value
+        before = models.latest_measurement(earlier[0][1]) if earlier else None
+        for figure, estimate in measured.quality.items():
+            yield "model_quality", {**labels, "figure": figure}, estimate.value
+            if before and figure in before.quality:
+                drop = _drop(figure, before.quality[figure], estimate)
+                yield "model_quality_drop", {**labels, "figure": figure}, drop
+
+
+def _drop(figure: str, before: Estimate, after: Estimate) -> float:
+    """Zero while the intervals overlap, so that noise alone seldom looks like a drop."""
+    return max(0, after.low - before.high if figure == "mae" else before.low - after.high)
+
+
+def _failed(model: ModelRow, policy: Policy) -> bool:
+    """Read from the evidence, because an audit after deployment leaves no verdict."""
+    return any(finding.outcome == "fail" for finding in findings(model, policy))
+
+
+def _newest(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
+    """The newest of its own models that each project's gate has judged."""
+    kind = VerdictRow.project, VerdictRow.model_id
+    age = func.row_number().over(
+        partition_by=VerdictRow.project, order_by=(VerdictRow.model_id.desc(), VerdictRow.id.desc())
+    )
+    asked = func.min(VerdictRow.at).filter(VerdictRow.outcome == "awaiting_approval")
+    judged = (
+        select(
+            *kind,
+            VerdictRow.outcome,
+            age.label("age"),
+            asked.over(partition_by=kind).label("asked"),
+        )
+        .select_from(VerdictRow)
+        .join(ModelRow, ModelRow.id == VerdictRow.model_id)
+        .join(ModelRow.charge)
+        .outerjoin(CycleRow, CycleRow.id == ChargeRow.cycle_id)
+        .join(ProjectRow, ProjectRow.name == VerdictRow.project)
+        .where(ProjectRow.budget_id == ChargeRow.budget_id)
+        .where(or_(CycleRow.id.is_(None), CycleRow.project == VerdictRow.project))
+        .subquery()
+    )
+    query = select(judged.c.project, judged.c.outcome, judged.c.asked, ModelRow)
+    query = query.join(ModelRow, ModelRow.id == judged.c.model_id).where(judged.c.age == 1)
+    for project, outcome, since, model in session.execute(query.options(*_evidence())).unique():
+        labels, waiting = {"project": project}, outcome == "awaiting_approval"
+        yield "audit_failed", {**labels, "model": "newest"}, _failed(model, policies[project])
+        yield "approval_waiting", labels, waiting
+        if waiting:
+            yield "approval_requested_timestamp_seconds", labels, since.timestamp()
+
+
+def _trends(session: Session) -> Iterator[Sample]:
+    """What `trend.of_project` gives, for all projects in one query."""
+    age = func.row_number().over(partition_by=CycleRow.project, order_by=ModelRow.id.desc())
+    ranked = (
+        select(ModelRow.id, CycleRow.project, age.label("age"))
+        .select_from(ModelRow)
+        .join(ModelRow.charge)
+        .join(ChargeRow.cycle)
+        .subquery()
+    )
+    query = (
+        select(ranked.c.project, ranked.c.id, MeasurementRow.figures["membership", "auc"])
+        .join(MeasurementRow, MeasurementRow.model_id == ranked.c.id)
+        .where(ranked.c.age <= trend.MAX_MODELS)
+        .where(MeasurementRow.figures["extra"].as_boolean().is_not(True))
+        .order_by(ranked.c.id, MeasurementRow.id)
+    )
+    aucs: dict[str, dict[int, object]] = defaultdict(dict)
+    for project, model_id, auc in session.execute(query):
+        aucs[project][model_id] = auc
+    for project, by_model in aucs.items():
+        found = trend.of_attacks([Estimate.model_validate(a) for a in by_model.values() if a])
+        if found.change:
+            yield "attack_auc_change", {"project": project}, found.change.value
+            yield "attack_auc_rising", {"project": project}, found.outcome == "rising"

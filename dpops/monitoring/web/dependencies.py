@@ -1,0 +1,45 @@
+"""What the pages and the API share: a request's project, and finding things in its ledger."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from fastapi import HTTPException, Query, Request
+from sqlalchemy.orm import Session
+
+from dpops.errors import InputError
+from dpops.ledger import budgets, models
+from dpops.ledger.tables import BudgetRow, ModelRow
+from dpops.monitoring import parties
+from dpops.project import lock
+from dpops.project.project import Project
+
+Together = Annotated[list[str] | None, Query()]
+
+
+@contextmanager
+def reading(request: Request) -> Iterator[tuple[Session, Project]]:
+    """The application says which project a request is about, in `state.project_of`."""
+    project: Project = request.app.state.project_of(request)
+    with lock.open_ledger(project).read() as session:
+        yield session, project
+
+
+def budget_named(session: Session, name: str) -> BudgetRow:
+    if budget := budgets.find(session, name):
+        return budget
+    raise HTTPException(404, "The ledger has no budget of this name.")
+
+
+def model_with(session: Session, digest: str) -> ModelRow:
+    if model := models.with_digest(session, digest):
+        return model
+    raise HTTPException(404, "The ledger has no model with this digest.")
+
+
+def party_table(session: Session, budget: BudgetRow, asked: Together) -> parties.PartyTable:
+    try:
+        parties.check_known(asked or (), [budget])
+    except InputError as error:
+        raise HTTPException(404, str(error)) from None
+    return parties.table(session, budget, asked or ())

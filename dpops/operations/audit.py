@@ -1,0 +1,99 @@
+"""An audit on request: exact and outside the promise, or charged to a project's budget."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from dpops import arguments
+from dpops.audit.membership import exact_attacks, exactly
+from dpops.audit.roc import summarise
+from dpops.audit.score_files import existing, read_losses
+from dpops.errors import InputError
+from dpops.gate.findings import judge_attacks
+from dpops.gate.verdict import Finding
+from dpops.ledger.stored_results import Attack, Membership
+from dpops.project.policy import Policy
+from dpops.project.project import Project
+from dpops.project.settings import Dialect
+
+
+@dataclass(frozen=True)
+class Audit:
+    """`auc` and `epsilon_lower_bound` are the highest that any attack reached."""
+
+    verdict: str
+    reason: str
+    private: bool
+    auc: float
+    auc_interval: tuple[float, float]
+    epsilon_lower_bound: float
+    attacks: list[Attack]
+    by_class: list[Attack]
+
+    @classmethod
+    def from_attacks(cls, found: Membership, finding: Finding, *, private: bool) -> "Audit":
+        return cls(
+            verdict=finding.outcome,
+            reason=finding.text,
+            private=private,
+            auc=found.auc.value,
+            auc_interval=(found.auc.low, found.auc.high),
+            epsilon_lower_bound=found.epsilon_lower_bound,
+            attacks=found.attacks,
+            by_class=found.by_class,
+        )
+
+
+def run_audit(
+    members: Any,
+    non_members: Any,
+    *,
+    model: str | os.PathLike[str] | None = None,
+    exact: bool = False,
+    project: str | os.PathLike[str] = "dpops.toml",
+    share: float | None = None,
+    label: str | None = None,
+    positive: str | None = None,
+    features: Sequence[str] = (),
+    epsilon: float | None = None,
+    delta: float = 1e-6,
+    max_attack_auc: float = Policy().max_attack_auc,
+    decimal: Literal[".", ","] = ".",
+) -> Audit:
+    """Attack a model, given two files or arrays of losses, or a SavedModel and two data files.
+
+    With `exact`, the result is raw data: nothing is charged or stored, and `epsilon` and `delta`
+    are a claim to test. Without it, the project's budget must have paid for the model, and
+    `share` of that budget pays for the audit.
+    """
+    if not exact:
+        if model is None:
+            raise InputError(
+                "dpops cannot tell whose losses these are, so it cannot charge for them.\n"
+                "  Give --exact for figures that are not private, or --model and two data files."
+            )
+        from dpops.operations.charged_audit import charged_audit
+
+        files = existing(members), existing(non_members)
+        return Audit.from_attacks(
+            *charged_audit(Project.load(project), Path(model), files, share), private=True
+        )
+
+    if share is not None or decimal not in (".", ","):
+        raise InputError("An exact audit takes no share, and its decimal is '.' or ','.")
+    delta, dialect = arguments.number("delta", delta, 0, 0.1), Dialect(decimal=decimal)
+    ceiling = arguments.number("max_attack_auc", max_attack_auc, 0.5, 1)
+    claimed = None if epsilon is None else arguments.number("epsilon", epsilon, 0, 1e4)
+    if model is None:
+        scores = [-read_losses(given, dialect) for given in (members, non_members)]
+        found = summarise([exactly("loss", scores[0], scores[1])], [], delta)
+    else:
+        paths = existing(members), existing(non_members)
+        from dpops.learners.dp_sgd.any_saved_model import AnyModel, ColumnChoice
+
+        loaded = AnyModel(Path(model), ColumnChoice(label, positive, tuple(features)), dialect)
+        inside, outside = map(loaded.group, paths)
+        found = exact_attacks(inside, outside, loaded.label.names, delta)
+    return Audit.from_attacks(found, judge_attacks(found, ceiling, claimed, delta), private=False)

@@ -1,0 +1,93 @@
+"""Making a project's ledger and budget, or joining ones that exist."""
+
+from dataclasses import dataclass
+
+from dpops.cycle.allocation import limit_for, plan_check, plan_cycle, set_aside
+from dpops.errors import InputError, LedgerError
+from dpops.gate import policies
+from dpops.ledger import budgets, people
+from dpops.ledger.database import Database
+from dpops.ledger.integrity.rebuild import orphaned_witnesses
+from dpops.ledger.tables import BudgetRow, ProjectRow
+from dpops.project import lock
+from dpops.project.project import Project
+
+
+@dataclass(frozen=True)
+class Initialised:
+    ledger: Database
+    new_ledger: bool
+    new_budget: bool
+    new_rationale: bool
+    budget: BudgetRow
+    # Other budgets that count people by the same ids, and so may well hold the same people.
+    budgets_with_same_ids: tuple[str, ...]
+
+
+def initialise(project: Project, name: str | None = None) -> Initialised:
+    """Safe to repeat: it never makes a second ledger or changes a stored limit.
+
+    A rationale that differs from the budget's is put on record under `name`.
+    """
+    settings, wanted = project.settings, project.settings.budget
+    limit = limit_for(project)
+    # A limit that no cycle or check fits is refused now.
+    plan_cycle(project, limit, blocks=True, ranges=0, drift_share=set_aside(project))
+    if settings.drift.share:
+        plan_check(limit, settings.drift.share / settings.drift.checks, len(settings.features))
+    if not budgets.allows(wanted.purposes, settings.purpose):
+        raise InputError("The project's purpose must be among [budget] purposes, word for word.")
+    new_ledger = False
+    if lock.lock_file(project).exists():
+        database = lock.open_ledger(project)
+    else:
+        database = Database(project.ledger_url)
+        if new_ledger := not database.exists():
+            _refuse_to_start_again(database, project)
+        identity = database.create() if new_ledger else database.open()
+        if new_ledger and (home := project.place(".dpops")).is_dir():
+            # A committed ledger would be forked by every clone and rewound by every checkout.
+            (home / ".gitignore").write_text("*\n", encoding="utf-8")
+
+    with database.write() as session:
+        new_budget = False
+        if not lock.registered(session, project.name):
+            new_budget = (budget := budgets.find(session, wanted.name)) is None
+            budget = budget or budgets.create(
+                session,
+                wanted.name,
+                limit,
+                unit=wanted.unit or "person",
+                ids=settings.ids,
+                rationale=wanted.rationale,
+                cycle_share=project.cycle_share,
+                purposes=wanted.purposes,
+                renews=bool(wanted.renew),
+            )
+            session.add(ProjectRow(name=project.name, budget=budget))
+        budget = lock.load_budget(session, project)
+        budgets.check_purpose(budget, settings.purpose)
+        new_rationale = budgets.record_rationale(budget, wanted.rationale, name or project.name)
+        if budget.renews:
+            people.key(session, create=True)
+        budget.drift_share = set_aside(project, budget)
+        policies.adopt(session, project.name, settings.gate)
+        others = [other for other in budgets.every(session) if other is not budget]
+        if not lock.lock_file(project).exists():
+            lock.write_lock(project, identity)
+    budgets_with_same_ids = tuple(
+        other.name for other in others if other.ids and other.ids == settings.ids
+    )
+    return Initialised(
+        database, new_ledger, new_budget, new_rationale, budget, budgets_with_same_ids
+    )
+
+
+def _refuse_to_start_again(database: Database, project: Project) -> None:
+    if left := orphaned_witnesses(database, project.name, project.settings.budget.name):
+        raise LedgerError(
+            f"There is no ledger at {database.place}, but its witness remains: {left[0].file}.\n"
+            "  A new ledger would start again from zero. Restore a backup if there is one; then, "
+            "or without\n  one, run `dpops recover`. If that witness is of other people's data, "
+            "move it away."
+        )

@@ -1,0 +1,31 @@
+"""One whole cycle, for a Python caller."""
+
+import getpass
+import os
+
+from dpops.cycle.result import CycleResult
+from dpops.cycle.runner import run_stages
+from dpops.operations import rehearse as rehearsal
+from dpops.project.project import Project
+
+
+def run_cycle(
+    project: str | os.PathLike[str] = "dpops.toml",
+    *,
+    cycle: str | None = None,
+    again: bool = False,
+    rehearse: bool = False,
+) -> CycleResult:
+    """Run one cycle, as `dpops run` does. A blocked cycle is a result, not an error."""
+    loaded = Project.load(project)
+    if rehearse:
+        return rehearsal.rehearse(loaded)
+    return run_stages(loaded, cycle, again=again, started_by=current_user())
+
+
+def current_user() -> str | None:
+    """The name that the operating system gives whoever runs this. It is asserted, not proven."""
+    try:
+        return os.environ.get("DPOPS_USER") or getpass.getuser()
+    except (KeyError, OSError):
+        return None

@@ -1,0 +1,71 @@
+"""A stage as plain data, so that an orchestrator can have it run here or in another interpreter.
+
+As a program it reads one errand as a line of JSON on standard input, which keeps the ledger's
+credentials off the command line, and writes its reply to the file that its argument names.
+"""
+
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from dpops.cycle import runner
+from dpops.errors import DpopsError, LedgerError
+from dpops.operations import rehearse as rehearsal
+from dpops.operations.drift_check import check_drift
+from dpops.project.project import Project
+
+
+@dataclass(frozen=True)
+class StageRequest:
+    stage: runner.Stage | Literal["drift"]
+    project: str
+    ledger: str | None
+    key: str
+    started_by: str
+    again: bool
+    rehearse: bool
+
+
+def run_request(request: StageRequest, log: Callable[[str], None]) -> dict[str, Any]:
+    """The stage's result or, for a foreseen refusal, its `error` and whether to `retry`."""
+
+    def progress(stage: runner.Stage, done: int, total: int) -> None:
+        if not total:
+            log(f"Stage: {stage}")
+        elif 20 * done // total > 20 * (done - 1) // total:
+            log(f"Step {done:,} of {total:,}")
+
+    try:
+        project = Project.load(request.project, request.ledger)
+        if request.rehearse:
+            return rehearsal.rehearse(project, progress).to_json()
+        if request.stage == "drift":
+            check = check_drift(project)
+            return check.to_json() if check else {"outcome": "not_checked"}
+        return runner.run_stage(
+            request.stage,
+            project,
+            request.key,
+            again=request.again,
+            started_by=request.started_by,
+            progress=progress,
+        ).to_json()
+    except DpopsError as error:
+        return {"error": str(error), "retry": isinstance(error, LedgerError)}
+
+
+def _die_with_caller() -> None:
+    # The caller holds standard input open, so it ends when the caller does, even by SIGKILL.
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    given = StageRequest(**json.loads(sys.stdin.readline()))
+    threading.Thread(target=_die_with_caller, daemon=True).start()
+    Path(sys.argv[1]).write_text(json.dumps(run_request(given, print)), encoding="utf-8")

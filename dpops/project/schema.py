@@ -1,0 +1,85 @@
+"""Features and labels: what each column means, fixed before any row is seen."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+
+from dpops.project.section import Cells, Name, Number, Section, casefolded
+
+MAX_FEATURES = 2_000
+MAX_VALUES = 10_000
+MAX_CLASSES = 1_000
+_LARGEST = 1e30
+
+
+def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
+    low, high = bounds
+    if not -_LARGEST <= low < high <= _LARGEST:
+        raise ValueError(f"must be [low, high] with low below high, both within ±{_LARGEST:g}")
+    return bounds
+
+
+def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
+    if len({casefolded(value) for value in values}) < len(values):
+        raise ValueError("lists a value twice (letter case and outer spaces do not count)")
+    return values
+
+
+Range = Annotated[tuple[Number, Number], AfterValidator(_rising)]
+Values = Annotated[Cells, Field(min_length=1, max_length=MAX_VALUES), AfterValidator(_distinct)]
+
+
+class DeclaredFeature(Section):
+    """A feature whose range or values the project file gives."""
+
+    range: Range | None = None
+    values: Values | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_table(cls, given: Any) -> Any:
+        if not isinstance(given, dict | DeclaredFeature):
+            raise ValueError(_KINDS)
+        return given
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.range is None) == (self.values is None):
+            raise ValueError(_KINDS)
+        return self
+
+
+_KINDS = 'must be { range = [low, high] }, { values = [...] }, "number" or "category"'
+Task = Literal["binary", "classes", "regression"]
+Feature = Annotated[
+    Annotated[DeclaredFeature, Tag("")] | Annotated[Literal["number", "category"], Tag("word")],
+    Discriminator(lambda given: "word" if given in ("number", "category") else ""),
+]
+
+
+def is_number(feature: Feature) -> bool:
+    return feature == "number" or (
+        isinstance(feature, DeclaredFeature) and feature.range is not None
+    )
+
+
+class Label(Section):
+    column: Name
+    positive: Values | None = None
+    classes: Annotated[Values, Field(min_length=2, max_length=MAX_CLASSES)] | None = None
+    range: Range | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if [self.positive, self.classes, self.range].count(None) != 2:
+            raise ValueError("needs exactly one of positive, classes and range")
+        return self
+
+    @property
+    def task(self) -> Task:
+        return "binary" if self.positive else "classes" if self.classes else "regression"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The classes, in the order of their numbers."""
+        return ("negative", "positive") if self.positive else self.classes or ()

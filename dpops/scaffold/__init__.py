@@ -1,0 +1,1 @@
+"""Drafts a project file from data files, for `dpops new`."""

@@ -1,0 +1,202 @@
+"""A look at raw files, to draft a project file. It is outside the promise, and keeps no value."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+
+import duckdb
+
+from dpops.data import files, values
+from dpops.data.csv_text import BackslashEscapes, guess_encoding
+from dpops.errors import InputError
+from dpops.project.schema import MAX_FEATURES, Label
+from dpops.project.section import casefolded
+from dpops.project.settings import Dialect
+from dpops.scaffold.infer_types import Outline, guess
+from dpops.scaffold.template import Guess, Survey
+
+# A draft's [data] missing comes from these lists alone, so it repeats nothing that a person wrote.
+_NO_VALUE = ("?", "NA", "N/A", "#N/A", "<NA>", "NULL", "(null)", "\\N", "NaN")
+# These may be real labels, and count only among numbers.
+_NO_NUMBER = ("None", "nil", "missing", "unknown", "n.a.", "-", "--", ".", "#DIV/0!", "#VALUE!")
+
+_LONGEST_NAME = 250
+_SAMPLED_ROWS, _SAMPLED_CELLS = 20_000, 1_000_000
+_DATE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d|(19|20)\d\d-[01]\d$"
+    r"|\d\d?[-. ]+\pL{3,9}[-. ]+\d{2,4}|\pL{3,9}\.? \d\d?,? \d{4}|(19|20)\d\d[01]\d[0-3]\d$)"
+)
+_NUMBER = (
+    "CASE WHEN getvariable('comma') AND in_text THEN comma_number(cell) ELSE point_number(cell) END"
+)
+
+# 1,234 and 1.234 speak for neither mark. Each column has one vote.
+_COMMA = r"""
+    SELECT coalesce(sum(sign(votes)) > 0, false) FROM (
+        SELECT sum(contains(cell, ',')::INTEGER - contains(cell, '.')::INTEGER) AS votes
+        FROM sampled WHERE in_text AND regexp_full_match(cell, '[-−+]?\d*[.,]\d+([eE][-+]?\d+)?')
+            AND NOT regexp_full_match(cell, '[-−+]?[1-9]\d{0,2}[.,]\d{3}')
+        GROUP BY place)"""
+# Columns in which every mark has three digits after it, and could separate thousands.
+_AMBIGUOUS = r"""
+    SELECT place FROM sampled WHERE in_text AND regexp_matches(cell, '\d[.,]|[.,]\d')
+    GROUP BY place HAVING bool_and(regexp_full_match(cell, '[-−+]?[1-9]\d{0,2}[.,]\d{3}'))"""
+_OUTLINES = rf"""
+    SELECT place, count(*), count(DISTINCT canonical(cell)), avg(len(split(cell, ' '))),
+        max(number) - min(number),
+        CASE WHEN min(len(cell)) = max(len(cell)) THEN min(len(cell)) END,
+        count(number) / count(*), avg(coalesce(number = round(number), false)::INTEGER),
+        avg(regexp_full_match(cell, '0\d+')::INTEGER), avg(regexp_matches(cell, $date)::INTEGER),
+        avg(regexp_matches(cell, '\S@\S+\.|://')::INTEGER),
+        avg(regexp_full_match(cell, '[-+\p{{Sc}} ]*\d[\d.,''\p{{Z}}]*(%|\p{{Sc}}|\pL{{1,3}})?')
+            ::INTEGER)
+    FROM (SELECT *, {_NUMBER} AS number FROM sampled)
+    WHERE cell <> '' AND NOT list_contains($placeholders, lower(cell)) GROUP BY place"""
+
+
+def survey(
+    paths: Sequence[Path], label: Label, person: str | None, encoding: str | None = None
+) -> Survey:
+    """What a draft proposes for these files: how to read them, and what each column is."""
+    encoding = encoding or _encoding(paths)
+    try:
+        return _survey(paths, label, person, Dialect(encoding=encoding))
+    except BackslashEscapes:
+        return _survey(paths, label, person, Dialect(encoding=encoding, backslash_escapes=True))
+
+
+def _survey(paths: Sequence[Path], label: Label, person: str | None, dialect: Dialect) -> Survey:
+    db, roles = values.connect(), [label.column, *filter(None, [person])]
+    layouts = [files.locate(db, path, roles, dialect) for path in paths]
+    for layout in layouts:
+        _refuse_a_row_for_a_header(layout, label)
+    headed = list(_by_header(db, layouts, roles))
+    names = [*roles, *(column.name for column in headed if not column.remark)]
+
+    rows = max(min(_SAMPLED_ROWS, _SAMPLED_CELLS // len(names)) // len(layouts), 20)
+    sample = f"USING SAMPLE reservoir({rows} ROWS) REPEATABLE (0)"
+    _gather(db, "sampled", layouts, names, "place, trimmed(cell), in_text FROM long", sample)
+    db.execute(f"SET VARIABLE comma = ({_COMMA})")
+    labels = {casefolded(value) for value in label.positive or label.classes or ()}
+    known = {
+        casefolded(word): word for word in _NO_VALUE + _NO_NUMBER if casefolded(word) not in labels
+    }
+    db.execute("SET VARIABLE known = ?", [["", *known]])
+    outlined = db.execute(_OUTLINES, {"date": _DATE, "placeholders": list(known)}).fetchall()
+    outlines = {names[place]: Outline(*rest) for place, *rest in outlined}
+
+    # One cell of text would stop a cycle, so here a sample is not enough.
+    numeric = [name for name in names if name in outlines and outlines[name].numbers == 1]
+    strays = _strays(db, layouts, list(dict.fromkeys([*roles, *numeric])))
+    # [data] missing holds for every column, and such a word would then drop whole rows.
+    meant = {casefolded(word) for word in _NO_NUMBER} & set().union(
+        *(strays[name] for name in roles if name != label.column or not label.range)
+    )
+    columns = []
+    for name, _, fault in headed:
+        only = name in numeric and not strays[name] & {None, *meant}
+        columns.append(
+            Guess(name, None, fault) if fault else guess(name, outlines.get(name), all_numbers=only)
+        )
+    numbers = [name for name, kind, _ in columns if kind == "number"]
+    numbers += [label.column] if label.range else []
+    missing = [
+        word
+        for cell, word in known.items()
+        if any(cell in strays[name] for name in numbers + (roles if word in _NO_VALUE else []))
+    ]
+    comma = db.execute("SELECT getvariable('comma')").fetchall()[0][0]
+    settings = dialect.model_dump() | {"missing": missing, "decimal": "," if comma else "."}
+    doubted = {names[place] for (place,) in db.execute(_AMBIGUOUS).fetchall()}
+    ambiguous = [name for name in numbers if name in doubted]
+    return Survey(Dialect.model_validate(settings), columns, ambiguous)
+
+
+def _refuse_a_row_for_a_header(layout: files.FileLayout, label: Label) -> None:
+    """Given a value in place of a column's name, the draft would hold a person's whole row."""
+    if not layout.text:
+        return
+    above = islice(layout.text.records(), layout.skip)
+    filled = [
+        sum(bool(cell.strip()) for cell in row) for row in (layout.header, *(r for _, r in above))
+    ]
+    if max(filled[1:], default=0) >= max(filled[0], 2):
+        raise InputError(
+            f'{layout.file} has "{label.column}" on line {layout.line}, below a line that looks '
+            "like its header.\n  Give --label a column's name. If that line is the header, take "
+            "out the lines above it."
+        )
+
+
+def _encoding(paths: Sequence[Path]) -> str:
+    found = {name: path for path in paths if files.is_text(path) and (name := guess_encoding(path))}
+    if len(found) > 1:
+        each = " and ".join(f"{path} is {name}" for name, path in found.items())
+        raise InputError(f"The files differ in their encoding: {each}. Save them all as UTF-8.")
+    return next(iter(found), "utf-8")
+
+
+def _by_header(
+    db: duckdb.DuckDBPyConnection, layouts: Sequence[files.FileLayout], roles: Sequence[str]
+) -> Iterator[Guess]:
+    """Each column but the person and the label, with a remark if its name or type rules it out."""
+    seen = set(map(casefolded, roles))
+    for layout in layouts:
+        for at, cell in enumerate([*layout.header[: layout.width], *layout.partitions], 1):
+            name = cell.strip() or f"column {at}"
+            if casefolded(name) in seen:
+                continue
+            seen.add(casefolded(name))
+            counts = {len(other.positions.get(casefolded(name), ())) for other in layouts}
+            faults = {
+                "has no name": not cell.strip(),
+                "has a name that a project file cannot hold": len(name) > _LONGEST_NAME
+                or "\0" in name,
+                "is the name of two columns": max(counts) > 1,
+                "is not in every file": any(
+                    casefolded(name) not in other.names for other in layouts
+                ),
+                f"comes after the first {MAX_FEATURES:,}": len(seen) > MAX_FEATURES,
+            }
+            held = (other.unreadable_as(db, name) for other in layouts)
+            remarks = chain(filter(faults.get, faults), (f"holds {what}" for what in held if what))
+            yield Guess(name, None, next(remarks, ""))
+
+
+def _strays(
+    db: duckdb.DuckDBPyConnection, layouts: Sequence[files.FileLayout], names: Sequence[str]
+) -> dict[str, set[str | None]]:
+    """For each column, the placeholders in any of its rows, and None for any other text."""
+    select = f"""DISTINCT place,
+            CASE WHEN list_contains(getvariable('known'), lower(trimmed(cell)))
+            THEN lower(trimmed(cell)) END, in_text
+        FROM long WHERE cell IS NOT NULL AND ({_NUMBER}) IS NULL"""
+    _gather(db, "strays", layouts, names, select)
+    found: dict[str, set[str | None]] = {name: set() for name in names}
+    for place, cell in db.execute("SELECT DISTINCT place, cell FROM strays").fetchall():
+        found[names[place]].add(cell)
+    return found
+
+
+def _gather(
+    db: duckdb.DuckDBPyConnection,
+    table: str,
+    layouts: Sequence[files.FileLayout],
+    names: Sequence[str],
+    select: str,
+    sample: str = "",
+) -> None:
+    """Fill a new table by a query of `long`, which has a row for each of the columns' cells."""
+    db.execute(f"CREATE TABLE {table} (place INTEGER, cell VARCHAR, in_text BOOLEAN)")
+    listed = ", ".join(f"c{i}" for i in range(len(names)))
+    for layout in layouts:
+        for scan, given in layout.scans(names):
+            long = f"""SELECT unnest(range({len(names)})) AS place, unnest([{listed}]) AS cell,
+                {layout.text is not None} AS in_text FROM (FROM ({scan}) {sample})"""
+            try:
+                layout.run(db, f"INSERT INTO {table} WITH long AS ({long}) SELECT {select}", given)
+            except duckdb.Error:
+                continue
+            break
+        else:
+            raise files.unreadable(layout.file)

@@ -1,0 +1,85 @@
+"""From some files and a label to a project file."""
+
+import glob
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from dpops.errors import InputError, error_listing
+from dpops.project.project import problems
+from dpops.project.schema import Label
+from dpops.project.section import casefolded
+from dpops.project.settings import Data, Dialect
+from dpops.scaffold.inspect_files import survey
+from dpops.scaffold.template import Survey, draft
+from dpops.sources.files import matching
+
+_DATA_FILE = re.compile(r"^[^.].*?(\.(?:[ct]sv(?:\.gz|\.bz2|\.xz)?|parquet|pq))$", re.IGNORECASE)
+
+
+def write_draft(
+    file: Path,
+    given: str,
+    person: str | None,
+    label_keys: dict[str, Any],
+    encoding: str | None = None,
+) -> Survey:
+    if os.path.lexists(file):
+        raise InputError(f"{file} exists already, and stays as it is. Name a new file with -p.")
+    given = os.path.expanduser(given)
+    inside = _pattern_in(given) if os.path.isdir(given) else None
+    try:
+        label = Label.model_validate(label_keys)
+        path = _joined(_seen_from(file.parent, given), inside)
+        data = Data(path=path, person=person, one_row_per_person=person is None)
+        encoding = encoding and Dialect(encoding=encoding).encoding
+    except ValidationError as error:
+        raise error_listing("The options cannot be used:", problems(error)) from None
+    if casefolded(person or "") == casefolded(label.column):
+        raise InputError("--person and --label name the same column.")
+    if not (files := matching(_joined(given, inside), Path())):
+        raise InputError(f'"{given}" is no file or folder, and matches no file.')
+    found = survey(files, label, data.person, encoding)
+    if not found.features:
+        reasons = [f'"{name}" {remark}' for name, _, remark in found.left_out]
+        raise error_listing("The data has no column that could be a feature.", reasons)
+    # A file's name may hold a date or a person's name, and the project's name is shown widely.
+    name = re.sub(r"[^a-z0-9]+", "-", label.column.lower())[:100].strip("-") or "model"
+    text = draft(name, data, label, found)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("x", encoding="utf-8") as written:
+            written.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot write {file}: {error.strerror}.") from None
+    return found
+
+
+def _joined(path: str, inside: str | None) -> str:
+    return str(Path(glob.escape(path), inside)) if inside else path
+
+
+def _pattern_in(given: str) -> str:
+    """A folder stands for its data files, and for those that come later."""
+    for depth in ("*", "**/*"):
+        names = map(os.path.basename, glob.glob(depth, root_dir=given, recursive=True))
+        if endings := sorted({found[1] for found in map(_DATA_FILE.match, names) if found}):
+            pattern = depth + endings[0]
+            if len(endings) > 1:
+                raise InputError(
+                    f"{given} holds files that end in {' and '.join(endings)}, which may be copies "
+                    f'of each other.\n  Give a pattern in quotes, like "{_joined(given, pattern)}".'
+                )
+            return pattern
+    raise InputError(f"{given} holds no CSV, TSV or Parquet file.")
+
+
+def _seen_from(folder: Path, given: str) -> str:
+    """Relative where it can be, so that the project and its data can move together."""
+    path, home = Path(given).absolute(), folder.absolute()
+    if path.is_relative_to(home):
+        return str(path.relative_to(home))
+    return given if os.path.isabs(given) else str(Path(os.path.relpath(".", home.resolve()), given))

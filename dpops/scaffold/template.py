@@ -1,0 +1,120 @@
+"""The text of a first project file."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from dpops.project.schema import Label
+from dpops.project.settings import Data, Dialect
+
+# Even as categories, so many stay within the limit on a model's inputs.
+_MAX_FEATURES = 300
+
+
+class Guess(NamedTuple):
+    """A column and its kind. With no kind it is left out, and the remark says why."""
+
+    name: str
+    kind: Literal["number", "category"] | None
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Survey:
+    dialect: Dialect
+    columns: Sequence[Guess]
+    # Columns of numbers in which the decimal mark could as well separate thousands.
+    ambiguous: Sequence[str] = ()
+
+    @property
+    def ambiguity(self) -> str:
+        mark = self.dialect.decimal
+        return (
+            f"has numbers like 1{mark}234, which are read as decimals. If the "
+            f"{'point' if mark == '.' else 'comma'} separates thousands, export them without it"
+        )
+
+    @property
+    def features(self) -> list[Guess]:
+        return [column for column in self.columns if column.kind][:_MAX_FEATURES]
+
+    @property
+    def left_out(self) -> list[Guess]:
+        taken, late = set(self.features), f"comes after a draft's {_MAX_FEATURES} features"
+        rest = (column for column in self.columns if column not in taken)
+        return [Guess(name, None, late if kind else remark) for name, kind, remark in rest]
+
+
+def draft(name: str, data: Data, label: Label, survey: Survey) -> str:
+    return f"""\
+# Before `dpops init`, decide the lines marked "Decide". `dpops plan` shows their effect for free.
+name = {_toml(name)}
+# Decide: why the data is used. It is recorded with every charge.
+purpose = {_toml(f"Predict {label.column}")}
+
+[data]
+{_lines(_data(data, survey.dialect))}
+
+[label]
+{_lines(_label(label, survey))}
+
+# Decide: take out what is not known yet when a prediction is made.
+# A "number" spends a little budget to find its range, and a "category" is hashed. Where you know
+# them without looking at the rows, write {{ range = [0, 120] }} or {{ values = ["a", "b"] }}.
+[features]
+{_lines(_features(survey))}
+
+[budget]
+# Models of the same people must share one budget: give them this name and the same ledger.
+name = "people"
+# Decide: the most that all models and figures together may ever reveal of one person.
+# `dpops init` fixes both. A lower ε is more private; keep δ well below 1 / the number of people.
+epsilon = 1.0
+delta = 1e-6
+# Decide: why this limit is right for these people. The report quotes it.
+rationale = ""
+# Decide: how many trainings share the budget. It does not refill, and fewer get less noise each.
+cycles = 4
+"""
+
+
+def _data(data: Data, dialect: Dialect) -> Iterator[str]:
+    yield f"path = {_toml(data.path)}"
+    if data.person:
+        yield f"person = {_toml(data.person)}"
+    else:
+        yield "# The promise holds only if nobody has two rows in all the files together."
+        yield "one_row_per_person = true"
+    for key, value in dialect.model_dump(exclude_defaults=True).items():
+        yield f"{key} = {_toml(value)}"
+
+
+def _label(label: Label, survey: Survey) -> Iterator[str]:
+    if label.column in survey.ambiguous:
+        yield f"# Decide: the column {survey.ambiguity}."
+    for key, value in label.model_dump(exclude_none=True).items():
+        yield f"{key} = {_toml(value[0] if key == 'positive' and len(value) == 1 else value)}"
+
+
+def _features(survey: Survey) -> Iterator[str]:
+    for name, kind, remark in survey.features:
+        remark = f"Decide: it {survey.ambiguity}." if name in survey.ambiguous else remark
+        yield f'{_key(name)} = "{kind}"' + (f"  # {remark}" if remark else "")
+    if left_out := survey.left_out:
+        yield "\n# Left out:"
+        yield from (f"#   {_key(name)} {remark}" for name, _, remark in left_out)
+
+
+def _lines(lines: Iterator[str]) -> str:
+    return "\n".join(lines)
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+
+
+def _toml(value: object) -> str:
+    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
