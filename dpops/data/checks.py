@@ -14,7 +14,7 @@ from dpops.data.values import numbers_among
 from dpops.errors import InputError, error_listing
 from dpops.project.schema import DeclaredFeature, Label, is_number
 
-_IF_INTENDED = "\n  If a column's values are right as they are, name it in [data] files_differ."
+_IF_INTENDED = "\n  If files are meant to differ in a column, name it in [data] files_differ."
 
 
 def check_contents(table: Table, label: Label) -> None:

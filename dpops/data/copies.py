@@ -43,9 +43,11 @@ def refuse_copies(table: Table) -> None:
             raise _refusal(table, first, second, "have the same rows")
     if table.person:
         return
-    # Where many people have equal rows, a copy shows in the rows' order or in their counts.
-    runs = map(_runs, hashes)
-    for first, second in chain(_overlapping(hashes), _overlapping(runs), _too_alike(hashes)):
+    # Where many people agree in all that is read, a copy shows in the columns that are not read,
+    # in the rows' order, or in their counts.
+    whole = np.split(table.array("SELECT row_hash FROM cells")["row_hash"], ends[:-1])
+    overlaps = (_overlapping(rows) for rows in (hashes, whole, map(_runs, whole)))
+    for first, second in chain(*overlaps, _too_alike(whole)):
         raise _refusal(table, first, second, "have many of the same rows")
 
 

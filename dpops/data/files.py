@@ -126,14 +126,16 @@ class FileLayout:
             return connection.execute(statement, parameters | place).fetchall()
 
     def scans(self, columns: Sequence[str], person: str | None = None) -> Iterator[Scan]:
-        """Queries for `record`, `spans`, `swallows` and the columns as text: c0, c1, ...
+        """Queries for the columns as text (c0, c1, ...), `record`, `spans` and `swallows`.
 
+        `row_hash` covers all of a row's cells, even those that are not asked for.
         An absent column is NULL. Take the next query only if DuckDB refuses one. A fault in the
         file is raised in between.
         """
         cells, parameters = self._cells(columns, person)
         if not self.text:
-            select = f"SELECT row_number() OVER () AS record, {cells}"
+            own = "row_number() OVER () AS record, hash(*COLUMNS(*)) AS row_hash"
+            select = f"SELECT {own}, {cells}"
             table = self.view or _READ_PARQUET
             yield f"{select}, false AS spans, false AS swallows FROM {table}", parameters
             return
@@ -179,7 +181,8 @@ class FileLayout:
 
 def _text_query(cells: str, head: int, options: str) -> str:
     return f"""
-        SELECT * EXCLUDE (whole), regexp_matches(whole, '[\\r\\n]') AS spans,
+        SELECT * EXCLUDE (whole), hash(whole) AS row_hash,
+            regexp_matches(whole, '[\\r\\n]') AS spans,
             CASE WHEN spans THEN len(split(whole, $separator)) >= $width ELSE false END AS swallows
         FROM (
             SELECT row_number() OVER () - {head} AS record, {cells}, concat(*COLUMNS(*)) AS whole

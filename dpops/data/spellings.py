@@ -40,11 +40,11 @@ def spelling_problems(table: Table) -> Iterator[str]:
         yield from _garbled_letters(table)
         yield from _respelled_ids(table) if table.person and table.compares(table.person) else ()
     label = table.label
-    if label and table.compares(label.column) and (listed := label.positive or label.classes):
+    if label and (listed := label.positive or label.classes):
         key = "[label] positive" if label.positive else "[label] classes"
         yield from _respelled_values(table, label.column, listed, key)
     for name, feature in table.features.items():
-        if not is_number(feature) and table.compares(name):
+        if not is_number(feature):
             values = feature.values if isinstance(feature, DeclaredFeature) else None
             yield from _respelled_values(table, name, values or (), "its values")
 
@@ -74,7 +74,7 @@ def _garbled_letters(table: Table) -> Iterator[str]:
         SELECT min(file) FILTER (garbled >= {TELLING_ROWS}) AS first, place FROM counted
         GROUP BY place HAVING first IS NOT NULL AND min(garbled) = 0 ORDER BY place"""
     for file, place in table.rows(query):
-        if table.compares(column := table.name_at(place)):
+        if table.compares(column := table.name_at(place)) or column == table.person:
             yield (
                 f'{table.layouts[file].file}, column "{column}": its accented letters are '
                 "garbled, as when ü becomes Ã¼, and other files' are not. Export it again."
@@ -93,7 +93,7 @@ def _respelled_values(table: Table, column: str, listed: Sequence[str], key: str
             f'{path(file)}, column "{column}": "{written}" is spelled or typed in another way, '
             f"which would be read as another value. {remedy}, or export the files alike."
         )
-    if len(table.layouts) < 2:
+    if len(table.layouts) < 2 or not table.compares(column):
         return
     twins: dict[str, list[dict[int, int]]] = defaultdict(list)
     for loose, rows_by_file in table.rows(_TWINS, *parameters):
@@ -178,7 +178,7 @@ def _respelled_ids(table: Table) -> Iterator[str]:
     twins = f"""
         WITH spelled AS (
             SELECT DISTINCT file, {_SHAPE} AS shape, hash(lower(id)) AS spelling,
-                hash(regexp_replace(loose({_ID_TEXT}), '\\b-', '', 'g')) AS key
+                hash(regexp_replace(loose({_ID_TEXT}), '^0+|\\b-', '', 'g')) AS key
             FROM (SELECT DISTINCT file, id FROM cells)),
         twinned AS (
             FROM spelled SEMI JOIN (
@@ -194,6 +194,8 @@ def _respelled_ids(table: Table) -> Iterator[str]:
             yield (
                 f"{table.layouts[first].file} and {table.layouts[second].file}, column "
                 f'"{table.person}": they spell or type the same ids in two ways, so one person '
-                "would count as two. Export the ids as the earlier files have them."
+                "would count as two. Export the ids as the earlier files have them. Name this "
+                "column in files_differ only if no person is in both files: otherwise the "
+                "guarantee fails for them."
             )
             return

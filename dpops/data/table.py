@@ -170,6 +170,7 @@ class Table:
             values = f"SELECT DISTINCT cell FROM seen WHERE place = {i}"
             self._db.execute(f"CREATE TYPE c{i}_values AS ENUM ({values})")
         columns = "".join(f", c{i} {f'c{i}_values' if i in texts else 'FLOAT'}" for i, _ in places)
+        columns += "" if self.person else ", row_hash UBIGINT"
         self._db.execute(
             "CREATE TABLE cells "
             f"(file INTEGER, record BIGINT, fault SMALLINT, id VARCHAR, label FLOAT{columns})"
@@ -230,6 +231,7 @@ class Table:
             values.append(number(i) if is_number(feature) else f"composed(c{i})")
             if is_number(feature):
                 faults[i] = unparsed(i)
+        values += [] if self.person else ["row_hash"]
         person, label, kept = "c0", "NULL", "true"
         if self.label:
             listed = "getvariable('listed'), canonical(c1)"

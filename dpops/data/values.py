@@ -49,7 +49,7 @@ CREATE MACRO loose(cell) AS list_transform([unwrapped(cell)], lambda c: CASE
     WHEN regexp_full_match(c, '-?\d*[.,]\d+(e[-+]?\d+)?|-?\d+e[-+]\d+')
     THEN cased(TRY_CAST(replace(c, ',', '.') AS DOUBLE)::VARCHAR)
     -- Without their separators, 1/11/2024 and 11/1/2024 would be equal.
-    WHEN regexp_full_match(c, '[-/:.\d]+') AND regexp_matches(c, '\b\d\b')
+    WHEN regexp_full_match(c, '\d{{1,4}}([-/:.]\d{{1,4}}){{2,}}') AND regexp_matches(c, '\b\d\b')
     THEN regexp_replace(c, '[/:.]', '-', 'g')
     ELSE regexp_replace(strip_accents(undated(c)), '\b[-/:.]+\b|[_\s\p{{Z}}]', '', 'g') END)[1];
 

@@ -88,9 +88,10 @@ def _loosened_by(session: Session, project: str, name: str) -> Iterator[Policy]:
         tightened += [old] if old.approvals else []
         if not row.digest:
             continue
-        # Striking others off the list needs no approval, so it must not make anyone indispensable.
-        earlier = (old.model_copy(update={"approvers": p.approvers}) for p in reversed(tightened))
-        old = next((policy for policy in earlier if policy.can_be_met(name)), old)
+        # Striking others off the list needs no approval, so it must not make a sole approver.
+        for earlier in reversed(tightened):
+            if old.others(name) == []:
+                old = old.model_copy(update={"approvers": earlier.approvers})
         if old.can_be_met(name):
             given = approvals.decisions(session, project, row.digest)
             if len(approvals.tally(given, old, name, row.at).approved) < old.approvals:

@@ -149,6 +149,8 @@ class Settings(Section):
                     "one feature"
                 )
             seen.add(casefolded(column))
+        if unknown := [name for name in self.data.files_differ if casefolded(name) not in seen]:
+            raise ValueError(f'[data] files_differ names "{unknown[0]}", which is not read')
         return self
 
     @model_validator(mode="after")

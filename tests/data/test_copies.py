@@ -96,3 +96,27 @@ def test_a_grown_copy_is_refused_though_many_people_have_equal_rows(tmp_path, la
 def test_samples_of_one_population_are_no_copies(tmp_path, order):
     parts = [order(coarse(seed, size)) for seed, size in enumerate([3000] * 6 + [9000, 60, 60, 1])]
     assert len(held(checked_rows(tmp_path, *parts), "label")) == sum(map(len, parts))
+
+
+@pytest.mark.parametrize(("write", "ending"), [(write_csv, "csv"), (write_parquet, "parquet")])
+def test_a_column_that_is_not_read_shows_a_cumulative_export(tmp_path, write, ending):
+    rows = [(random.Random(n).random(), *row) for n, row in enumerate(coarse(0, 6000))]
+    files = []
+    for size in (3000, 6000):
+        columns = zip(
+            ["ref", "dose", "ward", "y"], zip(*sorted(rows[:size]), strict=True), strict=True
+        )
+        files.append(write(tmp_path / f"{size}.{ending}", dict(columns)))
+    with pytest.raises(InputError, match="have many of the same rows"):
+        checked(files, FEATURES, person=None)
+
+
+def test_two_waves_of_a_quota_sample_are_told_apart_by_their_dates(tmp_path):
+    quota = {"dose": [*range(100)] * 20, "ward": ["north"] * 2000}
+    files = [
+        write_csv(
+            tmp_path / f"{n}.csv", quota | {"day": [n] * 2000, "y": [1] * n + [0] * (2000 - n)}
+        )
+        for n in (1, 2)
+    ]
+    assert len(held(checked(files, FEATURES, person=None), "label")) == 4000

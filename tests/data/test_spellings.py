@@ -52,6 +52,7 @@ TWO_SPELLINGS = {
     "minus sign": ("-3", "−3"),
     "exponent": ("1000", "1e+03"),
     "thousands": ("1000", "1,000"),
+    "code without dashes": ("12345-678-9", "123456789"),
     "date with slashes": ("2024-01-31", "2024/01/31"),
     "date as a timestamp": ("2024-01-31", "2024-01-31", "TIMESTAMP"),
     "timestamp with a zone": ("2024-01-31T08:30:00Z", "2024-01-31 08:30:00+00", "TIMESTAMPTZ"),
@@ -118,6 +119,7 @@ def test_a_value_that_would_be_read_as_two_is_refused_in_label_and_features(tmp_
 TWO_IDS = {
     "hyphen": ("12-{}", "12{}"),
     "check digit": ("{}-1", "{}1"),
+    "check digit after a zero": ("0{}-1", "0{}1"),
     "space": ("AB {}", "AB{}"),
     "spreadsheet's text mark": ("{}", "'{}"),
     "spreadsheet's formula": ("{}", '="{}"'),

@@ -214,6 +214,17 @@ def test_a_starter_cannot_become_the_sole_approver_by_striking_the_others_off(cl
     assert (clinic("run").status, clinic.versions) == (4, [])
 
 
+def test_the_approvers_who_remain_can_replace_one_who_was_struck_off(clinic):
+    for listed in (["starter", "ann", "bob"], ["starter", "ann"]):
+        clinic.set_gate("approvals = 2", f"approvers = {listed}")("run")
+    clinic.set_gate("approvals = 2", 'approvers = ["starter", "ann", "cy"]')
+    for name in ("starter", "ann"):
+        sign(clinic, "approve", name, "--policy")
+    for name in ("ann", "cy"):
+        sign(clinic, "approve", name)
+    assert clinic("run", "--json").json["outcome"] == "deployed"
+
+
 def test_a_rejection_and_a_tighter_policy_outlive_a_restore(clinic):
     sign(clinic, "approve", "ada")
     restore = back_up(clinic.project.ledger_url, clinic.folder)

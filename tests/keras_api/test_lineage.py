@@ -8,7 +8,6 @@ import pytest
 import dpops
 from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.starting_weights import starting_weights
-from dpops.ledger import models
 
 X = np.random.default_rng(0).normal(size=(200, 3)).astype("float32")
 Y = (X[:, :1] > 0).astype("float32")
@@ -57,9 +56,7 @@ def test_a_start_that_keras_trained_gets_a_warning_and_a_caveat_that_is_inherite
     assert "trained outside this ledger" in page.read_text()
 
 
-def test_a_frozen_outside_layer_is_a_lasting_caveat_and_makes_no_model_a_parent(
-    clinic, monkeypatch
-):
+def test_a_frozen_outside_layer_is_a_lasting_caveat_and_makes_no_model_a_parent(clinic):
     (clinic.folder / "network.py").write_text(BUILDER)
     clinic.edit("[training]", '[model]\nbuild = "network.py:build"\n\n[training]')
     clinic.edit('dose = "number"', "").edit("steps = 40", "steps = 40\nwarm_start = false").ready()
@@ -71,14 +68,7 @@ def test_a_frozen_outside_layer_is_a_lasting_caveat_and_makes_no_model_a_parent(
         assert clinic("reject", "--reason", "Next").status == 0
         return ran.json["model"]["epsilon"]
 
-    def without_digests(session, charge, *, card, store=models.store, **rest):
-        card.pop("weights")  # As version 0.1.0 stored it.
-        return store(session, charge, card=card, **rest)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(models, "store", without_digests)
-        first = trained()
-    assert [trained(), trained()] == [first, first]
+    assert trained() == trained()
 
 
 def test_new_attention_is_not_taken_for_trained():

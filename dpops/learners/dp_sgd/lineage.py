@@ -30,12 +30,11 @@ def find_origin(session: Session, start: StartingWeights, card: Card | None = No
     """`card` is that of a cycle's new model, which may name the model that it started from."""
     parents, known = [], set[str]()
     for model in models.every(session) if start.digests else []:
-        # The same code froze the same arrays in that model's run, so it did not train them.
-        same_code = card and model.card.get("architecture") == card.architecture
-        untouched = start.frozen if same_code and "weights" not in model.card else frozenset()
-        if shared := (start.digests - untouched) & _weight_digests(model):
+        if shared := start.digests & _weight_digests(model):
             parents.append(model)
-            known |= shared
+            # An older cycle's own network may have brought the array along, and never trained it.
+            if "weights" in model.card or model.card["architecture"].startswith("hidden ["):
+                known |= shared
     if card and card.warm_start and (parent := models.with_digest(session, card.warm_start)):
         parents.append(parent)
     return Origin(

@@ -24,13 +24,11 @@ class StartingWeights:
     """Digests of the arrays that a run starts from, less those that are known to be untrained.
 
     `trained` are those among them that differ from their initializers, or that belong to a model
-    that has been fitted. Nothing is known of the others. `frozen` are those that the run will not
-    change.
+    that has been fitted. Nothing is known of the others.
     """
 
     digests: frozenset[str] = frozenset()
     trained: frozenset[str] = frozenset()
-    frozen: frozenset[str] = frozenset()
 
 
 def starting_weights(model: Any, optimizer_state: Sequence[Any] = ()) -> StartingWeights:
@@ -43,8 +41,7 @@ def starting_weights(model: Any, optimizer_state: Sequence[Any] = ()) -> Startin
         initializers = _initializers(layer, weight.ndim)
         if not _is_blank(weight) and not any(_gives(one, weight) for one in initializers):
             (trained if initializers or fitted else unexplained).update(digests_of([weight]))
-    frozen = digests_of(weight.numpy() for weight in model.non_trainable_weights)
-    return StartingWeights(frozenset(trained | unexplained), frozenset(trained), frozenset(frozen))
+    return StartingWeights(frozenset(trained | unexplained), frozenset(trained))
 
 
 def state_digests(model: Any, optimizer_state: Sequence[Any] = ()) -> set[str]:
