@@ -6,9 +6,11 @@ from importlib.util import find_spec
 
 from dpops.errors import InputError
 
-_TRAIN = ("dp_accounting", "cryptography", "duckdb", "keras", "tensorflow")
+_DATA = ("dp_accounting", "cryptography", "duckdb", "farmhash")
+_TRAIN = (*_DATA, "keras", "tensorflow")
 _MODULES = {
     "accounting": ("dp_accounting",),
+    "data": _DATA,
     "train": _TRAIN,
     "postgres": ("psycopg",),
     "web": ("fastapi", "uvicorn"),

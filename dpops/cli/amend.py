@@ -57,7 +57,7 @@ def opt_out(
 ) -> None:
     """Leave people out of all that the budget pays for from now on. It refunds nothing."""
     project = Project.load(file)
-    extras.require("train")
+    extras.require("data")
     from dpops.operations import opt_out
 
     listed, key = opt_out.opt_out(project, ids or [], lists or [])

@@ -44,7 +44,7 @@ def plan(
 ) -> None:
     """Show the noise, the cycles that fit and the precision to expect. Reads no data."""
     project = Project.load(file)
-    extras.require("train")
+    extras.require("data")
     from dpops.operations.plan_report import RARER_LABEL, forecast
 
     ahead, settings = forecast(project, people), project.settings

@@ -8,8 +8,8 @@ import typer
 from dpops import extras
 from dpops.cli.console import DEFAULT_PROJECT, ProjectFile, announce, say
 from dpops.errors import InputError
-from dpops.project.card import Schema
 from dpops.project.project import Project
+from dpops.project.schema import Schema
 
 
 def new(
@@ -47,7 +47,7 @@ def new(
         raise InputError("Give either --person COLUMN or --one-row-per-person.")
     if sum(map(bool, (positive, classes, bounds))) != 1:
         raise InputError("Give one of --positive VALUE, --class VALUE for each class, and --range.")
-    extras.require("train")
+    extras.require("data")
     from dpops.cycle.preflight import checked_table
     from dpops.scaffold.new_project import write_draft
 

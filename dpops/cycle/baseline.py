@@ -11,8 +11,8 @@ from dpops.cycle.warm_start import load_card
 from dpops.ledger import cycles, drifts
 from dpops.ledger.stored_results import Profile
 from dpops.ledger.tables import ModelRow
-from dpops.project.card import Schema
 from dpops.project.project import Project
+from dpops.project.schema import Schema
 from dpops.targets.artifact import Artifact
 
 

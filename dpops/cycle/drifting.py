@@ -7,18 +7,17 @@ import numpy as np
 from dpops.cycle.allocation import BESIDES_FEATURES
 from dpops.cycle.baseline import DriftReference, mark_of
 from dpops.cycle.paid import Paid
+from dpops.data.encoding import Encoder
 from dpops.data.population import Rows
 from dpops.data.table import Column, Table
-from dpops.learners.dp_sgd.encoder import Encoder
 from dpops.learners.dp_sgd.export import SavedModelPredictor
 from dpops.ledger.stored_results import Drift, Profile
 from dpops.measure import drift_bins
 from dpops.measure.drift import compare
 from dpops.measure.predictions import Predictions
 from dpops.noise.histogram import HistogramQuota
-from dpops.project.card import Schema
 from dpops.project.project import Project
-from dpops.project.schema import is_number
+from dpops.project.schema import Schema, is_number
 
 
 def in_cycle(

@@ -18,8 +18,8 @@ from dpops.ledger.stored_results import Drift, Measurement, Profile
 from dpops.ledger.tables import ChargeRow, ModelRow
 from dpops.measure.quality import quality
 from dpops.noise.histogram import HistogramQuota
-from dpops.project.card import Schema
 from dpops.project.project import Project
+from dpops.project.schema import Schema
 from dpops.targets.artifact import Artifact
 
 

@@ -14,8 +14,8 @@ from dpops.errors import InputError
 from dpops.ledger.blocks import ALL_BLOCKS
 from dpops.ledger.tables import ChargeRow
 from dpops.noise.histogram import HistogramQuota
-from dpops.project.card import Schema
 from dpops.project.project import Project
+from dpops.project.schema import Schema
 
 
 @dataclass(frozen=True)

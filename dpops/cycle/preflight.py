@@ -3,8 +3,8 @@
 from dpops.data.checks import check_contents
 from dpops.data.table import Table
 from dpops.gate.publish import check_writable
-from dpops.project.card import Schema
 from dpops.project.project import Project
+from dpops.project.schema import Schema
 
 
 def checked_table(project: Project, schema: Schema) -> Table:
@@ -22,11 +22,11 @@ def preflight(project: Project, schema: Schema) -> tuple[Table, str | None]:
 
     # Imported last, so that a mistake in a file is reported without waiting for TensorFlow.
     from dpops.learners.dp_sgd.checks import slow_layers_warning
-    from dpops.learners.dp_sgd.encoder import Encoder
+    from dpops.learners.dp_sgd.encoder import NetworkEncoder
     from dpops.learners.dp_sgd.export_checks import check_tabular_export
     from dpops.learners.dp_sgd.tabular import project_step
 
-    encoder = Encoder(schema)
+    encoder = NetworkEncoder(schema)
     model = project_step(project, encoder).learner.model
     if project.builder():
         check_tabular_export(model, encoder)

@@ -8,8 +8,9 @@ from dpops.gate import policies
 from dpops.gate.findings import audit_objections
 from dpops.ledger import models
 from dpops.ledger.tables import ModelRow
-from dpops.project.card import Card, Schema
+from dpops.project.card import Card
 from dpops.project.project import Project
+from dpops.project.schema import Schema
 
 
 @dataclass(frozen=True)

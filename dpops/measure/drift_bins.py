@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dpops.data.encoding import Encoder
 from dpops.data.table import Column, Text
-from dpops.learners.dp_sgd.backend import tf
-from dpops.learners.dp_sgd.encoder import BUCKETS, Encoder, marked_missing
 from dpops.ledger.stored_results import Counts, ShiftKind
 from dpops.measure.bins import cells_of
 from dpops.measure.predictions import Predictions, log_odds
 from dpops.noise.histogram import Floats, HistogramQuota
 from dpops.noise.sampler import Indices
-from dpops.project.schema import DeclaredFeature, Label
+from dpops.project.schema import Label
 
 # Places in a range: closer near its low end, where most counts and amounts lie.
 _PLACES = np.array([0.01, 0.04, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92])
@@ -47,11 +46,10 @@ class Cells:
 def of_feature(encoder: Encoder, name: str, column: Column) -> Cells:
     schema = encoder.schema
     if not isinstance(column, Text):
-        values = np.where(np.isin(column, marked_missing(schema)), np.nan, column)
+        values = np.where(np.isin(column, encoder.missing_numbers), np.nan, column)
         return _numbers(name, "feature", values.astype(np.float64), _edges(schema.range_of(name)))
-    feature = schema.features[name]
-    missing = len(feature.values or ()) + 1 if isinstance(feature, DeclaredFeature) else BUCKETS
-    slots = encoder.slot(name, tf.constant(column.values, tf.string)).numpy()[column.codes]
+    missing = len(encoder.slot_names(name)) - 1
+    slots = encoder.slots(name, column.values)[column.codes].astype(np.int64)
     last = min(missing, _MAX_VALUES)
     return Cells(name, "feature", np.where(slots == missing, last, slots % last), last + 1, False)
 

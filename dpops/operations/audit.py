@@ -33,7 +33,7 @@ class Audit:
     by_class: list[Attack]
 
     @classmethod
-    def from_attacks(cls, found: Membership, finding: Finding, *, private: bool) -> "Audit":
+    def of(cls, found: Membership, finding: Finding, *, private: bool) -> "Audit":
         return cls(
             verdict=finding.outcome,
             reason=finding.text,
@@ -77,7 +77,7 @@ def run_audit(
         from dpops.operations.charged_audit import charged_audit
 
         files = existing(members), existing(non_members)
-        return Audit.from_attacks(
+        return Audit.of(
             *charged_audit(Project.load(project), Path(model), files, share), private=True
         )
 
@@ -96,4 +96,4 @@ def run_audit(
         loaded = AnyModel(Path(model), ColumnChoice(label, positive, tuple(features)), dialect)
         inside, outside = map(loaded.group, paths)
         found = exact_attacks(inside, outside, loaded.label.names, delta)
-    return Audit.from_attacks(found, judge_attacks(found, ceiling, claimed, delta), private=False)
+    return Audit.of(found, judge_attacks(found, ceiling, claimed, delta), private=False)

@@ -28,8 +28,8 @@ from dpops.ledger.tables import BudgetRow, ChargeRow
 from dpops.measure.quality import quality
 from dpops.noise.histogram import HistogramQuota
 from dpops.project import lock
-from dpops.project.card import Schema
 from dpops.project.project import Project
+from dpops.project.schema import Schema
 from dpops.project.settings import DriftSettings
 from dpops.targets.artifact import Artifact
 

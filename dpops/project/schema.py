@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BaseModel, Discriminator, Field, Tag, model_validator
 
 from dpops.project.section import Cells, Name, Number, Section, casefolded
 
@@ -83,3 +83,32 @@ class Label(Section):
     def names(self) -> tuple[str, ...]:
         """The classes, in the order of their numbers."""
         return ("negative", "positive") if self.positive else self.classes or ()
+
+
+class Columns(BaseModel, frozen=True):
+    """The columns to read from the data. Rows need no label unless one is named."""
+
+    features: dict[str, Feature]
+    label: Label | None = None
+
+
+class Schema(Columns, frozen=True):
+    """How one model reads its columns. Its card keeps this, so later edits cannot change it."""
+
+    label: Label
+    missing: tuple[str, ...] = ()
+    found_ranges: dict[str, tuple[float, float]] = {}
+    # Whether a listed value that is also in `missing` counts as that value. Cards that lack this
+    # key belong to models that read it as missing, and drift must be counted as they counted it.
+    listed_before_missing: bool = False
+
+    def range_of(self, name: str) -> tuple[float, float] | None:
+        feature = self.features[name]
+        return (
+            feature.range if isinstance(feature, DeclaredFeature) else self.found_ranges.get(name)
+        )
+
+    def without_range(self) -> list[str]:
+        """The "number" features whose range is yet to be found."""
+        numbers = (name for name, feature in self.features.items() if feature == "number")
+        return [name for name in numbers if name not in self.found_ranges]

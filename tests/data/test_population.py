@@ -83,7 +83,7 @@ def test_text_is_kept_as_written_however_many_values_there_are(table):
 
 
 @pytest.mark.parametrize(
-    ("person", "lots"),
+    ("person", "shards"),
     [("id", [26530, 31214, 35346, 55153, 64354]), (None, [1351, 26663, 31655, 38296])],
 )
 def test_who_is_held_out_never_changes(table, person, shards):

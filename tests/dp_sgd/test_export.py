@@ -7,13 +7,12 @@ import pytest
 
 import dpops
 from dpops.learners.dp_sgd.backend import keras, tf
-from dpops.learners.dp_sgd.encoder import Encoder
+from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.export import SavedModelPredictor, export_tabular
-from dpops.project.card import Schema
-from dpops.project.schema import DeclaredFeature, Label
+from dpops.project.schema import DeclaredFeature, Label, Schema
 from dpops.targets.artifact import Artifact, folder_digest
 
-ENCODER = Encoder(
+ENCODER = NetworkEncoder(
     Schema(
         features={
             "Age (years)": DeclaredFeature(range=(0, 99)),

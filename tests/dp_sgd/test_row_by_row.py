@@ -9,13 +9,12 @@ import dpops
 from dpops.data.table import Text
 from dpops.learners.dp_sgd.backend import keras, pfor, tf
 from dpops.learners.dp_sgd.checks import checked_step
-from dpops.learners.dp_sgd.encoder import Encoder
+from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.export import NOTES, SavedModelPredictor, export_tabular, keras_exporter
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.row_by_row import map_rows, row_by_row
 from dpops.learners.dp_sgd.step import Batch, ModelSpec, Step
-from dpops.project.card import Schema
-from dpops.project.schema import DeclaredFeature, Label
+from dpops.project.schema import DeclaredFeature, Label, Schema
 from dpops.targets.artifact import Artifact
 
 X = np.random.default_rng(0).uniform(size=(6, 3)).astype(np.float32)
@@ -80,7 +79,7 @@ def test_an_export_loops_over_rows_where_vectorising_would_change_an_answer(monk
 
 
 def test_a_tabular_export_answers_each_row_as_it_would_alone(tmp_path):
-    encoder = Encoder(ENCODING)
+    encoder = NetworkEncoder(ENCODING)
     model = model_with(centred, len(encoder.inputs))
     module = served(export_tabular(model, encoder, "{}"), tmp_path)
 
@@ -103,7 +102,7 @@ def test_a_stored_model_that_mixes_rows_is_scored_row_by_row(tmp_path):
 
 
 def test_a_stored_tabular_model_of_the_users_own_is_scored_row_by_row(tmp_path):
-    encoder = Encoder(ENCODING)
+    encoder = NetworkEncoder(ENCODING)
     model = model_with(centred, len(encoder.inputs))
     specs = {"age": tf.TensorSpec([None]), "plan": tf.TensorSpec([None], tf.string)}
 

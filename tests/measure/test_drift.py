@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from dpops import Gaussian
+from dpops.data.encoding import Encoder
 from dpops.data.table import Text
-from dpops.learners.dp_sgd.encoder import Encoder
 from dpops.measure import drift_bins
 from dpops.measure.drift import compare
 from dpops.noise.histogram import HistogramQuota
-from dpops.project.card import Schema
+from dpops.project.schema import Schema
 
 
 def drift_of(old, new, *, noise=50, threshold=0.1, feature=None):

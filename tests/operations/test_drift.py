@@ -91,7 +91,9 @@ def test_a_file_pays_once_and_each_person_counts_once(clinic, monkeypatch):
 
 def test_files_that_were_trained_on_or_found_stable_are_left_out(clinic):
     def request():
-        return run_request(StageRequest("drift", str(clinic.file), None, "k", "a", False, False), print)
+        return run_request(
+            StageRequest("drift", str(clinic.file), None, "k", "a", False, False), print
+        )
 
     assert clinic("drift", clinic.folder / "visits/1.csv", "--json").json["outcome"] == "unchanged"
     clinic.add_visits(20_000)

@@ -15,8 +15,7 @@ from pathlib import Path
 from dpops.cycle.allocation import limit_for, plan_count, plan_cycle
 from dpops.cycle.baseline import mark_of
 from dpops.cycle.warm_start import cold_start
-from dpops.learners.dp_sgd.backend import tf
-from dpops.learners.dp_sgd.encoder import Encoder
+from dpops.data.encoding import Encoder
 from dpops.project.project import Project
 from tests.support import PROJECT
 
@@ -64,12 +63,12 @@ def identities(folder):
         (folder / "dpops.toml").write_text(PROJECT.replace(*edit, 1))
         projects[name] = Project.load(folder)
     encoder = Encoder(cold_start(projects["plain"]).schema)
-    slots = {name: encoder.slot(name, tf.constant(_CATEGORIES)) for name in ("ward", "plan")}
+    slots = {name: encoder.slots(name, _CATEGORIES) for name in ("ward", "plan")}
     return {
         "projects": {name: _of_project(project) for name, project in projects.items()},
         "marks": {file.name: mark_of(file) for file in files},
         "buckets": {
-            name: dict(zip(_CATEGORIES, found.numpy().tolist(), strict=True))
+            name: dict(zip(_CATEGORIES, found.tolist(), strict=True))
             for name, found in slots.items()
         },
     }

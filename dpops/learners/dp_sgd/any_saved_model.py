@@ -18,8 +18,7 @@ from dpops.learners.dp_sgd.backend import tf
 from dpops.learners.dp_sgd.export import NOTES, answer, by_rows, input_names
 from dpops.learners.dp_sgd.row_by_row import FAILURES
 from dpops.measure.predictions import Predictions
-from dpops.project.card import Schema
-from dpops.project.schema import Feature, Label
+from dpops.project.schema import Feature, Label, Schema
 from dpops.project.section import casefolded
 from dpops.project.settings import Dialect
 

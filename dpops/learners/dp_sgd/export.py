@@ -16,14 +16,13 @@ from numpy.typing import NDArray
 
 from dpops.data.table import Column, Text
 from dpops.learners.dp_sgd.backend import keras, tf
-from dpops.learners.dp_sgd.encoder import Encoder
+from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.examples import parse_examples
 from dpops.learners.dp_sgd.layer_rules import scored
 from dpops.learners.dp_sgd.memory_files import files_in, memory_folder
 from dpops.learners.dp_sgd.row_by_row import Tensors, row_by_row
 from dpops.learners.dp_sgd.step import Batch
-from dpops.project.card import Schema
-from dpops.project.schema import Label
+from dpops.project.schema import Label, Schema
 from dpops.targets.artifact import Artifact
 
 NOTES = "assets.extra/dpops.json"
@@ -42,7 +41,7 @@ def input_names(columns: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def export_tabular(model: keras.Model, encoder: Encoder, notes: str) -> Artifact:
+def export_tabular(model: keras.Model, encoder: NetworkEncoder, notes: str) -> Artifact:
     """A model of raw columns: numbers as float32, with NaN for missing, and the rest as text."""
     names = input_names(encoder.schema.features)
     # The encoder is dpops's own code, which reads each cell by itself, so it takes whole batches.

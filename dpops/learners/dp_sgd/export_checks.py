@@ -8,7 +8,7 @@ import numpy as np
 from dpops.data.table import Column, Text
 from dpops.errors import InputError
 from dpops.learners.dp_sgd.backend import keras
-from dpops.learners.dp_sgd.encoder import Encoder
+from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.export import (
     SavedModelPredictor,
     export_tabular,
@@ -31,7 +31,7 @@ def checked_exporter(
     return export, exported
 
 
-def check_tabular_export(model: keras.Model, encoder: Encoder) -> None:
+def check_tabular_export(model: keras.Model, encoder: NetworkEncoder) -> None:
     columns: dict[str, Column] = dict.fromkeys(encoder.numbers, np.zeros(2, np.float32))
     columns |= dict.fromkeys(encoder.texts, Text(np.array([""], object), np.zeros(2, int)))
     with _refused_on_failure():

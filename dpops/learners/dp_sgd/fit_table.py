@@ -17,7 +17,7 @@ from dpops.data.table import Text
 from dpops.learners.dp_sgd import tabular
 from dpops.learners.dp_sgd.audit import audit_training
 from dpops.learners.dp_sgd.distributed import WorkerGroup
-from dpops.learners.dp_sgd.encoder import Encoder, marked_missing
+from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.export import SavedModelPredictor, export_tabular, input_names
 from dpops.learners.dp_sgd.lineage import find_origin
 from dpops.learners.dp_sgd.starting_weights import StartingWeights, starting_weights, state_digests
@@ -29,8 +29,9 @@ from dpops.measure import estimates
 from dpops.measure.ranges import find_range
 from dpops.noise.histogram import HistogramQuota
 from dpops.noise.sampler import People
-from dpops.project.card import Card, Schema
+from dpops.project.card import Card
 from dpops.project.project import Project
+from dpops.project.schema import Schema
 from dpops.targets.artifact import Artifact
 
 _ALONE = WorkerGroup()
@@ -74,7 +75,7 @@ def learn(
     # The charge pays for one count and one search for ranges, so the leader alone makes them.
     survey = _survey(rows, schema, mechanisms).model_dump_json() if workers.is_chief else ""
     found = _Survey.model_validate_json(workers.broadcast_text(survey))
-    encoder = Encoder(schema.model_copy(update={"found_ranges": found.ranges}))
+    encoder = NetworkEncoder(schema.model_copy(update={"found_ranges": found.ranges}))
     rate = tabular.learning_rate(project, mechanism, warm=parent is not None)
     step = tabular.project_step(project, encoder, rate)
     # A network that the project builds for itself may come with trained weights.
@@ -130,6 +131,8 @@ def _survey(rows: Rows, schema: Schema, mechanisms: Mapping[str, Mechanism]) -> 
         for name in schema.without_range()[: quota.left // HISTOGRAMS_A_RANGE]:
             values = columns[name]
             assert not isinstance(values, Text)
-            if bounds := find_range(values[~np.isin(values, marked_missing(schema))], quota):
+            if bounds := find_range(
+                values[~np.isin(values, NetworkEncoder(schema).missing_numbers)], quota
+            ):
                 found[name] = bounds
     return _Survey(people=estimates.count(counted), ranges=found)

@@ -4,18 +4,18 @@ import numpy as np
 
 from dpops.data.population import Rows
 from dpops.learners.dp_sgd.backend import keras, tf
-from dpops.learners.dp_sgd.encoder import Encoder
+from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.export import export_tabular
 from dpops.learners.dp_sgd.tabular import encode_rows, project_step
-from dpops.project.card import Schema
 from dpops.project.project import Project
+from dpops.project.schema import Schema
 from dpops.targets.artifact import Artifact
 
 _STEPS, _BATCH, _RATE = 2_000, 512, 0.02
 
 
 def train_without_privacy(project: Project, rows: Rows, schema: Schema) -> Artifact:
-    encoder = Encoder(schema)
+    encoder = NetworkEncoder(schema)
     learner, batch = project_step(project, encoder).learner, encode_rows(rows, encoder)
     rate = _RATE if len(learner.model.trainable_variables) <= 2 else _RATE / 10
     schedule = keras.optimizers.schedules.CosineDecay(rate, _STEPS)

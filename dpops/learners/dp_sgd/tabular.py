@@ -12,19 +12,18 @@ from dpops.data.population import Rows
 from dpops.errors import InputError
 from dpops.learners.dp_sgd.backend import keras
 from dpops.learners.dp_sgd.checks import checked_step
-from dpops.learners.dp_sgd.encoder import Encoder
+from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.optimizer import SharedAdam
 from dpops.learners.dp_sgd.step import Batch, ModelSpec, Step
-from dpops.project.card import Schema
 from dpops.project.project import Project
-from dpops.project.schema import Label
+from dpops.project.schema import Label, Schema
 
 MAX_INPUTS = 50_000
 _MADE_UP_ROWS = 16
 
 
-def project_step(project: Project, encoder: Encoder, rate: float = 0.01) -> Step:
+def project_step(project: Project, encoder: NetworkEncoder, rate: float = 0.01) -> Step:
     """Build the project's model and check that it takes a sound step on dummy rows."""
     label, training = encoder.schema.label, project.settings.training
     if (inputs := len(encoder.inputs)) > MAX_INPUTS:
@@ -59,17 +58,17 @@ def learning_rate(project: Project, mechanism: DpSgd, *, warm: bool) -> float:
     return settings.training.learning_rate or rate
 
 
-def encode_rows(rows: Rows, encoder: Encoder) -> Batch:
+def encode_rows(rows: Rows, encoder: NetworkEncoder) -> Batch:
     labels = _targets(rows.labels, encoder.schema.label)
-    return Batch(encoder.compact(rows.columns, len(labels)), labels)
+    return Batch(encoder.encode(rows.columns, len(labels)), labels)
 
 
 def start_from(
-    model: keras.Model, encoder: Encoder, weights: Sequence[NDArray[np.float32]], old: Schema
+    model: keras.Model, encoder: NetworkEncoder, weights: Sequence[NDArray[np.float32]], old: Schema
 ) -> None:
     """Take an earlier model's weights, matching inputs by meaning. A new input starts at zero."""
     first, *rest = weights
-    before: dict[Hashable, int] = {name: row for row, name in enumerate(Encoder(old).inputs)}
+    before: dict[Hashable, int] = {name: row for row, name in enumerate(NetworkEncoder(old).inputs)}
     if list(before) != encoder.inputs:
         padded = np.concatenate([first, np.zeros_like(first[:1])])
         first = padded[[before.get(name, -1) for name in encoder.inputs]]
@@ -83,7 +82,7 @@ def _targets(labels: NDArray[np.float32], label: Label) -> NDArray[np.float32]:
     return (2 * (np.clip(labels, low, high) - low) / (high - low) - 1).astype(np.float32)
 
 
-def _dummy(encoder: Encoder) -> Batch:
+def _dummy(encoder: NetworkEncoder) -> Batch:
     random, shape = np.random.default_rng(0), (_MADE_UP_ROWS, len(encoder.numbers))
     ranges = [encoder.schema.range_of(name) or (0, 1) for name in encoder.numbers]
     low, high = np.reshape(ranges, (-1, 2)).T
