@@ -19,9 +19,11 @@ micromamba create --quiet --yes --prefix "$folder" --channel conda-forge \
     python=3.11 sysroot_linux-64=2.39 libstdcxx patchelf
 lib=$folder/x86_64-conda-linux-gnu/sysroot/lib64
 python=$folder/bin/python3.11
-# Patched as a copy, because the original is a hard link into micromamba's cache.
+# Patched as a copy, because the original is a hard link into micromamba's cache. It loads the new
+# libstdc++ itself, or the first wheel to need one could bring in the system's older one.
 if ! "$folder/bin/patchelf" --set-interpreter "$lib/ld-linux-x86-64.so.2" --force-rpath \
-    --set-rpath "$lib:$folder/lib" --output "$python.new" "$python"; then
+    --set-rpath "$lib:$folder/lib" --output "$python.new" "$python" ||
+    ! "$folder/bin/patchelf" --add-needed libstdc++.so.6 "$python.new"; then
     rm "$python"  # Or make would take the environment for finished.
     exit 1
 fi
