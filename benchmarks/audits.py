@@ -140,7 +140,7 @@ class NumPyStep:
 
     def __init__(self, real: Step) -> None:
         self.size, self.sizes, self.clip_norm = real.size, real.sizes, real.clip_norm
-        self.learner = real.learner
+        self.spec = real.learner
         directions = RANDOM.normal(size=(len(real.example_batch), real.size))
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         self.example_batch, self._generator = (

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 import dpops
+import tests.toy_learner  # noqa: F401
 from tests.postgres import Server
-from tests.support import Clinic
+from tests.support import Clinic, ToyClinic
 
 
 @pytest.hookimpl(wrapper=True)
@@ -72,6 +73,11 @@ def _seeded():
 @pytest.fixture
 def clinic(tmp_path):
     return Clinic(tmp_path / "clinic")
+
+
+@pytest.fixture
+def toy_clinic(tmp_path):
+    return ToyClinic(tmp_path / "clinic")
 
 
 @pytest.fixture(scope="session")

@@ -7,16 +7,16 @@ import dp_accounting
 import numpy as np
 
 import dpops
-from dpops.cycle import drifting
-from dpops.cycle.paid import Paid
+from dpops.cycle.context import StageContext
 from dpops.ledger import people
 from dpops.ledger.tables import ChargeRow
+from dpops.measure import drift_counts
 from dpops.project import lock
-from tests.support import Clinic
+from tests.support import ToyClinic
 
 
-def renewing_clinic(folder, *, cycles, min_people):
-    clinic = Clinic(folder, people=1)
+def renewing_clinic(folder, *, cycles, min_people, kind=ToyClinic):
+    clinic = kind(folder, people=1)
     (folder / "visits/1.csv").unlink()
     terms = f'cycles = {cycles}\nrenew = "new_people"\nmin_people = {min_people}'
     clinic.edit("cycles = 3", terms).edit(
@@ -45,14 +45,14 @@ class Tally:
         with lock.open_ledger(clinic.project).read() as session:
             self.order = lock.load_budget(session, clinic.project).renyi_order
         self.clinic, self.cost, self.read = clinic, defaultdict(float), set()
-        population, against = Paid.population, drifting.against
+        population, against = StageContext.read_people, drift_counts.compare_to_reference
 
-        def for_a_stage(paid, *arguments):
-            found = population(paid, *arguments)
+        def for_a_stage(context, paid, *arguments):
+            found = population(context, paid, *arguments)
             for name, mechanism in paid.mechanisms.items():
                 held_out = name in ("bin_edges", "quality", "held_out_scores")
                 self._add(found.holdout if held_out else found.train, mechanism)
-            if "training" in paid.mechanisms and paid.person_filter.included is not None:
+            if "training" in paid.mechanisms and paid.groups is not None:
                 for rows in (found.train, found.holdout):
                     self._add(rows, self._last_count())
             return found
@@ -64,8 +64,8 @@ class Tally:
                 )
             return against(baseline, rows, encoding, allowance, threshold)
 
-        monkeypatch.setattr(Paid, "population", for_a_stage)
-        monkeypatch.setattr(drifting, "against", for_a_check)
+        monkeypatch.setattr(StageContext, "read_people", for_a_stage)
+        monkeypatch.setattr(drift_counts, "compare_to_reference", for_a_check)
 
     def __call__(self, command, *arguments):
         """Run a command; `read` is then the people whom it read."""

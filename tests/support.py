@@ -77,6 +77,10 @@ def dpops_command(*arguments):
 
 
 class Clinic:
+    """A project that trains with DP-SGD."""
+
+    TEXT = PROJECT
+
     def __init__(self, folder, people=4000, *, copy_of=None):
         self.folder, self.file = folder, folder / "dpops.toml"
         self.serving, self.ledger_file = folder / "serving/clinic", folder / ".dpops/ledger.db"
@@ -84,7 +88,7 @@ class Clinic:
             shutil.copytree(copy_of.folder, folder)
         else:
             (folder / "visits").mkdir(parents=True)
-            self.file.write_text(PROJECT)
+            self.file.write_text(self.TEXT)
             self.add_visits(people)
 
     def __call__(self, command, *arguments):
@@ -139,3 +143,9 @@ class Clinic:
             ran = self("run", "--again")
             assert ran.status == 0, ran.text
         return self
+
+
+class ToyClinic(Clinic):
+    """The same project with the toy learner, for tests of the workflow that run in this process."""
+
+    TEXT = PROJECT.replace("\n\n[data]", '\nmodel.kind = "toy"\n\n[data]')

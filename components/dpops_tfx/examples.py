@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,12 +14,12 @@ from tfx.proto import example_gen_pb2
 from tfx.types import Artifact, artifact_utils
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
-from dpops.cycle.fingerprints import example_marks
-from dpops.data.files import Frame
 from dpops.errors import InputError
 from dpops.learners.dp_sgd.backend import tf
 from dpops.project.project import Project
 from dpops.project.section import casefolded
+from dpops.sources.base import Frame, Partition
+from dpops.sources.example_gen import span_partitions
 from dpops_tfx import guessed_types
 
 _BATCH = 8192
@@ -27,17 +28,20 @@ _TIMES = re.compile(r"(num_files|xor_checksum|sum_checksum):(\d+)")
 
 
 @dataclass(frozen=True)
-class ExamplesFeed:
+class ExamplesSource:
+    """A `Source` of the rows in Examples artifacts."""
+
+    separable: ClassVar[bool] = False
     project: Project
     artifacts: Sequence[Artifact]
 
-    def marks(self) -> list[tuple[str, int]]:
-        # Not the artifact's id or place: with caching off, both are new in every run.
-        return [mark for artifact in self.artifacts for mark in _marks(artifact)]
-
-    def read(self) -> list[Frame]:
+    def partitions(self) -> list[Partition]:
         if not self.artifacts:
             raise InputError("The examples channel holds no artifact.")
+        # An artifact's id and place are left out: with caching off, both are new in every run.
+        return [part for artifact in self.artifacts for part in _partitions(artifact)]
+
+    def read(self, partitions: Sequence[Partition]) -> list[Frame]:
         if self.project.settings.data.decimal != ".":
             raise InputError('Examples hold numbers with points. Remove [data] decimal = ",".')
         return [Frame(artifact.uri, self._table(artifact)) for artifact in self.artifacts]
@@ -71,12 +75,12 @@ class ExamplesFeed:
         return pa.concat_tables(parts, promote_options="default")
 
 
-def _marks(artifact: Artifact) -> list[tuple[str, int]]:
+def _partitions(artifact: Artifact) -> list[Partition]:
     if not artifact.has_custom_property("span"):
-        return [(file, fileio.stat(file).mtime_nsec) for file in _files(artifact)]
+        return [Partition(file, fileio.stat(file).mtime_nsec) for file in _files(artifact)]
     span, version = (artifact.get_custom_property(name) for name in ("span", "version"))
     times = _TIMES.findall(artifact.get_string_custom_property("input_fingerprint"))
-    return example_marks(span, version, [(name, int(value)) for name, value in times])
+    return span_partitions(span, version, [(name, int(value)) for name, value in times])
 
 
 def _files(artifact: Artifact) -> list[str]:

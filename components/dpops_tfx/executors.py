@@ -14,19 +14,18 @@ from tfx.types import Artifact
 from tfx.utils import path_utils
 
 from dpops.arguments import local_path
-from dpops.cycle.fingerprints import equivalent_fingerprints
-from dpops.cycle.lookup import paid_cycle, summary, trained_model
+from dpops.cycle.context import Stage, StageContext
+from dpops.cycle.lookup import paid_cycle, trained_model
 from dpops.cycle.result import CycleResult
 from dpops.cycle.runner import run_stage
-from dpops.gate.publish import superseded
-from dpops.ledger import cycles, models
+from dpops.ledger import models
 from dpops.operations.run_cycle import current_user
 from dpops.project import lock
 from dpops.project.project import Project
 from dpops.targets.artifact import Artifact as StoredArtifact
 from dpops.targets.artifact import folder_digest
 from dpops_tfx.artifacts import describe, described
-from dpops_tfx.examples import ExamplesFeed
+from dpops_tfx.examples import ExamplesSource
 
 Artifacts = dict[str, list[Artifact]]
 _log = logging.getLogger("dpops_tfx")
@@ -48,8 +47,6 @@ class Uncached(base_driver.BaseDriver, BaseDriver):
 class _Stage(BaseExecutor):
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: dict[str, Any]) -> None:
         project = Project.load(properties["project"])
-        if "examples" in inputs:
-            project = replace(project, feed=ExamplesFeed(project, inputs["examples"]))
         ((output,),) = outputs.values()
         local_path(output.uri, "The pipeline's root")
         result = self.perform(project, inputs, output, properties)
@@ -67,10 +64,7 @@ class Charge(_Stage):
     def perform(
         self, project: Project, inputs: Artifacts, output: Artifact, properties: dict[str, Any]
     ) -> CycleResult:
-        again = bool(properties["again"])
-        if not again and (paid := _paid_already(project)):
-            return paid
-        result = run_stage("charge", project, again=again, started_by=current_user())
+        result = _run("charge", project, None, inputs, again=bool(properties["again"]))
         return replace(result, cycle=None) if result.outcome == "blocked" else result
 
 
@@ -80,7 +74,7 @@ class Train(_Stage):
     ) -> CycleResult:
         if not (charge := described(inputs["charge"][0])).cycle:
             return charge
-        result = run_stage("train", project, charge.cycle)
+        result = _run("train", project, charge.cycle, inputs)
         _unpack(project, result, _saved_model(output))
         return result
 
@@ -91,7 +85,7 @@ class Measure(_Stage):
     ) -> CycleResult:
         if not (trained := described(inputs["model"][0])).cycle:
             return trained
-        result = run_stage("measure", project, trained.cycle)
+        result = _run("measure", project, trained.cycle, inputs)
         with lock.open_ledger(project).read() as session:
             model = trained_model(session, paid_cycle(session, project, result.cycle))
             measurement = models.latest_measurement(model)
@@ -106,7 +100,7 @@ class Gate(_Stage):
     ) -> CycleResult:
         result = _verdict(project, inputs["model"][0])
         if result.outcome == "passed" and properties["publish"]:
-            result = run_stage("deploy", project, result.cycle)
+            result = _run("deploy", project, result.cycle, {})
         blessed = result.outcome in ("passed", "deployed")
         output.set_int_custom_property("blessed", int(blessed))
         output.set_string_custom_property("verdict", "pass" if blessed else result.outcome)
@@ -129,7 +123,7 @@ class Push(_Stage):
             return described(blessing) if ours else CycleResult("blocked", None, reasons)
         if (verdict := _verdict(project, model)).outcome != "passed":
             return verdict
-        result = run_stage("deploy", project, verdict.cycle)
+        result = _run("deploy", project, verdict.cycle, {})
         if result.outcome != "deployed":
             return result
         assert result.model
@@ -143,17 +137,12 @@ class Push(_Stage):
         return result
 
 
-def _paid_already(project: Project) -> CycleResult | None:
-    """The cycle that trained on these examples and settings, even if others have run since."""
-    fingerprints = equivalent_fingerprints(project)
-    with lock.open_ledger(project).read() as session:
-        for model in models.of_project(session, project.name):
-            if model.fingerprint in fingerprints and (cycle := model.charge.cycle):
-                note = f'The examples and settings are those of "{cycle.key}". Nothing was spent.'
-                return CycleResult(
-                    "unchanged", cycle.key, (), summary(session, project, cycle), (note,)
-                )
-    return None
+def _run(
+    stage: Stage, project: Project, key: str | None, inputs: Artifacts, *, again: bool = False
+) -> CycleResult:
+    source = ExamplesSource(project, inputs["examples"]) if "examples" in inputs else None
+    context = StageContext(project, key, again, current_user(), replays=True, custom_source=source)
+    return run_stage(stage, context)
 
 
 def _verdict(project: Project, artifact: Artifact) -> CycleResult:
@@ -164,19 +153,11 @@ def _verdict(project: Project, artifact: Artifact) -> CycleResult:
         )
     if not (trained := described(artifact)).cycle:
         return trained
-    result = run_stage("gate", project, trained.cycle)
+    result = _run("gate", project, trained.cycle, {})
     assert result.model
     if folder_digest(_saved_model(artifact)) != result.model.digest:
         reason = f"The files in {artifact.uri} are not the model that was paid for."
         return replace(result, outcome="blocked", reasons=(reason,))
-    with lock.open_ledger(project).read() as session:
-        model = trained_model(session, paid_cycle(session, project, trained.cycle))
-        serving = cycles.current_deployment(session, project.name)
-        replaced = result.model.version is not None or superseded(session, project.name, model)
-        # The stock Pusher would serve whatever is blessed, and so undo a rollback.
-        if result.outcome == "passed" and serving and serving.model is not model and replaced:
-            note = f"Version {serving.version} has replaced this model, and stays deployed."
-            return replace(result, outcome="unchanged", reasons=(note,))
     return result
 
 
@@ -187,4 +168,4 @@ def _saved_model(artifact: Artifact) -> Path:
 def _unpack(project: Project, result: CycleResult, folder: Path) -> None:
     with lock.open_ledger(project).read() as session:
         model = trained_model(session, paid_cycle(session, project, result.cycle))
-        StoredArtifact(model.digest, model.archive).unpack(folder)
+        StoredArtifact.from_row(model).unpack(folder)

@@ -13,6 +13,7 @@ from dpops.data import files, values
 from dpops.errors import InputError
 from dpops.project.project import Project
 from dpops.project.schema import is_number
+from dpops.sources.files import project_files
 
 _JOINED = re.compile(r"[\s+-]*\d+(_\d+)+\s*")
 
@@ -43,7 +44,7 @@ def _refuse_joined(project: Project, columns: list[str]) -> None:
     every_span = data.model_copy(update={"path": re.sub(r"\{[^}]*\}", "*", data.path)})
     settings = project.settings.model_copy(update={"data": every_span})
     try:
-        paths = replace(project, settings=settings).data_files()
+        paths = project_files(replace(project, settings=settings))
     except InputError:
         return
     connection = values.connect()

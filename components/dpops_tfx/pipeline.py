@@ -9,6 +9,7 @@ from tfx import v1 as tfx
 from dpops.arguments import local_path
 from dpops.errors import InputError
 from dpops.project.project import Project
+from dpops.sources.files import project_files
 from dpops_tfx.components import (
     BudgetCharge,
     DpTrainer,
@@ -42,7 +43,7 @@ def create_pipeline(
             "  Change [data], or join dpops's components to another ExampleGen."
         )
     matches = glob.glob(os.path.expanduser(data.path), root_dir=file.parent)
-    if not data.person and matches and len(matches) > len(loaded.data_files()):
+    if not data.person and matches and len(matches) > len(project_files(loaded)):
         raise InputError(
             "[data] path matches one file under two names, and CsvExampleGen would read its "
             "people twice.\n  Remove the link, or narrow the pattern."

@@ -36,9 +36,7 @@ def calibrate(mechanism: M, limit: Filter, share: float) -> M:
     return replace(mechanism, noise_multiplier=high)
 
 
-def filter_for(
-    epsilon: float, delta: float, run: DpSgd, share: float, aside: float = 0.0
-) -> Filter:
+def filter_for(epsilon: float, delta: float, run: M, share: float, aside: float = 0.0) -> Filter:
     """The filter under which a run that takes this share needs the least noise.
 
     Noise and order are improved in turn. When no order fits the run better at its present

@@ -87,7 +87,7 @@ def of_model(
         **_budget_facts(session, project, model),
     }
     for figure, estimate in measurement.quality.items() if measurement else ():
-        facts["Quality"] = f"{formatting.FIGURES[figure]} {estimate} on held-out people"
+        facts["Quality"] = f"{formatting.TITLES[figure]} {estimate} on held-out people"
     for finding in verdict.evidence:
         facts[f"Audit, {finding.kind}"] = f"{finding.outcome.replace('_', ' ')}: {finding.text}"
     facts |= _people_facts(session, project, model.digest, verdict.policy, started_by)

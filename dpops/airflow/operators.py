@@ -15,7 +15,7 @@ from dpops.airflow.run import RETRIES, Run, no_retry_on_refusal
 from dpops.errors import LedgerUnavailable
 
 if TYPE_CHECKING:
-    from dpops.cycle.runner import Stage
+    from dpops.cycle.context import Stage
 
 
 class _StageOperator(BaseOperator):

@@ -3,6 +3,8 @@
 from dpops.project.schema import Task
 
 MAX_REPORTED_CLASSES = 20
+# An audit is inconclusive if the interval of its AUC is wider than this.
+WIDEST_INTERVAL = 0.2
 
 # With two classes, entropy and confidence order people alike, so they are one attack.
 ATTACKS: dict[Task, tuple[str, ...]] = {

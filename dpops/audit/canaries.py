@@ -8,9 +8,9 @@ from scipy.stats import binom
 
 from dpops.accounting.curve import Curve
 from dpops.accounting.mechanisms import DpSgd
+from dpops.accounting.rounding import epsilon
 from dpops.audit import false_alarm_rates, one_run
 from dpops.ledger.stored_results import CanaryTest, Check
-from dpops.monitoring.formatting import epsilon
 from dpops.noise.histogram import Floats
 from dpops.noise.sampler import Indices
 

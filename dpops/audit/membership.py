@@ -1,7 +1,6 @@
 """Membership attacks: can a score tell members from people who were not trained on?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,27 +9,25 @@ from dpops.audit.roc import FALSE_POSITIVE_RATES, Scored, summarise
 from dpops.audit.scores import ScoredPeople
 from dpops.ledger.stored_results import Membership
 from dpops.measure import bins
-from dpops.noise.histogram import Floats, Histogram, HistogramQuota
+from dpops.noise.charged import ChargedNoise
+from dpops.noise.histogram import Floats, Histogram
 from dpops.noise.sampler import Indices
-
-
-@dataclass(frozen=True)
-class AttackQuotas:
-    """Each must pay for `histograms_for` the task. `locating` reads non-members."""
-
-    locating: HistogramQuota
-    members: HistogramQuota
-    non_members: HistogramQuota
 
 
 def private_attacks(
     members: ScoredPeople,
     non_members: ScoredPeople,
-    paid: AttackQuotas,
+    noise: ChargedNoise,
     classes: Sequence[str],
     delta: float,
 ) -> Membership:
-    """Every attack, through noised histograms. Each group holds one row of a person."""
+    """Run every attack through noised histograms. Each group holds one row of each person.
+
+    Members pay for `member_scores`, and the others for `bin_edges` and `held_out_scores`.
+    """
+    locating, of_members, of_others = map(
+        noise.histograms, ("bin_edges", "member_scores", "held_out_scores")
+    )
 
     def scored(attack: str, parts: Sequence[str | None], of: list[Indices]) -> list[Scored]:
         # A person is in one part, so the parts' histograms side by side count as one.
@@ -39,13 +36,13 @@ def private_attacks(
             scores[1],
             of[1],
             len(parts),
-            paid.locating,
-            paid.non_members.noise,
+            locating,
+            of_others.noise,
             FALSE_POSITIVE_RATES[1:],
         )
         inside, outside = (
             bins.histograms_by_part(*given, edges)
-            for given in zip(scores, of, (paid.members, paid.non_members), strict=True)
+            for given in zip(scores, of, (of_members, of_others), strict=True)
         )
         return [Scored(attack, *each) for each in zip(inside, outside, parts, strict=True)]
 

@@ -45,7 +45,8 @@ def plan(
     """Show the noise, the cycles that fit and the precision to expect. Reads no data."""
     project = Project.load(file)
     extras.require("data")
-    from dpops.operations.plan_report import RARER_LABEL, forecast
+    from dpops.audit.precision import RARER_LABEL
+    from dpops.operations.plan_report import forecast
 
     ahead, settings = forecast(project, people), project.settings
     shares = [ahead.limit.share(price(entry.mechanism)) for entry in ahead.plan.entries]

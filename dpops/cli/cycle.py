@@ -14,8 +14,10 @@ from dpops import extras
 from dpops.cli import views
 from dpops.cli.console import DEFAULT_PROJECT, AsJson, CycleKey, ProjectFile
 from dpops.cycle import runner
+from dpops.cycle.context import Stage, StageContext
 from dpops.operations import rehearse as rehearsal
 from dpops.operations.run_cycle import current_user
+from dpops.operations.worker import train_as_worker
 from dpops.project.project import Project
 
 Again = Annotated[bool, typer.Option("--again", help="Train even though nothing has changed.")]
@@ -36,14 +38,12 @@ def run(
         if rehearse:
             result = rehearsal.rehearse(project, progress)
         else:
-            result = runner.run_stages(
-                project, key, again=again, started_by=current_user(), progress=progress
-            )
+            result = runner.run_stages(StageContext(project, key, again, current_user(), progress))
     views.finish(project, result, as_json)
 
 
 def stage(
-    name: Annotated[runner.Stage, typer.Argument(help="The stage to run.")],
+    name: Annotated[Stage, typer.Argument(help="The stage to run.")],
     file: ProjectFile = DEFAULT_PROJECT,
     key: CycleKey = None,
     again: Again = False,
@@ -52,9 +52,7 @@ def stage(
     """Run one stage of a cycle; by default, of the latest."""
     project = Project.load(file)
     with views.progress_bar() as progress:
-        result = runner.run_stage(
-            name, project, key, again=again, started_by=current_user(), progress=progress
-        )
+        result = runner.run_stage(name, StageContext(project, key, again, current_user(), progress))
     views.finish(project, result, as_json)
 
 
@@ -64,7 +62,7 @@ def worker(
     """Run the train stage together with the other machines that TF_CONFIG lists."""
     project = Project.load(file)
     with views.progress_bar() as progress:
-        result = runner.train(project, key, progress, distributed=True)
+        result = train_as_worker(StageContext(project, key, progress=progress))
     views.finish(project, result, as_json)
 
 
@@ -77,7 +75,7 @@ def predict(
 ) -> None:
     """Score a file with the serving model, as CSV. The output is raw data, not private."""
     project = Project.load(file)
-    extras.require("train")
+    extras.require("data")
     from dpops.operations.predict import predict as score
 
     columns = score(project, data, version)

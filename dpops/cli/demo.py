@@ -10,6 +10,7 @@ import typer
 from dpops import extras
 from dpops.cli import views
 from dpops.cli.console import announce, say
+from dpops.cycle.context import StageContext
 from dpops.cycle.runner import run_stages
 from dpops.errors import InputError
 from dpops.monitoring.history import payments
@@ -44,7 +45,7 @@ def demo(
         for quarter in range(1, 6):
             hospital_data.write_quarter(folder, quarter)
             with views.progress_bar() as progress:
-                result = run_stages(project, f"quarter-{quarter}", progress=progress)
+                result = run_stages(StageContext(project, f"quarter-{quarter}", progress=progress))
             if result.model and result.outcome == "deployed":
                 announce(f"Quarter {quarter}", f"deployed version {result.model.version}.", "green")
             else:

@@ -15,7 +15,8 @@ from dpops.cli.console import (
     announce,
     print_json,
 )
-from dpops.cycle import shipping
+from dpops.cycle import deploy as stage
+from dpops.cycle.context import StageContext
 from dpops.errors import InputError
 from dpops.gate.gate import evaluate
 from dpops.project import lock
@@ -64,7 +65,7 @@ def deploy(
 ) -> None:
     """Publish a cycle's model if the gate passes it; by default, the latest cycle's."""
     project = Project.load(file)
-    views.finish(project, shipping.deploy(project, key), as_json)
+    views.finish(project, stage.run(StageContext(project, key)), as_json)
 
 
 def rollback(
@@ -77,4 +78,4 @@ def rollback(
 ) -> None:
     """Publish an earlier model again, through the gate, as a new version. Free."""
     project = Project.load(file)
-    views.finish(project, shipping.rollback(project, model), as_json)
+    views.finish(project, stage.rollback(project, model), as_json)

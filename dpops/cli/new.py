@@ -9,7 +9,9 @@ from dpops import extras
 from dpops.cli.console import DEFAULT_PROJECT, ProjectFile, announce, say
 from dpops.errors import InputError
 from dpops.project.project import Project
-from dpops.project.schema import Schema
+from dpops.project.schema import Columns
+from dpops.sources import project_source
+from dpops.sources.base import Delivery
 
 
 def new(
@@ -48,7 +50,7 @@ def new(
     if sum(map(bool, (positive, classes, bounds))) != 1:
         raise InputError("Give one of --positive VALUE, --class VALUE for each class, and --range.")
     extras.require("data")
-    from dpops.cycle.preflight import checked_table
+    from dpops.data.reader import checked_table
     from dpops.scaffold.new_project import write_draft
 
     file = file.expanduser()
@@ -63,9 +65,8 @@ def new(
         say(f'  Check: "{name}" {found.ambiguity}.')
     project = Project.load(file)
     try:
-        checked_table(
-            project, Schema(features=project.settings.features, label=project.settings.label)
-        )
+        columns = Columns(features=project.settings.features, label=project.settings.label)
+        checked_table(Delivery.from_source(project_source(project)), project.settings.data, columns)
     except InputError as error:
         raise InputError(f"{file} is written, but does not run yet.\n{error}") from None
     where = "" if file == DEFAULT_PROJECT else f" -p {shlex.quote(str(file))}"

@@ -18,17 +18,13 @@ from dpops.cli.console import (
 )
 from dpops.cli.ledger_options import Account, AnyProject, BudgetName, LedgerUrl, Signer, Why, signer
 from dpops.cli.views import show_reasons
-from dpops.cycle.shipping import named_model
-from dpops.gate import gate
+from dpops.gate.verdict import Verdict
 from dpops.ledger import budgets
-from dpops.ledger import parties as allowances
 from dpops.ledger.ledger import database_of
 from dpops.monitoring import formatting
 from dpops.monitoring import parties as recipients
-from dpops.project import lock
+from dpops.operations.share import share_model
 from dpops.project.project import Project
-from dpops.targets.artifact import Artifact
-from dpops.targets.party_export import PartyExport
 
 Together = Annotated[
     list[str] | None,
@@ -66,22 +62,13 @@ def share(
 ) -> None:
     """Write a model that the gate passes for a party, who pays for all that it descends from."""
     project, folder = Project.load(file), Path(arguments.local_path(folder, "--to"))
-    with lock.open_ledger(project).write() as session:
-        budget = lock.load_budget(session, project)
-        row = named_model(session, project, model)
-        verdict = gate.evaluate(session, project.name, project.settings.gate, row.digest)
-        if not verdict.passed:
-            show_reasons(verdict.outcome, verdict.reasons)
-            raise typer.Exit(EXIT_STATUS[verdict.outcome])
-        allowances.share(session, row, party)
-        export = PartyExport(Artifact(row.digest, row.archive), folder)
-        export.check_writable()
-        party = allowances.named(budget, party)
-        total = allowances.received(budget, party).epsilon(budget.delta)
-    export.write()
-    announce("Shared", f'model {row.digest[:12]} is in {folder}, for "{party}".', "green")
-    say(f'In all, they have received ε = {formatting.epsilon(total)} from "{budget.name}".')
-    if export.lists_files():
+    if isinstance(shared := share_model(project, model, party, folder), Verdict):
+        show_reasons(shared.outcome, shared.reasons)
+        raise typer.Exit(EXIT_STATUS[shared.outcome])
+    digest, total = shared.export.artifact.digest[:12], formatting.epsilon(shared.epsilon)
+    announce("Shared", f'model {digest} is in {folder}, for "{shared.party}".', "green")
+    say(f'In all, they have received ε = {total} from "{project.settings.budget.name}".')
+    if shared.export.lists_files():
         announce("Warning", _LISTS_FILES, "yellow")
 
 

@@ -8,7 +8,7 @@ import typer
 from dpops import extras
 from dpops.cli.console import DEFAULT_PROJECT, AsJson, ProjectFile, print_json, print_table, say
 from dpops.errors import InputError
-from dpops.monitoring.formatting import FIGURES
+from dpops.monitoring.formatting import TITLES
 from dpops.project.project import Project
 
 
@@ -43,7 +43,7 @@ def tradeoff(
         print_json({"charged": not public, "trials": found, "plot": plot})
     else:
         print_table(
-            ["ε", f"Held-out {FIGURES[found[0].figure]}"],
+            ["ε", f"Held-out {TITLES[found[0].figure]}"],
             ([f"{t.epsilon:g}" if t.epsilon else "no privacy", t.quality] for t in found),
         )
         say(f"\nEach trial is one cycle with the whole of that ε. The plot is in {plot}.")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dpops.monitoring.formatting import FIGURES
+from dpops.monitoring.formatting import TITLES
 from dpops.operations.tradeoff import Trial
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 70, 610, 40, 310
@@ -29,7 +29,7 @@ def drawn(trials: Sequence[Trial]) -> str:
     def across(value: float, style: str) -> str:
         return f'<path d="M{_LEFT} {y(value)}H{_RIGHT}" {style}/>'
 
-    parts = [text(_LEFT, 22, f"Held-out {FIGURES[trials[0].figure]}, with 95% intervals", "start")]
+    parts = [text(_LEFT, 22, f"Held-out {TITLES[trials[0].figure]}, with 95% intervals", "start")]
     for tick in np.linspace(*ends, 5):
         parts += [
             across(tick, f'stroke="{_GRID}"'),

@@ -7,7 +7,7 @@ import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from dpops.cli.console import EXIT_STATUS, announce, console, print_json, print_table, say
-from dpops.cycle import runner
+from dpops.cycle import context
 from dpops.cycle.result import CycleResult
 from dpops.gate import policies
 from dpops.gate.findings import findings
@@ -15,7 +15,7 @@ from dpops.gate.verdict import Finding
 from dpops.ledger import budgets, drifts, models
 from dpops.ledger.stored_results import Drift, Estimate
 from dpops.monitoring import budget_history
-from dpops.monitoring.formatting import FIGURES, epsilon
+from dpops.monitoring.formatting import TITLES, epsilon
 from dpops.monitoring.history import Payment
 from dpops.project import lock
 from dpops.project.project import Project
@@ -73,7 +73,7 @@ def _show_figures(project: Project, digest: str) -> None:
         count = budget_history.last_count(session, project.name)
     say(f"  model    {digest[:12]}, ε = {epsilon(model.epsilon)}")
     for figure, estimate in measurement.quality.items() if measurement else ():
-        say(f"  quality  {FIGURES[figure]} {estimate}")
+        say(f"  quality  {TITLES[figure]} {estimate}")
     show_evidence(evidence)
     if row:
         say(f"  drift    {drift_summary(drifts.figures(row))}")
@@ -97,16 +97,16 @@ def finish(project: Project, result: CycleResult, as_json: bool) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[runner.Progress]:
+def progress_bar() -> Iterator[context.Progress]:
     screen = console(stderr=True)
     columns = TextColumn("{task.description:<22}"), BarColumn(), TimeElapsedColumn()
     if not screen.is_terminal:
-        yield runner.silent
+        yield context.silent
         return
     with Progress(*columns, console=screen, transient=True) as bar:
         task = bar.add_task("Starting", total=None)
 
-        def report(stage: runner.Stage, done: int, total: int) -> None:
+        def report(stage: context.Stage, done: int, total: int) -> None:
             bar.tasks[0].total = total or None
             bar.update(task, description=_DOING[stage], completed=done)
 
@@ -135,7 +135,7 @@ def show_payments(payments: Sequence[Payment], project: str) -> None:
             "; ".join([state, *paid.remarks]),
         ]
 
-    figures = {FIGURES[f] for p in payments if p.measurement for f in p.measurement.quality}
+    figures = {TITLES[f] for p in payments if p.measurement for f in p.measurement.quality}
     quality = figures.pop() if len(figures) == 1 else "quality"
     headings = ["Cycle", "Date", "ε spent", "Used", quality[0].upper() + quality[1:], "Attack AUC"]
     print_table([*headings, "Outcome"], map(row, payments))

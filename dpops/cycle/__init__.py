@@ -1,1 +1,1 @@
-"""The stages of a cycle. Those that need TensorFlow import it when they are called."""
+"""A retraining cycle. `runner` lists the stages, and each has a module of its own name."""

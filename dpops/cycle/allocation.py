@@ -5,24 +5,20 @@ from dataclasses import dataclass
 from dpops.accounting.calibration import calibrate, filter_for
 from dpops.accounting.filter import Filter
 from dpops.accounting.mechanisms import DpSgd, Gaussian
-from dpops.audit.attacks import histograms_for
+from dpops.kinds.base import Demand
+from dpops.learners.base import project_learner
 from dpops.ledger.blocks import ALL_BLOCKS, HOLDOUT, TRAIN
 from dpops.ledger.budgets import FOR_COUNTS, for_cycles
 from dpops.ledger.charges import Entry
 from dpops.ledger.tables import BudgetRow
+from dpops.measure.costs import DRIFT_COLUMNS_BESIDES_FEATURES, HISTOGRAMS_PER_RANGE
 from dpops.project.project import Project
-from dpops.project.schema import Task
 
-# A person is in one block, so each block's parts add up to a whole share of its own.
-_PEOPLE, _EACH_RANGE, _ALL_RANGES, _MEMBER_SCORES = 0.005, 0.03, 0.2, 0.05
-# Members are four times as many as held-out people, so a part of theirs measures as well as
-# sixteen times that part of the others'.
-_DRIFT = 0.02
+# Parts of the training block's share. A person is in one block, so the held-out block has a whole
+# share of its own.
+_PEOPLE, _EACH_RANGE, _ALL_RANGES, _DRIFT = 0.005, 0.03, 0.2, 0.02
 # Without ids in the budget's scheme everyone pays for everything, so the blocks split one share.
 _HOLDOUT_WITHOUT_BLOCKS = 0.25
-HISTOGRAMS_A_RANGE = 2
-# Drift is counted for each feature, for the label and for the score.
-BESIDES_FEATURES = 2
 # Counts that may block a cycle before they cost anyone their last one.
 SPARE_COUNTS = 24
 
@@ -35,16 +31,6 @@ class CyclePlan:
     @property
     def entries(self) -> tuple[Entry, ...]:
         return self.train + self.measure
-
-
-def holdout_parts(task: Task) -> dict[str, tuple[float, int]]:
-    """The weight and the number of histograms of each thing that held-out people pay for."""
-    attacks = histograms_for(task)
-    return {
-        "bin_edges": (0.15, attacks + (task == "binary")),
-        "quality": (0.42, 1),
-        "held_out_scores": (0.43, attacks),
-    }
 
 
 def uses_blocks(project: Project, budget: BudgetRow | None) -> bool:
@@ -66,10 +52,19 @@ def cycle_part(project: Project, drift_share: float) -> float:
 def limit_for(project: Project) -> Filter:
     """The filter for a new budget: the one under which this project's training is least noisy."""
     budget, cycle = project.settings.budget, cycle_part(project, set_aside(project))
-    share = cycle * (1 - _PEOPLE - _MEMBER_SCORES - _DRIFT)
-    return filter_for(
-        budget.epsilon, budget.delta, _training(project), share, budget.delta_aside or 0
-    )
+    run, share = project_learner(project).mechanism(), cycle * _training_part(project, 0)
+    return filter_for(budget.epsilon, budget.delta, run, share, budget.delta_aside or 0)  # type: ignore[type-var]
+
+
+def _demands(project: Project, block: str) -> dict[str, Demand]:
+    demands = project_learner(project).produces.demands(project.settings.label.task)
+    return {name: demand for name, demand in demands.items() if demand.block == block}
+
+
+def _training_part(project: Project, for_ranges: float) -> float:
+    """What is left of the training block's share for the learner."""
+    measuring = sum(demand.weight for demand in _demands(project, TRAIN).values())
+    return 1 - _PEOPLE - for_ranges - measuring - _DRIFT
 
 
 def plan_cycle(
@@ -91,15 +86,14 @@ def plan_cycle(
     for_ranges = min(_ALL_RANGES, _EACH_RANGE * ranges)
     train = [histograms("people", TRAIN, _PEOPLE)]
     if ranges:
-        train.append(histograms("ranges", TRAIN, for_ranges, HISTOGRAMS_A_RANGE * ranges))
-    rest = 1 - _PEOPLE - for_ranges - _MEMBER_SCORES - _DRIFT
-    train.append(entry("training", TRAIN, rest, _training(project)))
-    task = project.settings.label.task
-    measure = [histograms("member_scores", TRAIN, _MEMBER_SCORES, histograms_for(task))]
+        train.append(histograms("ranges", TRAIN, for_ranges, HISTOGRAMS_PER_RANGE * ranges))
+    run = project_learner(project).mechanism()
+    train.append(entry("training", TRAIN, _training_part(project, for_ranges), run))
+    measure = [histograms(name, *demand) for name, demand in _demands(project, TRAIN).items()]
     # One set of histograms describes the new model's data, and one compares with the deployed's.
-    columns = len(project.settings.features) + BESIDES_FEATURES
+    columns = len(project.settings.features) + DRIFT_COLUMNS_BESIDES_FEATURES
     measure.append(histograms("drift", TRAIN, _DRIFT, 2 * columns))
-    measure += [histograms(name, HOLDOUT, *part) for name, part in holdout_parts(task).items()]
+    measure += [histograms(name, *demand) for name, demand in _demands(project, HOLDOUT).items()]
     return CyclePlan(tuple(train), tuple(measure))
 
 
@@ -112,8 +106,3 @@ def plan_count(project: Project, limit: Filter) -> Entry:
     """The count that decides whether a budget that renews has enough people for a cycle."""
     share = FOR_COUNTS / (project.settings.budget.cycles + SPARE_COUNTS)
     return Entry("with_room", calibrate(Gaussian(noise_multiplier=1), limit, share))
-
-
-def _training(project: Project) -> DpSgd:
-    training = project.settings.training
-    return DpSgd(sampling_rate=training.sampling_rate, noise_multiplier=1, steps=training.steps)

@@ -1,18 +1,17 @@
-"""How far a cycle has come, as the ledger has it."""
+"""Finds a project's cycles, models and deployments in the ledger, and how far each has come."""
 
 from sqlalchemy.orm import Session
 
 from dpops.cycle.result import ModelSummary
 from dpops.errors import InputError
 from dpops.gate import gate, policies
-from dpops.gate.publish import Target, path_of, serving_fault, superseded
-from dpops.ledger import cycles, models
+from dpops.gate.publish import serving_fault, superseded
+from dpops.learners.base import StoredModel
+from dpops.ledger import cycles, drifts, models
 from dpops.ledger.tables import CycleRow, DeploymentRow, ModelRow
+from dpops.measure.drift_reference import DriftReference
 from dpops.project.project import Project
-
-
-def project_target(project: Project) -> Target:
-    return Target(project.name, project.serving, project.settings.gate)
+from dpops.targets.base import project_target
 
 
 def paid_cycle(session: Session, project: Project, key: str | None) -> CycleRow:
@@ -39,6 +38,33 @@ def trained_model(session: Session, cycle: CycleRow) -> ModelRow:
     raise InputError(f'The cycle "{cycle.key}" has no model yet. `dpops run` resumes it.')
 
 
+def named_model(session: Session, project: Project, name: str) -> ModelRow:
+    """The model that a version's number, a cycle's key or the start of a digest names."""
+    deployed = cycles.deployments(session, project.name)
+    for row in deployed:
+        if str(row.version) == name:
+            return row.model
+    if cycle := cycles.with_key(session, project.name, name)[0]:
+        return trained_model(session, cycle)
+    candidates = [*models.of_project(session, project.name), *models.outside_cycles(session)]
+    matches = [model for model in candidates if model.digest.startswith(name.lower())]
+    if len(name) >= 8 and len(matches) == 1:
+        return matches[0]
+    raise InputError(
+        f'"{name}" names no model of this project. Give a version, a cycle or at least 8 '
+        "characters of a digest; `dpops history` lists them."
+    )
+
+
+def deployed_reference(session: Session, project: str) -> DriftReference | None:
+    """What drift is measured against. It is None unless a cycle's model is serving."""
+    serving = cycles.current_deployment(session, project)
+    if serving is None or (profile := drifts.load_profile(serving.model)) is None:
+        return None
+    model = StoredModel.from_row(serving.model)
+    return DriftReference(model.artifact.digest, model.card.table_schema, profile, model.load)
+
+
 def summary(session: Session, project: Project, cycle: CycleRow) -> ModelSummary | None:
     model = models.of_cycle(session, cycle)
     return model_summary(session, project, model) if model else None
@@ -53,8 +79,9 @@ def model_summary(session: Session, project: Project, model: ModelRow) -> ModelS
 
 
 def deployed_path(project: Project, row: DeploymentRow) -> str:
+    """Where the version is, if the project has moved with it; otherwise, where it was put."""
     try:
-        return path_of(project.serving, row)
+        return project_target(project).locate(row.version) or row.path
     except InputError:  # `deployment_fault` reports a deploy path that cannot be used.
         return row.path
 
@@ -64,7 +91,7 @@ def deployment_fault(session: Session, project: Project) -> str | None:
     if (current := cycles.current_deployment(session, project.name)) is None:
         return None
     try:
-        return serving_fault(project.serving, current)
+        return serving_fault(project_target(project), current)
     except InputError as refusal:
         return str(refusal)
 

@@ -1,92 +1,77 @@
-"""The measure stage: score people with the exported model, and keep only noised histograms."""
+"""The measure stage: scores people with the stored model, and keeps only noised histograms."""
 
-from collections.abc import Mapping, Sequence
 from functools import partial
 
-from dpops.audit.membership import AttackQuotas, private_attacks
-from dpops.audit.scores import ScoredPeople
-from dpops.cycle import drifting
-from dpops.cycle.baseline import deployed_reference
-from dpops.cycle.lookup import paid_cycle, trained_model
-from dpops.cycle.paid import Paid
+from sqlalchemy.orm import Session
+
+from dpops.cycle.context import StageContext
+from dpops.cycle.lookup import deployed_reference, paid_cycle, summary, trained_model
+from dpops.cycle.result import CycleResult
 from dpops.cycle.warm_start import load_card
-from dpops.data.population import Rows
-from dpops.learners.dp_sgd.export import SavedModelPredictor
-from dpops.ledger import charges, drifts, models
-from dpops.ledger.database import Database
+from dpops.learners.base import StoredModel, learner_class
+from dpops.ledger import drifts, models
+from dpops.ledger.spending import ChargeSnapshot, spend_once
 from dpops.ledger.stored_results import Drift, Measurement, Profile
 from dpops.ledger.tables import ChargeRow, ModelRow
-from dpops.measure.quality import quality
-from dpops.noise.histogram import HistogramQuota
-from dpops.project.project import Project
-from dpops.project.schema import Schema
-from dpops.targets.artifact import Artifact
+from dpops.noise.charged import ChargedNoise
+from dpops.project.card import TableCard
+from dpops.sources.base import Delivery
+
+_Measured = tuple[Measurement, Profile | None, Drift | None]
+_CHANGED = "The files or settings changed after training, which can weaken the audit."
 
 
-def measure_model(database: Database, project: Project, key: str | None) -> None:
-    with database.read() as session:
-        cycle = paid_cycle(session, project, key)
-        paid, model = (
-            Paid.from_charge(session, cycle.charge_for("measure"), project),
-            trained_model(session, cycle),
-        )
-        artifact, schema = Artifact(model.digest, model.archive), load_card(model).table_schema
-        delta, baseline = model.charge.budget.delta, deployed_reference(session, project.name)
-    exported, measurement = SavedModelPredictor(artifact), Measurement(finite=False)
-    profile, drift = None, None
-    if exported.finite:
-        population = paid.population(project, schema)
-        members, held_out = (
-            score_people(exported, schema, rows) for rows in (population.train, population.holdout)
-        )
-        quotas = paid.quotas()
-        measurement = measured(members, held_out, quotas, schema.label.names, delta)
-        del members, held_out  # Drift may read files again, and needs the memory.
-        profile, drift = drifting.in_cycle(
-            project, paid, quotas["drift"], (exported, schema), population.train, baseline
-        )
-    store(database, model.id, paid.id, measurement, profile, drift)
+def run(context: StageContext) -> CycleResult:
+    project = context.project
+    with context.database.read() as session:
+        cycle = paid_cycle(session, project, context.key)
+        model, charge_id = trained_model(session, cycle), cycle.charge_for("measure").id
+        shown = summary(session, project, cycle)
 
+    def store(session: Session, charge: ChargeRow, measured: _Measured) -> None:
+        measurement, profile, drift = measured
+        models.add_measurement(session.get_one(ModelRow, model.id), charge, measurement, profile)
+        if drift:
+            drifts.add(session, project.name, charge, drift)
 
-def measured(
-    members: ScoredPeople,
-    held_out: ScoredPeople,
-    quotas: Mapping[str, HistogramQuota],
-    classes: Sequence[str],
-    delta: float,
-) -> Measurement:
-    edges = quotas["bin_edges"]
-    for_attacks = AttackQuotas(edges, quotas["member_scores"], quotas["held_out_scores"])
-    return Measurement(
-        finite=True,
-        membership=private_attacks(members, held_out, for_attacks, classes, delta),
-        quality=quality(held_out.predictions, edges, quotas["quality"]),
+    compute = partial(_measure, context, model.id)
+    changed = spend_once(context.database, charge_id, compute=compute, store=store) and (
+        model.fingerprint != context.fingerprint(_as_trained(context, load_card(model)).partitions)
     )
+    return CycleResult("measured", context.key or cycle.key, (), shown, (_CHANGED,) * changed)
 
 
-def store(
-    database: Database,
-    model_id: int,
-    charge_id: int,
-    measurement: Measurement,
-    profile: Profile | None = None,
-    drift: Drift | None = None,
-) -> bool:
-    """Keep the measurement if its charge is still unclaimed."""
-    with database.write() as session:
-        charge = session.get_one(ChargeRow, charge_id)
-        if claimed := charges.claim(charge):
-            models.add_measurement(
-                session.get_one(ModelRow, model_id), charge, measurement, profile
-            )
-            if drift and charge.cycle:
-                drifts.add(session, charge.cycle.project, charge, drift)
-        return claimed
+def _measure(context: StageContext, model_id: int, charge: ChargeSnapshot) -> _Measured:
+    with context.database.read() as session:
+        row = session.get_one(ModelRow, model_id)
+        model, delta = StoredModel.from_row(row), row.charge.budget.delta
+        reference = deployed_reference(session, context.project.name)
+    predictor, schema = model.load(), model.card.table_schema
+    if not predictor.finite:
+        return Measurement(finite=False), None, None
+    from dpops.measure.drift_counts import compare_to_reference, profile_counts
+
+    # Old rows would dilute new ones, so only partitions that the deployed model has not seen are
+    # compared. They are read last: without ids, equal rows are told apart by their order, and one
+    # more row then moves at most one into or out of the comparison.
+    delivery = _as_trained(context, model.card)
+    unseen = reference.unseen(delivery) if reference and delivery.marks else []
+    seen = [part for part in delivery.partitions if part not in unseen]
+    people = context.read_people(charge, schema, delivery.only([*seen, *unseen]))
+
+    noise, kind = ChargedNoise(charge.mechanisms), learner_class(model.card.learner).produces
+    measurement = kind.measure(predictor, schema.label, people, noise, delta)
+    rows, quota, drift = people.train, noise.histograms("drift"), None
+    counts = profile_counts(predictor, schema, rows, quota, keep_half=reference is not None)
+    if reference:
+        new = rows[rows.partition_index >= len(seen)] if seen and unseen else rows
+        threshold = context.project.settings.drift.threshold
+        drift = compare_to_reference(reference, new, schema, quota, threshold)
+    return measurement, Profile(files=list(delivery.marks), counts=counts), drift
 
 
-def score_people(exported: SavedModelPredictor, schema: Schema, rows: Rows) -> ScoredPeople:
-    """The model's answers for one random row of each person."""
-    chosen = rows.one_for_each_person()
-    return ScoredPeople.from_model(
-        partial(drifting.predictions, exported, schema, chosen), chosen.columns
-    )
+def _as_trained(context: StageContext, card: TableCard) -> Delivery:
+    """The delivery without partitions that arrived after training, if the others are unchanged."""
+    delivery, marks = context.delivery, set(card.files)
+    same = delivery.only(part for part in delivery.partitions if part.mark in marks)
+    return same if marks and set(same.marks) == marks else delivery

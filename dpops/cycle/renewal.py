@@ -10,18 +10,21 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
-from dpops.accounting.mechanisms import Gaussian
+from dpops.audit.precision import fewest_people
 from dpops.cycle.allocation import CyclePlan, plan_count
+from dpops.cycle.context import StageContext
 from dpops.data import pseudonyms
 from dpops.data.person_filter import PersonFilter
 from dpops.data.pseudonyms import Pseudonyms
 from dpops.errors import LedgerUnavailable
-from dpops.ledger import charges, people
+from dpops.ledger import people
+from dpops.ledger.charges import Entry
+from dpops.ledger.spending import record_claimed
 from dpops.ledger.stored_results import Estimate
-from dpops.ledger.tables import BudgetRow, CountRow, GroupRow
+from dpops.ledger.tables import BudgetRow, CountRow
 from dpops.measure import estimates
-from dpops.noise.histogram import HistogramQuota
-from dpops.operations.plan_report import fewest_people
+from dpops.noise.charged import ChargedNoise
+from dpops.noise.histogram import Histogram
 from dpops.project.project import Project
 
 # The noise never passes 9.3 standard deviations, so this margin always has room for everyone.
@@ -29,95 +32,65 @@ _MARGIN = 10
 
 
 @dataclass(frozen=True)
-class Newcomers:
-    """The people whom a charge is the first to read, and the noised count that it paid for."""
-
-    people: Pseudonyms
-    count: float
-    noise: float
-
-    def padded(self) -> bytes:
-        return pseudonyms.padded(self.people, math.ceil(self.count + _MARGIN * self.noise))
-
-
-@dataclass(frozen=True)
-class PeopleInData:
-    """Who is in a project's files, and the project's fingerprint from before they were read."""
-
-    people: Pseudonyms
-    fingerprint: str
-
-
-@dataclass(frozen=True)
 class EligibleGroups:
-    """Whom the next charge will read: the groups that have room for it, and whoever is new."""
+    """The groups that have room for a charge, and how many groups there were in all."""
 
-    groups: tuple[str, ...]
+    names: tuple[str, ...]
     groups_known: int
-    person_filter: PersonFilter
 
     @classmethod
-    def from_groups(
-        cls, session: Session, project: Project, budget: BudgetRow, groups: Sequence[GroupRow]
+    def for_entries(
+        cls, budget: BudgetRow, entries: Sequence[Entry], drift_share: float = 0.0
     ) -> "EligibleGroups":
-        names = tuple(group.name for group in groups)
-        return cls(
-            names, len(budget.groups), PersonFilter.from_budget(session, project, budget, names)
-        )
+        with_room = people.with_room(budget, entries, drift_share)
+        return cls(tuple(group.name for group in with_room), len(budget.groups))
 
-    def enrol(self, budget: BudgetRow, newcomers: Newcomers) -> list[str]:
-        """Make the new group, and give the names of all that the charge reads, that one last."""
+    def enrol(self, budget: BudgetRow, newcomers: Pseudonyms, count: Histogram) -> list[str]:
+        """Make a group of the newcomers, whose noised number is the last bin of `count`.
+
+        Returns:
+            The names of all the groups that the charge reads, with the new one last.
+        """
         if len(budget.groups) != self.groups_known:
             raise LedgerUnavailable(
                 "Another run took in new people meanwhile. Nothing was spent; try again."
             )
-        name = people.new_group_name()
-        budget.groups.append(GroupRow(name=name, people=newcomers.padded(), drift_used=0))
-        return [*self.groups, name]
+        size = math.ceil(count.counts[-1] + _MARGIN * count.noise)
+        return [*self.names, people.add_group(budget, pseudonyms.padded(newcomers, size))]
 
 
 def count_people(
-    session: Session, project: Project, budget: BudgetRow, plan: CyclePlan, present: PeopleInData
+    session: Session, context: StageContext, budget: BudgetRow, plan: CyclePlan, present: Pseudonyms
 ) -> tuple[CountRow, list[str]]:
-    """Pay for a noised count of those who have room for the cycle, and give their groups."""
-    entry = plan_count(project, budget.limit)
-    intake = EligibleGroups.from_groups(
-        session, project, budget, people.with_room(budget, [entry, *plan.entries])
-    )
-    known, new = intake.person_filter.classify(present.people)
-    assert isinstance(entry.mechanism, Gaussian)
-    # One cell is for people who are in a group already, and one for newcomers.
-    counted = HistogramQuota(entry.mechanism).histogram(new[known | new].astype(int), 2)
-    groups = intake.enrol(budget, Newcomers(present.people[new], counted.counts[1], counted.noise))
-    charge = charges.record(
-        session,
-        budget,
-        [entry],
-        groups=groups,
-        stage="count",
-        note="Count of people with room",
-        **project.charge_details,
-    )
-    charges.claim(charge)
+    """Pay for a noised count of the people who have room for the cycle, and return their groups."""
+    project, entry = context.project, plan_count(context.project, budget.limit)
+    eligible = EligibleGroups.for_entries(budget, [entry, *plan.entries])
+    allowed = PersonFilter.from_budget(session, project, budget, eligible.names)
+    known, new = allowed.classify(present)
+    # One bin is for people who are in a group already, and one for newcomers.
+    quota = ChargedNoise({entry.name: entry.mechanism}).histograms(entry.name)
+    counted = quota.histogram(new[known | new].astype(int), 2)
+    groups, note = eligible.enrol(budget, present[new], counted), "Count of people with room"
+    details = project.charge_details | {"groups": groups, "stage": "count", "note": note}
     row = CountRow(
         project=project.name,
-        charge_id=charge.id,
+        charge_id=record_claimed(session, budget, [entry], **details).id,
         newest_group=groups[-1],
         with_room=estimates.count(counted).model_dump(),
-        needed=needed(project, plan),
-        fingerprint=_with_terms(present.fingerprint, project, budget),
+        needed=_people_needed(project, plan),
+        fingerprint=_with_terms(context, budget),
     )
     session.add(row)
     return row, groups
 
 
 def previous_count_too_low(
-    session: Session, project: Project, budget: BudgetRow, plan: CyclePlan
+    session: Session, context: StageContext, budget: BudgetRow, plan: CyclePlan
 ) -> str | None:
-    """Why the last count blocked, if counting the same files again would only cost more."""
-    last = people.last_count(session, project.name)
-    if last and last.fingerprint == _with_terms(project.fingerprint(), project, budget):
-        return shortage(budget, last, needed(project, plan))
+    """Why the last count blocked, if counting the same data again would only cost more."""
+    last = people.last_count(session, context.project.name)
+    if last and last.fingerprint == _with_terms(context, budget):
+        return shortage(budget, last, _people_needed(context.project, plan))
     return None
 
 
@@ -132,14 +105,12 @@ def shortage(budget: BudgetRow, count: CountRow, fewest: int) -> str | None:
     )
 
 
-def needed(project: Project, plan: CyclePlan) -> int:
-    return project.settings.budget.min_people or fewest_people(project, plan)
+def _people_needed(project: Project, plan: CyclePlan) -> int:
+    settings = project.settings
+    return settings.budget.min_people or fewest_people(settings.label.task, plan.measure)
 
 
-def counted_these_files(count: CountRow, project: Project) -> bool:
-    return count.fingerprint.partition(" ")[0] == project.fingerprint()
-
-
-def _with_terms(fingerprint: str, project: Project, budget: BudgetRow) -> str:
-    """The files, and all else that decides who has room."""
-    return f"{fingerprint} {project.cycle_share!r} {budget.epsilon!r} {budget.drift_share!r}"
+def _with_terms(context: StageContext, budget: BudgetRow) -> str:
+    """The data's fingerprint and, after a space, all else that decides who has room."""
+    terms = context.project.cycle_share, budget.epsilon, budget.drift_share
+    return " ".join([context.fingerprint(), *map(repr, terms)])

@@ -1,62 +1,100 @@
-"""The train stage: all in memory, then one transaction that stores the model and claims."""
+"""The train stage: the learner trains in memory, and one transaction stores the model."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
-from dpops.accounting.mechanisms import DpSgd
-from dpops.cycle.lookup import paid_cycle
-from dpops.cycle.paid import Paid
-from dpops.cycle.renewal import counted_these_files
+from sqlalchemy.orm import Session
+
+from dpops import extras
+from dpops.cycle.context import StageContext
+from dpops.cycle.lookup import paid_cycle, summary, trained_model
+from dpops.cycle.result import CycleResult
 from dpops.cycle.warm_start import find_warm_start, load_card
-from dpops.errors import InputError
-from dpops.learners.dp_sgd.distributed import WorkerGroup
-from dpops.learners.dp_sgd.fit_table import learn
-from dpops.learners.dp_sgd.trainer import Progress
-from dpops.ledger import charges, people
-from dpops.ledger.database import Database
-from dpops.ledger.tables import ChargeRow
-from dpops.project.project import Project
-from dpops.targets.artifact import Artifact
+from dpops.gate.findings import UNKNOWN_START
+from dpops.learners.base import FitResult, StoredModel, TrainingRun
+from dpops.ledger import models, people
+from dpops.ledger.spending import ChargeSnapshot, spend_once
+from dpops.ledger.tables import ChargeRow, ModelRow
+from dpops.noise.charged import ChargedNoise
+
+# A model, the other charges that shaped it, and its fingerprint.
+_Trained = tuple[FitResult, set[int], str | None]
 
 
-def train_model(
-    database: Database,
-    project: Project,
-    key: str | None,
-    progress: Progress | None,
-    workers: WorkerGroup,
-) -> None:
-    with database.read() as session:
-        charge = paid_cycle(session, project, key).charge_for("train")
-        paid = Paid.from_charge(session, charge, project)
-        inherited, parent = find_warm_start(session, project), None
-        if model := inherited.parent:
-            parent = Artifact(model.digest, model.archive), load_card(model).table_schema
-        counted = people.count_behind(session, charge)
-    if not project.feed:
-        project = replace(project, files=tuple(project.data_files()))
-    fingerprint, mechanism = project.fingerprint(), paid.mechanisms["training"]
-    assert isinstance(mechanism, DpSgd)
-    # Read otherwise, a person could be on two workers; clipped otherwise, outweigh the noise.
-    terms = charge.token, fingerprint, inherited.schema
-    if not workers.agrees(hashlib.sha256(repr(terms).encode()).hexdigest()):
-        raise InputError(
-            "The workers differ in their ledger, their cycle, their project file, or their data "
-            "files' names or times."
+def run(context: StageContext) -> CycleResult:
+    project = context.project
+    with context.database.read() as session:
+        cycle = paid_cycle(session, project, context.key)
+        charge_id = cycle.charge_for("train").id
+    spend_once(
+        context.database,
+        charge_id,
+        compute=partial(_train, context),
+        store=lambda session, charge, trained: store_model(session, charge, *trained),
+    )
+    with context.database.read() as session:
+        cycle = paid_cycle(session, project, cycle.key)
+        card, model = load_card(trained_model(session, cycle)), summary(session, project, cycle)
+    notes = [
+        f'Too few people to find a range for "{name}", so it is scaled coarsely. Declare one.'
+        for name in card.table_schema.without_range()
+    ]
+    notes += [UNKNOWN_START] * card.unknown_start
+    return CycleResult("trained", context.key or cycle.key, (), model, tuple(notes))
+
+
+def _train(context: StageContext, charge: ChargeSnapshot) -> _Trained:
+    extras.require(context.learner.extra)
+    with context.database.read() as session:
+        start = find_warm_start(session, context.project)
+        parent = StoredModel.from_row(start.parent) if start.parent else None
+        count = people.count_behind(session, charge.groups)
+    fingerprint = context.fingerprint()
+    fitted = context.learner.fit(
+        TrainingRun(
+            context.read_people(charge, start.schema).train,
+            start.schema,
+            ChargedNoise(charge.mechanisms),
+            parent,
+            partial(context.progress, "train"),
+            hashlib.sha256(repr((charge.token, fingerprint, start.schema)).encode()).hexdigest(),
         )
-    asked = project.settings.training
-    if (asked.sampling_rate, asked.steps) != (mechanism.sampling_rate, mechanism.steps):
-        fingerprint = ""  # The settings were edited after the charge, which is what runs.
-    if counted and not counted_these_files(counted, project):
-        fingerprint = ""  # People may have arrived after the charge, and the next cycle reads them.
+    )
+    inherited = {
+        "files": context.delivery.marks,
+        "unknown_start": bool(parent and parent.card.unknown_start),
+    }
+    card = fitted.model.card.model_copy(update=inherited)
+    # The settings may have been edited since the charge, or people may have arrived after its
+    # count. The model then gets no fingerprint, so that the next run does not find it unchanged.
+    paid, wanted = (vars(m) for m in (charge.mechanisms["training"], context.learner.mechanism()))
+    up_to_date = paid == wanted | {"noise_multiplier": paid["noise_multiplier"]}
+    up_to_date &= count is None or count.fingerprint.partition(" ")[0] == fingerprint
+    return (
+        replace(fitted, model=replace(fitted.model, card=card)),
+        {*start.ancestors, *([count.charge_id] if count else [])},
+        fingerprint if up_to_date else None,
+    )
 
-    rows = paid.population(project, inherited.schema).train
-    fitted = learn(project, rows, inherited.schema, paid.mechanisms, parent, progress, workers)
-    ancestors = [*inherited.ancestors, *([counted.charge_id] if counted else [])]
-    if workers.is_chief:
-        with database.write() as session:
-            charge = session.get_one(ChargeRow, paid.id)
-            if charges.claim(charge):
-                fitted.store(session, charge, ancestors, fingerprint)
-    # The others wait, and then find the model in the ledger.
-    workers.broadcast_text("stored")
+
+def store_model(
+    session: Session,
+    charge: ChargeRow,
+    fitted: FitResult,
+    ancestors: Iterable[int],
+    fingerprint: str | None,
+) -> ModelRow:
+    """Store a learner's result. `ancestors` are the other charges that are known to shape it."""
+    origin, card = fitted.find_origin(session), fitted.model.card
+    return models.store(
+        session,
+        charge,
+        digest=fitted.model.artifact.digest,
+        archive=fitted.model.artifact.archive,
+        card=card.to_json() | {"unknown_start": card.unknown_start or origin.unknown},
+        ancestors=origin.ancestors.union(ancestors),
+        fingerprint=fingerprint,
+        audit=fitted.audit,
+    )

@@ -6,9 +6,10 @@ from sqlalchemy.orm import Session
 
 from dpops.gate import policies
 from dpops.gate.findings import audit_objections
+from dpops.learners.base import project_learner
 from dpops.ledger import models
 from dpops.ledger.tables import ModelRow
-from dpops.project.card import Card
+from dpops.project.card import TableCard
 from dpops.project.project import Project
 from dpops.project.schema import Schema
 
@@ -20,8 +21,8 @@ class WarmStart:
     ancestors: frozenset[int]
 
 
-def load_card(model: ModelRow) -> Card:
-    return Card.model_validate(model.card)
+def load_card(model: ModelRow) -> TableCard:
+    return TableCard.model_validate(model.card)
 
 
 def cold_start(project: Project) -> WarmStart:
@@ -48,22 +49,16 @@ def find_warm_start(session: Session, project: Project) -> WarmStart:
             ancestors.add(model.charge_id)
 
     policy = policies.in_force(session, project.name, project.settings.gate)
+    learner = project_learner(project)
     for model in earlier if project.settings.training.warm_start else ():
-        if _can_start(load_card(model), schema, project):
+        card = load_card(model)
+        alike = (card.architecture, card.table_schema.label) == (
+            learner.architecture(),
+            schema.label,
+        )
+        if alike and learner.can_start_from(card, schema):
             # An audit decides which model is the parent, so even one that failed has had a say.
             ancestors.update(model.lineage, (row.charge_id for row in model.measurements))
             if not any(audit_objections(model, policy)):
                 return WarmStart(schema, model, frozenset(ancestors))
     return WarmStart(schema, None, frozenset(ancestors))
-
-
-def _can_start(card: Card, schema: Schema, project: Project) -> bool:
-    if card.architecture != project.architecture() or card.table_schema.label != schema.label:
-        return False
-    if not project.settings.model.build:
-        return True
-    # Only dpops's own networks are known to hold a row of their first weight for each input.
-    same_ranges = (
-        card.table_schema.found_ranges == schema.found_ranges and not schema.without_range()
-    )
-    return card.table_schema.features == schema.features and same_ranges

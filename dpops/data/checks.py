@@ -17,14 +17,15 @@ from dpops.project.schema import DeclaredFeature, Label, is_number
 _IF_INTENDED = "\n  If files are meant to differ in a column, name it in [data] files_differ."
 
 
-def check_contents(table: Table, label: Label) -> None:
+def check_contents(table: Table) -> None:
     """Raise unless the files together, and each file by itself, fit the project file."""
     # First, since every other error names a file.
     refuse_named_after_people(table)
-    _refuse(_label_problems(table, label))
+    if table.label:
+        _refuse(_label_problems(table, table.label))
     _refuse(_feature_problems(table))
     _refuse(spelling_problems(table), _IF_INTENDED)
-    _refuse(_file_problems(table, label), _IF_INTENDED)
+    _refuse(_file_problems(table), _IF_INTENDED)
     refuse_copies(table)
 
 
@@ -33,6 +34,8 @@ def check_form(table: Table) -> None:
     refuse_named_after_people(table)
     _refuse(spelling_problems(table), _IF_INTENDED)
     refuse_copies(table)
+    if table.label and not table.ask("SELECT EXISTS (FROM cells)"):
+        raise InputError(f'No row has a value in the label column "{table.label.column}".')
 
 
 def _refuse(problems: Iterator[str], advice: str = "") -> None:
@@ -86,20 +89,23 @@ def _feature_problems(table: Table) -> Iterator[str]:
                 yield f'the column "{name}" holds none of its listed values. Correct the list.'
 
 
-def _file_problems(table: Table, label: Label) -> Iterator[str]:
+def _file_problems(table: Table) -> Iterator[str]:
     """Files that are unlike the rest. A small file may lack any value by chance, and passes."""
     if len(table.layouts) < 2:
         return
-    ranges = {label.column: ("label", label.range)} if label.range else {}
-    lists = {} if label.range else {label.column: label.positive or label.classes or ()}
+    ranges, lists, wanted = {}, {}, {}
+    if (label := table.label) and label.range:
+        ranges[label.column] = "label", label.range
+    elif label:
+        lists[label.column] = label.positive or label.classes or ()
+        wanted[label.column] = len(label.classes or [1])
     for name, feature in table.features.items():
         if isinstance(feature, DeclaredFeature) and feature.range:
             ranges[name] = table.column_of(name), feature.range
         elif isinstance(feature, DeclaredFeature) and feature.values:
             lists[name] = feature.values
     for name in filter(table.compares, lists):
-        wanted = len(label.classes) if name == label.column and label.classes else 1
-        for file in _files_in_other_words(table, name, lists[name], wanted):
+        for file in _files_in_other_words(table, name, lists[name], wanted.get(name, 1)):
             yield (
                 f'{table.layouts[file].file}, column "{name}": it lacks values that the project '
                 "file lists, and has others that the rest of the files never use. Export the "

@@ -21,6 +21,7 @@ from dpops.data.csv_text import LONGEST_LINE, SEPARATORS, TextFile
 from dpops.errors import InputError, error_listing
 from dpops.project.section import casefolded, suggestion
 from dpops.project.settings import Dialect
+from dpops.sources.base import Frame
 
 MAX_TITLE_LINES = 20
 MAX_COLUMNS = 10_000
@@ -36,14 +37,6 @@ _LENIENT = "header = false, strict_mode = false, null_padding = true, parallel =
 
 # A query for a file's rows, and its parameters.
 Scan = tuple[str, dict[str, Any]]
-
-
-@dataclass(frozen=True)
-class Frame:
-    """Rows that are in memory already, as an Arrow table. Errors call them `name`."""
-
-    name: str
-    table: Any
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def canonical_ids(ids: Sequence[str], what: str) -> list[Id]:
 
 def ids_in(file: Path, dialect: Dialect, column: str) -> list[str]:
     """The column's distinct cells, less the empty ones."""
-    table = Table([file], dialect, {}, person=column)
+    table = Table([file], dialect, {}, person=column, raw_ids=True)
     rounded = column_types.rounded("id", table.layouts[0].type_of(column))
     if table.ask(f"SELECT bool_or({rounded}) FROM cells"):
         raise InputError(

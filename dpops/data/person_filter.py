@@ -1,4 +1,4 @@
-"""Whom a charge may read: nobody who has opted out and, if it names groups, only those in them."""
+"""Decides whose rows a charge may read, and which block each person is in."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -18,12 +18,23 @@ from dpops.project.project import Project
 
 @dataclass(frozen=True)
 class PersonFilter:
-    """With no `key` it is everyone, and with no `included` everyone who is not `excluded`."""
+    """Decides whose rows a charge may read. Ids are compared as keyed hashes.
 
+    People who opted out are always excluded. If the budget renews, only the listed groups are
+    included, and people who are in no group yet if the filter `admits_newcomers`.
+
+    Attributes:
+        salt: With a person's id, it decides whether they are held out.
+        key: The key of the hashes. It is None if there is nobody to look for.
+    """
+
+    salt: str = field(repr=False)
+    holdout_share: float
     key: bytes | None = field(default=None, repr=False)
     context: str = ""
     excluded: tuple[bytes, ...] = field(default=(), repr=False)
     included: tuple[bytes, ...] | None = field(default=None, repr=False)
+    admits_newcomers: bool = False
 
     @classmethod
     def from_budget(
@@ -42,13 +53,13 @@ class PersonFilter:
                 "those are the same ids, say so in [budget] ids. If not, list people here too."
             )
         if groups is None and not excluded:
-            return cls()
+            return cls(budget.salt, budget.holdout_share)
         key, context = people.key(session), context_of(budget, ids)
         if groups is None:
-            return cls(key, context, tuple(excluded))
+            return cls(budget.salt, budget.holdout_share, key, context, tuple(excluded))
         excluded += [group.people for group in budget.groups if group.name not in groups]
         included = tuple(group.people for group in budget.groups if group.name in groups)
-        return cls(key, context, tuple(excluded), included)
+        return cls(budget.salt, budget.holdout_share, key, context, tuple(excluded), included)
 
     def hashed(self, table: Table) -> Pseudonyms:
         assert self.key
@@ -60,20 +71,22 @@ class PersonFilter:
         known = allowed if self.included is None else pseudonyms.among(present, self.included)
         return allowed & known, allowed & ~known
 
-    def apply(self, table: Table) -> Table:
-        """Take all others' rows out. Someone who arrived after the charge waits for the next."""
-        if self.key:
-            table.keep_people(self.classify(self.hashed(table))[0])
-        return table
+    def apply(self, table: Table) -> Pseudonyms | None:
+        """Remove everyone else's rows from the table, and return the newcomers that it admits."""
+        if not self.key:
+            return None
+        known, new = self.classify(present := self.hashed(table))
+        table.keep_people(known | new if self.admits_newcomers else known)
+        return present[new] if self.admits_newcomers else None
 
 
-def unmatched_opt_outs(project: Project, budget: BudgetRow) -> str | None:
-    if others := sorted({row.ids for row in budget.opt_outs} - {project.settings.ids}):
-        return (
-            f'People have opted out by their "{others[0]}", which this project does not know. List '
-            "them here too, or delete their rows."
-        )
-    return None
+def unmatched_opt_outs(project: Project, budget: BudgetRow) -> list[str]:
+    """A note if people have opted out by ids that this project cannot match."""
+    return [
+        f'People have opted out by their "{ids}", which this project does not know. List them '
+        "here too, or delete their rows."
+        for ids in sorted({row.ids for row in budget.opt_outs} - {project.settings.ids})[:1]
+    ]
 
 
 def context_of(budget: BudgetRow, ids: str | None) -> str:

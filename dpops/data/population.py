@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.data.table import Column, Table
+from dpops.data.pseudonyms import Pseudonyms
+from dpops.data.table import Column, Table, Text
 from dpops.noise.generator import Generator
 from dpops.noise.sampler import People
 from dpops.project.schema import is_number
@@ -20,13 +21,37 @@ _Placed = tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.bool_]]
 
 @dataclass(frozen=True)
 class Rows:
+    """Rows of people, a column at a time.
+
+    Attributes:
+        labels: Class numbers or values. They are NaN if no label was read.
+        person_index: For each row, a number that is the same for all of a person's rows.
+        partition_index: For each row, the place of its partition in the delivery.
+    """
+
     columns: Mapping[str, Column]
     labels: NDArray[np.float32]
     person_index: NDArray[np.int64]
+    partition_index: NDArray[np.int32]
 
     def __getitem__(self, rows: Any) -> "Rows":
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Rows(columns, self.labels[rows], self.person_index[rows])
+        return Rows(columns, self.labels[rows], self.person_index[rows], self.partition_index[rows])
+
+    def __add__(self, other: "Rows") -> "Rows":
+        """These rows and then the other's, which must come from the same table."""
+
+        def joined(first: Any, second: Any) -> Any:
+            if isinstance(first, Text):
+                return Text(first.values, joined(first.codes, second.codes))
+            return np.concatenate([first, second])
+
+        return Rows(
+            {name: joined(column, other.columns[name]) for name, column in self.columns.items()},
+            joined(self.labels, other.labels),
+            joined(self.person_index, other.person_index),
+            joined(self.partition_index, other.partition_index),
+        )
 
     @property
     def shards(self) -> NDArray[np.int64]:
@@ -39,8 +64,11 @@ class Rows:
 
 @dataclass(frozen=True)
 class Population:
+    """The rows that a charge may read, by block. `newcomers` are those yet to join a group."""
+
     train: Rows
     holdout: Rows
+    newcomers: Pseudonyms | None = None
 
 
 def split(table: Table, salt: str, holdout_share: float) -> Population:
@@ -53,9 +81,10 @@ def split(table: Table, salt: str, holdout_share: float) -> Population:
     for name in table.features:
         column = table.column(name)
         train[name], holdout[name] = column[~held], column[held]
+    parts = table.array("SELECT file FROM cells")["file"]
     return Population(
-        Rows(train, labels[~held], person_index[~held]),
-        Rows(holdout, labels[held], person_index[held]),
+        Rows(train, labels[~held], person_index[~held], parts[~held]),
+        Rows(holdout, labels[held], person_index[held], parts[held]),
     )
 
 

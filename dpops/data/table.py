@@ -16,6 +16,7 @@ from dpops.errors import InputError
 from dpops.project.schema import Feature, Label, is_number
 from dpops.project.section import casefolded
 from dpops.project.settings import Dialect
+from dpops.sources.base import Frame
 
 _SWALLOWED, _TOO_LARGE, _ROUNDED, _PERSON, _LABEL, _FEATURES = -3, -2, -1, 0, 1, 2
 
@@ -46,13 +47,18 @@ class Table:
 
     def __init__(
         self,
-        paths: Sequence[Path | files.Frame],
+        paths: Sequence[Path | Frame],
         dialect: Dialect,
         features: Mapping[str, Feature],
         label: Label | None = None,
         person: str | None = None,
+        *,
+        raw_ids: bool = False,
     ) -> None:
+        """Read the files. With `raw_ids`, ids stay as written and may be missing, which is safe
+        only for rows that no charge reads."""
         self.features, self.label, self.person = features, label, person
+        self._protected_ids = None if raw_ids else person
         self.dialect = dialect
         self._names = [person or "\0", label.column if label else "\0", *features]
         self._db = cells.connect()
@@ -62,14 +68,15 @@ class Table:
         ):
             self._db.execute(f"SET VARIABLE {name} = canonical_list(?)", [list(values)])
         # Rows that are only scored need no id.
-        needed = person if label or not features else None
+        needed = None if raw_ids and features else person
         required = [name for name in (needed, label and label.column, *features) if name]
         self.layouts = [files.locate(self._db, path, required, dialect) for path in paths]
         self._refuse_unreadable_types(required)
         for file, scan in enumerate(self._create()):
             self._add(file, scan)
         # Splitting one person and merging two would each double what someone can change.
-        if label and not dialect.id_case and self._distinct("id") > self._distinct("lower(id)"):
+        undecided = self._protected_ids and not dialect.id_case
+        if undecided and self._distinct("id") > self._distinct("lower(id)"):
             raise InputError(
                 f'The column "{person}" holds ids that differ only in letter case.\n  Set [data] '
                 'id_case = "ignore" if they are one person, or "keep" if they are two.'
@@ -161,8 +168,7 @@ class Table:
         for file, layout in enumerate(self.layouts):
             listing = f"""INSERT INTO seen SELECT {file}, place, composed(cell), count(*)
                 FROM ({long} FROM scanned) GROUP BY place, cell"""
-            # Without a label nobody is put in a block, and ids are only shown.
-            offered = layout.scans(self._names, self.person if self.label else None)
+            offered = layout.scans(self._names, self._protected_ids)
             scans.append(self._read(layout, listing, offered)[0])
         if self.ask("SELECT EXISTS (FROM seen WHERE place = ? AND cell = 'true')", _SWALLOWED):
             self._refuse_overflow()
@@ -232,7 +238,7 @@ class Table:
             if is_number(feature):
                 faults[i] = unparsed(i)
         values += [] if self.person else ["row_hash"]
-        person, label, kept = "c0", "NULL", "true"
+        person, label, kept = "c0", "'nan'", "true"
         if self.label:
             listed = "getvariable('listed'), canonical(c1)"
             # A listed value is a label even if [data] missing names it too.
@@ -245,17 +251,17 @@ class Table:
             else:
                 label, faults[_LABEL] = number(_LABEL), unparsed(_LABEL)
                 kept = f"NOT {missing(_LABEL)} AND NOT isnan(coalesce({parsed(_LABEL)}, 0))"
-            if self.person:
-                ignore_case = self.dialect.id_case == "ignore"
-                person = "lower(person_id(c0))" if ignore_case else "person_id(c0)"
-                nobody = f"({missing(_PERSON)} OR no_id(canonical(c0)))"
-                # Rounding hits every long id, so skipping those rows would lose people unnoticed.
-                faults[_ROUNDED] = "rounded_id(canonical(c0))"
-                faults[_TOO_LARGE] = column_types.rounded("c0", layout.type_of(self.person))
-                if self.dialect.skip_rows_without_id:
-                    kept += f" AND NOT {nobody}"
-                else:
-                    faults[_PERSON] = nobody
+        if self._protected_ids:
+            ignore_case = self.dialect.id_case == "ignore"
+            person = "lower(person_id(c0))" if ignore_case else "person_id(c0)"
+            nobody = f"({missing(_PERSON)} OR no_id(canonical(c0)))"
+            # Rounding hits every long id, so skipping those rows would lose people unnoticed.
+            faults[_ROUNDED] = "rounded_id(canonical(c0))"
+            faults[_TOO_LARGE] = column_types.rounded("c0", layout.type_of(self._protected_ids))
+            if self.dialect.skip_rows_without_id:
+                kept += f" AND NOT {nobody}"
+            else:
+                faults[_PERSON] = nobody
         if not self.dialect.multiline:
             faults[_SWALLOWED], kept = "swallows", f"swallows OR ({kept})"
         fault = "".join(f" WHEN {test} THEN {i}" for i, test in sorted(faults.items()))

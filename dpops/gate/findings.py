@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from dpops.audit.attacks import WIDEST_INTERVAL
 from dpops.gate.verdict import Finding, Reason
+from dpops.learners.base import AUDITS, required_audits
 from dpops.ledger import models
-from dpops.ledger.stored_results import Check, Membership
+from dpops.ledger.stored_results import Check, Membership, TrainingAudit
 from dpops.ledger.tables import ModelRow
+from dpops.project.card import Card
+from dpops.project.figures import FIGURES
 from dpops.project.policy import Policy
 
-WIDEST_INTERVAL = 0.2
 UNKNOWN_START = (
     "Training began from weights that seem to have been trained outside this ledger. The model's ε "
     "does not cover any data that they were trained on, so it holds only if that data was public."
@@ -48,18 +51,29 @@ def judge_attacks(
 
 
 def findings(model: ModelRow, policy: Policy) -> list[Finding]:
-    """The three kinds of evidence, and any caveat. Another library's trainer gives only one."""
-    audit, trainer = models.training_audit(model), model.card.get("trainer")
-    if audit:
-        of_training = [_of_checks("canaries", audit.canaries), _of_checks("trainer", audit.direct)]
-    else:
-        why = f"cannot run in {trainer}'s trainer" if trainer else "did not run"
-        of_training = [
-            Finding("canaries", "not_applicable" if trainer else "missing", f"canaries {why}"),
-            Finding("trainer", "not_applicable" if trainer else "missing", f"direct checks {why}"),
-        ]
-    caveats = [Finding("start", "caveat", UNKNOWN_START)] if models.has_unknown_start(model) else []
-    return [_of_attacks(model, policy), *of_training, *caveats]
+    """Judge each of the model's audits, and list any caveat.
+
+    An audit that ran always counts. One that did not is missing if the model's learner must pass
+    it, and every audit is missing if the learner is unknown.
+    """
+    card, audit = Card.model_validate(model.card), models.training_audit(model) or TrainingAudit()
+    required = required_audits(card.learner, in_cycle=model.charge.cycle is not None)
+    if required is None:
+        text = f'this version of dpops does not know the learner "{card.learner}". Upgrade dpops'
+        return [Finding(kind, "missing", text) for kind in AUDITS]
+    found = [_of_attacks(model, policy)]
+    for kind, title, checks in (
+        ("canaries", "canaries", audit.canaries),
+        ("trainer", "direct checks", audit.direct),
+    ):
+        if checks:
+            found.append(_of_checks(kind, checks))
+        elif kind in required:
+            found.append(Finding(kind, "missing", f"{title} did not run"))
+        else:
+            text = f"{title} cannot run in {card.learner}'s trainer"
+            found.append(Finding(kind, "not_applicable", text))
+    return found + [Finding("start", "caveat", UNKNOWN_START)] * card.unknown_start
 
 
 def _of_attacks(model: ModelRow, policy: Policy) -> Finding:
@@ -80,15 +94,15 @@ def _of_attacks(model: ModelRow, policy: Policy) -> Finding:
 
 def _of_checks(kind: str, checks: Sequence[Check]) -> Finding:
     if failed := [check for check in checks if check.passed is False]:
-        return Finding(kind, "fail", _told(failed))
+        return Finding(kind, "fail", _described(failed))
     if unclear := [check for check in checks if check.passed is None]:
-        return Finding(kind, "inconclusive", _told(unclear))
+        return Finding(kind, "inconclusive", _described(unclear))
     if kind == "canaries":
         return Finding(kind, "pass", checks[0].detail)
     return Finding(kind, "pass", ", ".join(check.name for check in checks) + " are as charged")
 
 
-def _told(checks: Sequence[Check]) -> str:
+def _described(checks: Sequence[Check]) -> str:
     return "; ".join(f"{check.name}: {check.detail}" for check in checks)
 
 
@@ -113,16 +127,14 @@ def audit_objections(model: ModelRow, policy: Policy) -> Iterator[Reason]:
 def quality_objections(model: ModelRow, policy: Policy) -> Iterator[Reason]:
     measurement = models.latest_measurement(model)
     quality = measurement.quality if measurement else {}
-    for figure, title, key, limit in (
-        ("auc", "AUC", "min_auc", policy.min_auc),
-        ("accuracy", "Accuracy", "min_accuracy", policy.min_accuracy),
-        ("mae", "Mean absolute error", "max_mae", policy.max_mae),
-    ):
-        if limit is None:
+    for name, figure in FIGURES.items():
+        if (limit := getattr(policy, figure.gate_key)) is None:
             continue
-        if (found := quality.get(figure)) is None:
-            yield Reason("quality", f"{title} was not measured, and {key} = {limit:g} needs it.")
-        elif not (found.value >= limit if key.startswith("min") else found.value <= limit):
-            yield Reason(
-                "quality", f"{title} on held-out people, {found}, misses {key} = {limit:g}."
-            )
+        title, setting = (
+            figure.title[0].upper() + figure.title[1:],
+            f"{figure.gate_key} = {limit:g}",
+        )
+        if (found := quality.get(name)) is None:
+            yield Reason("quality", f"{title} was not measured, and {setting} needs it.")
+        elif not (found.value >= limit if figure.higher_is_better else found.value <= limit):
+            yield Reason("quality", f"{title} on held-out people, {found}, misses {setting}.")

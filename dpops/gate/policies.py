@@ -50,11 +50,12 @@ def _change(session: Session, project: str, wanted: Policy) -> Loosening | None:
     """The change from the recorded policy to this one, if it is one that needs approvals."""
     if not (rows := _rows(session, project)):
         return None
-    old = Policy.model_validate(rows[-1].policy)
+    old = Policy.from_ledger(rows[-1].policy)
     if old.approvals == 0 or wanted.tightened_to(old) == wanted:
         return None
     # The row's id is in the digest so that an approval serves for one change, not for ever.
-    digest = hashlib.sha256(f"policy {rows[-1].id} {wanted.model_dump_json()}".encode()).hexdigest()
+    text = wanted.model_dump_json(include=wanted.stored_keys())
+    digest = hashlib.sha256(f"policy {rows[-1].id} {text}".encode()).hexdigest()
     tally = approvals.tally(approvals.decisions(session, project, digest), old, None, now())
     missing = max(old.approvals - len(tally.approved), len(tally.rejected))
     return Loosening(old, wanted, digest, missing)
@@ -83,7 +84,7 @@ def _loosened_by(session: Session, project: str, name: str) -> Iterator[Policy]:
     # The policies since the last change that was approved or needed no approval, oldest first.
     tightened: list[Policy] = []
     for before, row in pairwise(_rows(session, project)):
-        old = Policy.model_validate(before.policy)
+        old = Policy.from_ledger(before.policy)
         tightened = [] if before.digest or old.approvals == 0 else tightened
         tightened += [old] if old.approvals else []
         if not row.digest:
@@ -105,8 +106,9 @@ def _loosened_by(session: Session, project: str, name: str) -> Iterator[Policy]:
 def adopt(session: Session, project: str, wanted: Policy) -> None:
     """Record the policy, unless it is recorded already or waits for approval."""
     rows, change = _rows(session, project), _change(session, project, wanted)
-    if (rows and Policy.model_validate(rows[-1].policy) == wanted) or (change and change.missing):
+    if (rows and Policy.from_ledger(rows[-1].policy) == wanted) or (change and change.missing):
         return
     digest = change.digest if change else None
-    session.add(PolicyRow(project=project, policy=wanted.model_dump(mode="json"), digest=digest))
+    stored = wanted.model_dump(mode="json", include=wanted.stored_keys())
+    session.add(PolicyRow(project=project, policy=stored, digest=digest))
     session.flush()

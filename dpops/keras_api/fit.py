@@ -23,8 +23,9 @@ from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.step import MAX_CLIP_NORM, MIN_CLIP_NORM, Batch, ModelSpec, Step
 from dpops.learners.dp_sgd.trainer import Trainer
 from dpops.ledger.ledger import Charge
-from dpops.ledger.stored_results import TrainingAudit
+from dpops.ledger.stored_results import Estimate, TrainingAudit
 from dpops.measure.outputs import UNMEASURABLE, OutputFormat
+from dpops.project.card import ArrayCard
 from dpops.project.settings import MAX_ROWS_PER_PERSON
 
 
@@ -73,11 +74,11 @@ def fit(
     inputs.check_labels(rows, loss, width)
     if class_weight is not None:
         loss = replace(loss, class_weights=_class_weights(class_weight, loss, width))
-    learner = ModelSpec(model, loss, model.optimizer, None, each, clip_quantile)
-    step = checked_step(learner, dummy, clip_norm)
+    spec = ModelSpec(model, loss, model.optimizer, None, each, clip_quantile)
+    step = checked_step(spec, dummy, clip_norm)
     export, untrained = checked_exporter(model, dummy)
     _check_extremes(step, untrained, rows)
-    outputs = untrained.answer(named_inputs(dummy), len(dummy))["outputs"]
+    outputs = untrained.predict(named_inputs(dummy), len(dummy))["outputs"]
     if not OutputFormat(loss.task, loss.from_logits).matches(outputs, dummy.labels):
         warnings.warn(
             f"This model cannot be measured, so the gate will not deploy it: {UNMEASURABLE}",
@@ -92,14 +93,14 @@ def fit(
             trainer, trainer.train(rows, person_index.person_index, average=average)
         )
 
-    card = {
-        "by_person": person is not None,
-        "task": loss.task,
-        "from_logits": loss.from_logits,
-        "ignored": loss.ignored,
-        "dtypes": dtypes,
-        "people": {"value": people, "low": people, "high": people},
-    }
+    card = ArrayCard(
+        by_person=person is not None,
+        task=loss.task,
+        from_logits=loss.from_logits,
+        ignored=loss.ignored,
+        dtypes=tuple(dtypes),
+        people=Estimate(value=people, low=people, high=people),
+    )
     state = model.optimizer.variables
     return train_and_store(
         model, charge, optimizer_state=state, train=train, export=export, card=card
@@ -120,11 +121,11 @@ def _output_width(model: keras.Model, dummy: Batch) -> int:
 
 def _check_extremes(step: Step, untrained: SavedModelPredictor, rows: Batch) -> None:
     """Real values reach only traced graphs, which `checked_step` has shown to keep nothing."""
-    ends, each = inputs.extremes(rows), step.learner.rows_per_person
+    ends, each = inputs.extremes(rows), step.spec.rows_per_person
     # A lookup or a hash can turn any value into the largest number.
-    scored = rows if inputs.recodes(step.learner.model) else ends
+    scored = rows if inputs.recodes(step.spec.model) else ends
     try:
-        untrained.answer(named_inputs(scored), len(scored))
+        untrained.predict(named_inputs(scored), len(scored))
         step.gradient(ends[np.repeat([[0], [1]], each, axis=1)] if each > 1 else ends, 1.0, 1.0)
     except tf.errors.OpError:
         # TensorFlow's own message would quote the value.

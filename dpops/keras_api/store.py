@@ -6,15 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from dpops.accounting.mechanisms import DpSgd
+from sqlalchemy.orm import Session
+
 from dpops.gate.findings import UNKNOWN_START
-from dpops.keras_api.trained_model import Trained, unclaimed
+from dpops.keras_api.trained_model import Trained
 from dpops.learners.dp_sgd.lineage import find_origin
 from dpops.learners.dp_sgd.starting_weights import starting_weights, state_digests
-from dpops.ledger import charges, models, parties
+from dpops.ledger import models
 from dpops.ledger.ledger import Charge, database_of
+from dpops.ledger.spending import claim_then_run
 from dpops.ledger.stored_results import TrainingAudit
 from dpops.ledger.tables import ChargeRow
+from dpops.project.card import ArrayCard
 from dpops.targets.artifact import Artifact
 
 Export = Callable[[str], Artifact]
@@ -27,7 +30,7 @@ def train_and_store(
     optimizer_state: Sequence[Any],
     train: Callable[[], TrainingAudit | None],
     export: Export,
-    card: dict[str, Any],
+    card: ArrayCard,
 ) -> Trained:
     """Claim the charge, call `train`, and store what `export` gives for the model's notes."""
     database, before = database_of(charge.ledger), state_digests(model, optimizer_state)
@@ -36,29 +39,29 @@ def train_and_store(
     # It comes before the claim, so a caller who makes warnings errors keeps the charge.
     if origin.unknown:
         warnings.warn(UNKNOWN_START, stacklevel=3)
-    with database.write() as session:
-        unclaimed(charge, DpSgd, session)
-        charges.claim(paid := session.get_one(ChargeRow, charge.id))
-        # Whoever is to receive this model receives all that shaped it.
-        for receipt in paid.receipts:
-            parties.receive(
-                charges.lineage_charges(session, sorted(origin.ancestors)), receipt.party
-            )
-    with _undone_on_failure([*model.weights, *optimizer_state]):
-        audit = train()
-        card = {**card, "weights": sorted(state_digests(model, optimizer_state) - before)}
-        artifact = export(json.dumps({"budget": charge.budget, "charge": charge.id}, indent=2))
-        with database.write() as session:
-            stored = models.store(
-                session,
-                session.get_one(ChargeRow, charge.id),
-                digest=artifact.digest,
-                archive=artifact.archive,
-                card=origin.on_card(card),
-                ancestors=origin.ancestors,
-                audit=audit,
-            )
+
+    def compute() -> tuple[TrainingAudit | None, Artifact]:
+        return train(), export(json.dumps({"budget": charge.budget, "charge": charge.id}, indent=2))
+
+    def store(
+        session: Session, paid: ChargeRow, result: tuple[TrainingAudit | None, Artifact]
+    ) -> Trained:
+        (audit, artifact), changed = result, state_digests(model, optimizer_state) - before
+        stored = models.store(
+            session,
+            paid,
+            digest=artifact.digest,
+            archive=artifact.archive,
+            card=card.to_json() | {"weights": sorted(changed), "unknown_start": origin.unknown},
+            ancestors=origin.ancestors,
+            audit=audit,
+        )
         return Trained(model, stored.digest, stored.epsilon, charge)
+
+    with _undone_on_failure([*model.weights, *optimizer_state]):
+        return claim_then_run(
+            database, charge.id, ancestors=origin.ancestors, compute=compute, store=store
+        )
 
 
 @contextmanager

@@ -3,58 +3,60 @@
 import os
 import re
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from sqlalchemy.orm import Session
 
 from dpops import arguments
 from dpops.accounting.mechanisms import DpSgd, Gaussian
-from dpops.audit.attacks import histograms_for
+from dpops.audit.measurement import measure_scores
 from dpops.audit.scores import ScoredPeople
-from dpops.cycle import measure
-from dpops.cycle.allocation import holdout_parts
 from dpops.data.table import Column
 from dpops.errors import Blocked, InputError, error_listing
 from dpops.gate import gate
-from dpops.gate.publish import Target, publish
+from dpops.gate.publish import publish
 from dpops.gate.verdict import Verdict
 from dpops.keras_api import inputs as arrays
+from dpops.kinds.model import ModelKind
 from dpops.learners.dp_sgd.export import SavedModelPredictor, named_inputs
 from dpops.learners.dp_sgd.row_by_row import FAILURES
 from dpops.ledger import charges, models
 from dpops.ledger.ledger import Charge, database_of
+from dpops.ledger.spending import ALREADY_USED, spend_once
 from dpops.ledger.stored_results import Measurement
 from dpops.ledger.tables import ChargeRow
 from dpops.measure.outputs import OutputFormat
 from dpops.measure.predictions import Predictions
+from dpops.noise.charged import ChargedNoise
 from dpops.noise.generator import Generator
-from dpops.noise.histogram import HistogramQuota, divide
+from dpops.noise.histogram import divide
+from dpops.project.card import ArrayCard
 from dpops.project.lock import registered
 from dpops.project.policy import Policy
 from dpops.project.project import problems
 from dpops.project.schema import Label
 from dpops.project.settings import PROJECT_NAME
 from dpops.targets.artifact import Artifact
+from dpops.targets.folder import FolderTarget
 
 M = TypeVar("M", DpSgd, Gaussian)
 
 
-def unclaimed(charge: Charge, kind: type[M], session: Session | None = None) -> M:
+def unclaimed(charge: Charge, kind: type[M]) -> M:
     """The mechanism that the ledger holds for the charge, if the charge is still to be used."""
     if not isinstance(charge, Charge):
         raise InputError("charge must be what Ledger.charge returned.")
-    with nullcontext(session) if session else database_of(charge.ledger).read() as opened:
-        row = opened.get(ChargeRow, charge.id)
+    with database_of(charge.ledger).read() as session:
+        row = session.get(ChargeRow, charge.id)
         if row is None or row.cycle_id is not None or row.budget.name != charge.budget:
             raise InputError("charge must be what Ledger.charge returned.")
         if not isinstance(mechanism := row.entries[0].mechanism, kind):
             raise InputError(f"This needs a charge for a {kind.__name__}, not for: {mechanism}.")
         if row.claim:
-            raise InputError("This charge has given its one result. Make a new charge.")
+            raise InputError(ALREADY_USED)
         return mechanism
 
 
@@ -98,26 +100,27 @@ class Trained:
             stored = models.with_digest(session, self.digest)
             if stored is None or charge.budget != self.charge.budget:
                 raise InputError("The charge must be to the budget that paid for the model.")
-            exported = SavedModelPredictor(Artifact(stored.digest, stored.archive))
+            exported = SavedModelPredictor(Artifact.from_row(stored))
             delta = stored.charge.budget.delta
-        if stored.card["task"] == "regression":
+        card = ArrayCard.model_validate(stored.card)
+        if card.task == "regression":
             label_range = _valid(Label, column="y", range=label_range or (0, 0)).range
         result = Measurement(finite=False)
-        if exported.finite:
-            inside, outside = (
-                _group(exported, stored.card, rows, label_range) for rows in (members, held_out)
-            )
-            for group in (members, held_out):
-                refuse_people_on_rows(charge, group[2] if len(group) == 3 else None)
-            task, width = inside.predictions.task, inside.predictions.outputs.shape[1]
-            parts = {**holdout_parts(task), "member_scores": (0.15, histograms_for(task))}
-            if inside.predictions.all_right is not None:
-                parts["quality"] = (parts["quality"][0], 2)  # AUC and accuracy
-            quotas = {name: HistogramQuota(part) for name, part in divide(whole, parts).items()}
-            classes = [] if task == "regression" else [str(number) for number in range(width)]
-            result = measure.measured(inside, outside, quotas, classes, delta)
-        if not measure.store(database, stored.id, charge.id, result):
-            raise InputError("This charge has given its one result. Make a new charge.")
+
+        def compute(_: object) -> Measurement:
+            nonlocal result
+            if exported.finite:
+                inside, outside = (
+                    _score(exported, card, g, label_range) for g in (members, held_out)
+                )
+                for group in (members, held_out):
+                    refuse_people_on_rows(charge, group[2] if len(group) == 3 else None)
+                result = _measure(inside, outside, whole, delta)
+            return result
+
+        store = partial(models.store_measurement, stored.id)
+        if not spend_once(database, charge.id, compute=compute, store=store):
+            raise InputError(ALREADY_USED)
         return result
 
     def gate(self, **policy: Any) -> Verdict:
@@ -139,11 +142,11 @@ class Trained:
                     f'"{place.name}" is a project with its own gate. Deploy to another folder, '
                     f"or through that gate with `dpops rollback {self.digest[:12]}`."
                 )
-        target = Target(place.name, place, _valid(Policy, **policy))
-        verdict, deployed = publish(database_of(self.charge.ledger), target, self.digest)
+        database, limits = database_of(self.charge.ledger), _valid(Policy, **policy)
+        verdict, deployed = publish(database, place.name, limits, FolderTarget(place), self.digest)
         if deployed is None:
             raise Blocked(*verdict.reasons)
-        return deployed.path
+        return Path(FolderTarget(place).locate(deployed.version) or deployed.path)
 
 
 S = TypeVar("S", Policy, Label)
@@ -157,29 +160,44 @@ def _valid(section: type[S], **given: Any) -> S:
         raise error_listing(f"{what} cannot be used:", problems(error)) from None
 
 
-def _group(
+def _measure(
+    members: ScoredPeople, held_out: ScoredPeople, whole: Gaussian, delta: float
+) -> Measurement:
+    """Divide one Gaussian among the histograms. Everyone pays for all of them."""
+    predictions = members.predictions
+    demands = ModelKind().demands(predictions.task)
+    parts = {name: (demand.weight, demand.histograms) for name, demand in demands.items()}
+    parts["member_scores"] = (0.15, parts["member_scores"][1])
+    if predictions.all_right is not None:
+        parts["quality"] = (parts["quality"][0], 2)  # AUC and accuracy
+    width = 0 if predictions.task == "regression" else predictions.outputs.shape[1]
+    noise = ChargedNoise(divide(whole, parts))
+    return measure_scores(members, held_out, noise, list(map(str, range(width))), delta)
+
+
+def _score(
     exported: SavedModelPredictor,
-    card: dict[str, Any],
+    card: ArrayCard,
     given: tuple[Any, ...],
     label_range: tuple[float, float] | None,
 ) -> ScoredPeople:
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
         raise InputError("members and held_out must each be (x, y) or (x, y, person).")
-    if card["by_person"] and (len(given) < 3 or given[2] is None):
+    if card.by_person and (len(given) < 3 or given[2] is None):
         raise InputError(
             "The model was trained with person, so members and held_out must each be "
             "(x, y, person): otherwise someone with many rows would count many times."
         )
-    rows, people = arrays.as_rows(*given, dtypes=card.get("dtypes", ()))
+    rows, people = arrays.as_rows(*given, dtypes=card.dtypes)
     rows, reading = (
         rows[people.one_row_each(Generator())],
-        OutputFormat.from_card(card, label_range),
+        OutputFormat(card.task, card.from_logits, card.ignored, label_range),
     )
     rows = rows[reading.labelled(rows.labels)]
 
     def predict(inputs: Mapping[str, Column]) -> Predictions:
         try:
-            outputs = exported.answer(inputs, len(rows))["outputs"]
+            outputs = exported.predict(inputs, len(rows))["outputs"]
         except FAILURES:
             raise InputError(
                 "x must have the shape that the model was trained on, and no number that is too "

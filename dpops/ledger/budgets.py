@@ -13,7 +13,7 @@ from dpops.accounting.curve import Curve
 from dpops.accounting.filter import MAX_ASIDE, MAX_DELTA, MAX_EPSILON, Filter
 from dpops.errors import Blocked, InputError
 from dpops.ledger.blocks import Spend
-from dpops.ledger.tables import AmendmentRow, BudgetRow, TotalRow
+from dpops.ledger.tables import AmendmentRow, BudgetRow, GroupRow, TotalRow
 
 HOLDOUT_SHARE = 0.2
 # The party of a budget's own total.
@@ -222,3 +222,10 @@ def _listed(purposes: Sequence[str] | None) -> list[str] | None:
     if not isinstance(purposes, list | tuple) or not purposes:
         raise InputError("purposes must be a list of one or more texts.")
     return [arguments.text("A purpose", purpose, 10_000) for purpose in purposes]
+
+
+def use_drift_share(budget: BudgetRow, groups: Sequence[str] | None, share: float) -> None:
+    """Take a check's share from what these groups, or else the whole budget, have set aside."""
+    payers: list[BudgetRow | GroupRow] = [g for g in budget.groups if g.name in (groups or ())]
+    for payer in payers or [budget]:
+        payer.drift_used += share

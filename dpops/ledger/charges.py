@@ -1,9 +1,9 @@
-"""Admitting charges and claiming them. Call these inside one write transaction."""
+"""Admits charges to a budget and records them. Call these inside one write transaction."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Required, TypedDict, Unpack
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -16,7 +16,7 @@ from dpops.errors import BudgetExceeded, InputError
 from dpops.ledger import budgets
 from dpops.ledger.blocks import ALL_BLOCKS, Spend, blocks_of
 from dpops.ledger.budgets import kept_for_drift, spend_of
-from dpops.ledger.tables import BudgetRow, ChargeRow, ClaimRow, EntryRow, new_token
+from dpops.ledger.tables import BudgetRow, ChargeRow, CycleRow, EntryRow
 
 _EVERY_GROUP_PAYS = (
     "The budget renews, and that share is its oldest group's. Later groups may have room, but this "
@@ -32,6 +32,19 @@ class Entry:
     name: str
     mechanism: Mechanism
     block: str = ALL_BLOCKS
+
+
+class Details(TypedDict, total=False):
+    """What a charge records besides its entries. `groups` limits it to those people."""
+
+    purpose: Required[str]
+    source: str | None
+    key: str | None
+    note: str
+    cycle: CycleRow
+    stage: str
+    groups: Sequence[str] | None
+    joint: str | None
 
 
 def cost_of(entries: Iterable[Entry], groups: Sequence[str] | None = None) -> Spend:
@@ -107,22 +120,18 @@ def record(
     budget: BudgetRow,
     entries: Sequence[Entry],
     *,
-    purpose: str,
-    groups: Sequence[str] | None = None,
     happened: bool = False,
-    **details: Any,
+    **details: Unpack[Details],
 ) -> ChargeRow:
-    """`details` are other columns of the charge. What has `happened` cannot be refused."""
+    """Admit a charge and add it to the ledger. A release that has `happened` is never refused."""
     if not happened:
-        budgets.check_purpose(budget, purpose)
-        admit(budget, entries, groups=groups)
+        budgets.check_purpose(budget, details["purpose"])
+        admit(budget, entries, groups=details.get("groups"))
     rows = [
         EntryRow(name=e.name, block=e.block, mechanism=e.mechanism, curve=price(e.mechanism))
         for e in entries
     ]
-    charge = ChargeRow(
-        budget=budget, purpose=purpose, entries=rows, groups=groups, happened=happened, **details
-    )
+    charge = ChargeRow(budget=budget, entries=rows, happened=happened, **details)
     insert(session, charge)
     return charge
 
@@ -166,19 +175,6 @@ def by_budget(charges: Iterable[ChargeRow]) -> dict[BudgetRow, list[ChargeRow]]:
     for charge in dict.fromkeys(charges):
         accounts.setdefault(charge.budget, []).append(charge)
     return accounts
-
-
-def claim(charge: ChargeRow) -> bool:
-    """Use the charge up. False means that it has given its result already."""
-    return claim_as(charge, new_token())
-
-
-def claim_as(charge: ChargeRow, result: str | None) -> bool:
-    if charge.claim:
-        return False
-    for part in jointly(charge):
-        part.claim = part.claim or ClaimRow(result=result)
-    return True
 
 
 def percent(share: float) -> str:

@@ -24,6 +24,11 @@ def with_key(session: Session, project: str, key: str) -> tuple[CycleRow | None,
     return (alias.cycle, alias.unchanged) if alias else (None, False)
 
 
+def start(session: Session, project: str, key: str, started_by: str | None) -> CycleRow:
+    session.add(cycle := CycleRow(project=project, key=key, started_by=started_by))
+    return cycle
+
+
 def add_key(session: Session, cycle: CycleRow, key: str, *, unchanged: bool) -> None:
     if key != cycle.key:
         alias = AliasRow(project=cycle.project, key=key, cycle_id=cycle.id, unchanged=unchanged)

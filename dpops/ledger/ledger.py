@@ -9,7 +9,7 @@ from dpops.accounting.filter import best_filter
 from dpops.accounting.mechanisms import Mechanism
 from dpops.accounting.rdp import price
 from dpops.errors import InputError, LedgerError
-from dpops.ledger import budgets, charges, models, parties
+from dpops.ledger import budgets, claims, models, parties
 from dpops.ledger.budgets import BudgetStatus
 from dpops.ledger.budgets import status as status_of
 from dpops.ledger.database import Database
@@ -133,7 +133,9 @@ class Ledger:
 
         Where the budgets' units differ, `unit` must list each that the mechanism protects.
         """
-        release = Release.checked(budgets, mechanism, purpose, unit, key, source, recipient)
+        release = Release.checked(
+            budgets, mechanism, purpose, unit, key=key, source=source, recipient=recipient
+        )
         with self._database.write() as session:
             rows, new = release.pay(session)
             return tuple(
@@ -160,10 +162,12 @@ class Ledger:
         """
         if not isinstance(happened, bool):
             raise InputError(f"happened must be True or False, not {happened!r}.")
-        release = Release.checked(budgets, mechanism, purpose, unit, key, source, recipient)
+        release = Release.checked(
+            budgets, mechanism, purpose, unit, key=key, source=source, recipient=recipient
+        )
         with self._database.write() as session:
             rows, new = release.pay(session, happened=happened)
-            charges.claim(rows[0])
+            claims.claim(rows[0])
             spent = Spent(status_of(row.budget) for row in rows)
         spent.paid = new
         return spent

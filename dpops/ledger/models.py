@@ -86,6 +86,13 @@ def add_measurement(
     model.measurements.append(row)
 
 
+def store_measurement(
+    model_id: int, session: Session, charge: ChargeRow, measurement: Measurement
+) -> None:
+    """`add_measurement` in the form that `spend_once` takes, once it is given the model."""
+    add_measurement(session.get_one(ModelRow, model_id), charge, measurement)
+
+
 def measurements(model: ModelRow) -> list[Measurement]:
     return [Measurement.model_validate(row.figures) for row in model.measurements]
 

@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 from dpops.errors import LedgerError
 from dpops.ledger import budgets
 from dpops.ledger.charges import Entry, cost_of
-from dpops.ledger.tables import BudgetRow, ChargeRow, CountRow, GroupRow, KeyRow, now
+from dpops.ledger.tables import BudgetRow, CountRow, GroupRow, KeyRow, now
 
 # Where a session's `info` has the path of the key.
 KEY_FILE = "key_file"
@@ -47,8 +47,11 @@ def key(session: Session, *, create: bool = False) -> bytes:
     return secret
 
 
-def new_group_name() -> str:
-    return f"{now():%Y-%m-%d}-{secrets.token_hex(4)}"
+def add_group(budget: BudgetRow, hashes: bytes) -> str:
+    """Enrol people in a new group, and return its name."""
+    name = f"{now():%Y-%m-%d}-{secrets.token_hex(4)}"
+    budget.groups.append(GroupRow(name=name, people=hashes, drift_used=0))
+    return name
 
 
 def with_room(budget: BudgetRow, entries: Sequence[Entry], drift: float = 0.0) -> list[GroupRow]:
@@ -68,9 +71,9 @@ def last_count(session: Session, project: str) -> CountRow | None:
     return session.scalar(query.limit(1))
 
 
-def count_behind(session: Session, charge: ChargeRow) -> CountRow | None:
-    """The count that let this charge go ahead, if there was one."""
-    newest = (charge.groups or [])[-1:]
+def count_behind(session: Session, groups: Sequence[str] | None) -> CountRow | None:
+    """The count that let a charge to these groups go ahead, if there was one."""
+    newest = (groups or [])[-1:]
     return session.scalar(select(CountRow).where(CountRow.newest_group.in_(newest)))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy.orm import Session
 
@@ -32,18 +31,20 @@ class Release:
         mechanism: object,
         purpose: str,
         unit: str | Sequence[str] | None,
-        *optional: str | None,
+        *,
+        key: str | None,
+        source: str | None,
+        recipient: str | None,
     ) -> "Release":
         distinct = _texts("A budget's name", names)
         if not distinct:
             raise InputError("Name at least one budget.")
         own = as_mechanism(mechanism)
         price(own)  # Cached, so that the ledger is not locked while it is slow.
-        texts = (
+        key, source, recipient = (
             None if value is None else arguments.text(name, value)
-            for name, value in zip(("key", "source", "recipient"), optional, strict=True)
+            for name, value in (("key", key), ("source", source), ("recipient", recipient))
         )
-        key, source, recipient = texts
         purpose, units = arguments.text("purpose", purpose, 10_000), _texts("unit", unit)
         return cls(distinct, own, purpose, key, source, recipient, units)
 
@@ -86,10 +87,10 @@ class Release:
         self, session: Session, accounts: list[BudgetRow], happened: bool
     ) -> list[ChargeRow]:
         entries = [charges.Entry(self.mechanism.kind, self.mechanism)]
-        details: dict[str, Any] = {"purpose": self.purpose, "key": self.key, "source": self.source}
-        joint = new_token() if len(accounts) > 1 else None
+        details = charges.Details(purpose=self.purpose, key=self.key, source=self.source)
+        details["joint"] = new_token() if len(accounts) > 1 else None
         return [
-            charges.record(session, budget, entries, happened=happened, joint=joint, **details)
+            charges.record(session, budget, entries, happened=happened, **details)
             for budget in accounts
         ]
 

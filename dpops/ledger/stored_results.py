@@ -121,6 +121,8 @@ class CanaryTest(_Stored):
 
 
 class TrainingAudit(_Stored):
-    canary_test: CanaryTest
-    canaries: list[Check]
-    direct: list[Check]
+    """The audits that a learner ran while it trained. It leaves out those that it cannot run."""
+
+    canary_test: CanaryTest | None = None
+    canaries: list[Check] = []
+    direct: list[Check] = []

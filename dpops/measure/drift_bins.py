@@ -22,7 +22,7 @@ _MAX_VALUES = 32
 
 
 @dataclass(frozen=True)
-class Cells:
+class BinnedColumn:
     """Each person's cell for one column. Only `counted` may leave memory."""
 
     name: str
@@ -43,7 +43,7 @@ class Cells:
         )
 
 
-def of_feature(encoder: Encoder, name: str, column: Column) -> Cells:
+def of_feature(encoder: Encoder, name: str, column: Column) -> BinnedColumn:
     schema = encoder.schema
     if not isinstance(column, Text):
         values = np.where(np.isin(column, encoder.missing_numbers), np.nan, column)
@@ -51,29 +51,31 @@ def of_feature(encoder: Encoder, name: str, column: Column) -> Cells:
     missing = len(encoder.slot_names(name)) - 1
     slots = encoder.slots(name, column.values)[column.codes].astype(np.int64)
     last = min(missing, _MAX_VALUES)
-    return Cells(name, "feature", np.where(slots == missing, last, slots % last), last + 1, False)
+    return BinnedColumn(
+        name, "feature", np.where(slots == missing, last, slots % last), last + 1, False
+    )
 
 
-def of_label(label: Label, labels: Floats) -> Cells:
+def of_label(label: Label, labels: Floats) -> BinnedColumn:
     if label.range:
         return _numbers(label.column, "label", labels, _edges(label.range))
-    return Cells(label.column, "label", labels.astype(np.int64), len(label.names), False)
+    return BinnedColumn(label.column, "label", labels.astype(np.int64), len(label.names), False)
 
 
-def of_score(label: Label, predictions: Predictions) -> Cells:
+def of_score(label: Label, predictions: Predictions) -> BinnedColumn:
     outputs = predictions.outputs
     if label.range:
         return _numbers("score", "score", outputs[:, 0], _edges(label.range))
     if label.positive:
         return _numbers("score", "score", log_odds(outputs[:, 1]), _LOG_ODDS)
-    return Cells("score", "score", outputs.argmax(axis=1), len(label.names), False)
+    return BinnedColumn("score", "score", outputs.argmax(axis=1), len(label.names), False)
 
 
 def _edges(bounds: tuple[float, float] | None) -> Floats:
     return bounds[0] + (bounds[1] - bounds[0]) * _PLACES if bounds else _UNRANGED
 
 
-def _numbers(name: str, kind: ShiftKind, values: Floats, edges: Floats) -> Cells:
+def _numbers(name: str, kind: ShiftKind, values: Floats, edges: Floats) -> BinnedColumn:
     missing = len(edges) + 1
     cells = np.where(np.isnan(values), missing, cells_of(values, edges))
-    return Cells(name, kind, cells, missing + 1, True)
+    return BinnedColumn(name, kind, cells, missing + 1, True)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,12 +26,6 @@ class OutputFormat:
     from_logits: bool
     ignored: int | None = None
     label_range: tuple[float, float] | None = None
-
-    @classmethod
-    def from_card(
-        cls, card: dict[str, Any], label_range: tuple[float, float] | None
-    ) -> "OutputFormat":
-        return cls(card["task"], card["from_logits"], card.get("ignored"), label_range)
 
     def matches(self, outputs: Array, labels: Array) -> bool:
         """Whether the shapes pair each label with an answer."""

@@ -1,13 +1,16 @@
 """A model's answers for some people, one row each, beside the truth."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dpops.data.table import Column
 from dpops.noise.generator import Generator
 from dpops.noise.histogram import Floats
-from dpops.project.schema import Task
+from dpops.project.schema import Label, Task
 
 _TINY = 1e-12
 
@@ -102,3 +105,23 @@ class Predictions:
     @property
     def _likelihoods(self) -> Floats:
         return np.asarray(self.outputs[np.arange(len(self.labels)), self.classes])
+
+
+class Predictor(Protocol):
+    """A loaded model of a project's columns. A row's answers must depend on that row alone."""
+
+    @property
+    def finite(self) -> bool:
+        """Whether its parameters are free of NaN and infinity."""
+
+    def predict(self, columns: Mapping[str, Column], rows: int) -> Mapping[str, NDArray[Any]]:
+        """Each row's `score` and, with several classes, its `probabilities` and `prediction`."""
+
+
+def predict_labelled(
+    predictor: Predictor, label: Label, labels: NDArray[np.float32], columns: Mapping[str, Column]
+) -> Predictions:
+    """The model's answers for these columns, beside the true labels."""
+    answers = predictor.predict(columns, len(labels))
+    outputs = answers.get("probabilities", answers["score"][:, None])
+    return Predictions.from_outputs(label.task, outputs, labels, label.range)

@@ -2,9 +2,18 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
+from dpops.data.encoding import Encoder
+from dpops.data.population import Rows
+from dpops.ledger.stored_results import Estimate
+from dpops.measure import estimates
 from dpops.measure.bins import cells_of
+from dpops.measure.costs import HISTOGRAMS_PER_RANGE
+from dpops.noise.charged import ChargedNoise
 from dpops.noise.histogram import HistogramQuota
+from dpops.noise.sampler import People
+from dpops.project.schema import Schema
 
 _POWERS = 2.0 ** np.arange(-30, 64)
 _OCTAVES = np.concatenate([-_POWERS[::-1], _POWERS])
@@ -33,3 +42,25 @@ def find_range(values: NDArray[np.float32], quota: HistogramQuota) -> tuple[floa
     if fine.counts[filled].sum() < coarse.counts[used].sum() / 2:
         return float(low), float(high)
     return float(edges[max(filled[0] - 1, 0)]), float(edges[min(filled[-1] + 2, _FINE_CELLS)])
+
+
+class CountAndRanges(BaseModel):
+    people: Estimate
+    ranges: dict[str, tuple[float, float]]
+
+
+def estimate_count_and_ranges(rows: Rows, schema: Schema, noise: ChargedNoise) -> CountAndRanges:
+    """Count the people, and find as many missing ranges as were paid for.
+
+    This spends the mechanism `people` and, if the charge has it, `ranges`.
+    """
+    everyone = np.zeros(len(People.from_person_index(rows.person_index)), int)
+    people, found = estimates.count(noise.histograms("people").histogram(everyone, 1)), {}
+    if "ranges" in noise:
+        quota, columns = noise.histograms("ranges"), rows.one_for_each_person().columns
+        for name in schema.without_range()[: quota.left // HISTOGRAMS_PER_RANGE]:
+            column = np.asarray(columns[name])
+            present = column[~np.isin(column, Encoder(schema).missing_numbers)]
+            if bounds := find_range(present, quota):
+                found[name] = bounds
+    return CountAndRanges(people=people, ranges=schema.found_ranges | found)

@@ -1,20 +1,11 @@
 """How figures are named and written wherever people read them."""
 
-import math
-
+from dpops.accounting.rounding import epsilon as epsilon
+from dpops.accounting.rounding import lower_bound as lower_bound
 from dpops.monitoring.parties import Party
+from dpops.project.figures import FIGURES
 
-FIGURES = {"auc": "AUC", "accuracy": "accuracy", "mae": "mean absolute error"}
-
-
-def epsilon(value: float) -> str:
-    """Rounded up, since a figure rounded down would claim more privacy than there is."""
-    return "∞" if math.isinf(value) else f"{math.ceil(value * 1000 - 1e-9) / 1000:.3f}"
-
-
-def lower_bound(value: float) -> str:
-    """Rounded down, since no more than that was proved."""
-    return f"{math.floor(value * 1000) / 1000:.3f}"
+TITLES = {name: figure.title for name, figure in FIGURES.items()}
 
 
 def setting(value: float) -> str:

@@ -6,8 +6,7 @@ from datetime import datetime
 from sqlalchemy.orm import Session
 
 from dpops import arguments
-from dpops.cycle.lookup import paid_cycle, trained_model
-from dpops.cycle.shipping import named_model
+from dpops.cycle.lookup import named_model, paid_cycle, trained_model
 from dpops.errors import Blocked, InputError
 from dpops.gate import approvals, changes, gate, policies
 from dpops.gate.verdict import Verdict

@@ -9,11 +9,11 @@ from typing import Any, Literal
 from dpops import arguments
 from dpops.audit.membership import exact_attacks, exactly
 from dpops.audit.roc import summarise
-from dpops.audit.score_files import existing, read_losses
 from dpops.errors import InputError
 from dpops.gate.findings import judge_attacks
 from dpops.gate.verdict import Finding
 from dpops.ledger.stored_results import Attack, Membership
+from dpops.operations.score_files import existing, read_losses
 from dpops.project.policy import Policy
 from dpops.project.project import Project
 from dpops.project.settings import Dialect

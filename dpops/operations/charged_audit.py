@@ -1,6 +1,8 @@
 """Attacking a project's model on two files of the caller's choice, paid from its budget."""
 
 import hashlib
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,26 +12,27 @@ from dpops import arguments
 from dpops.accounting.calibration import calibrate
 from dpops.accounting.mechanisms import Gaussian
 from dpops.audit.attacks import histograms_for
-from dpops.audit.membership import AttackQuotas, private_attacks
-from dpops.cycle import measure
+from dpops.audit.measurement import score_people
+from dpops.audit.membership import private_attacks
 from dpops.cycle.allocation import uses_blocks
-from dpops.cycle.warm_start import load_card
-from dpops.data.checks import check_contents
 from dpops.data.person_filter import PersonFilter
-from dpops.data.population import Rows
-from dpops.data.table import Table
+from dpops.data.population import Population, Rows
+from dpops.data.reader import read_people
 from dpops.errors import InputError
 from dpops.gate import policies
 from dpops.gate.findings import judge_attacks
 from dpops.gate.verdict import Finding
-from dpops.learners.dp_sgd.export import SavedModelPredictor
+from dpops.learners.base import StoredModel
 from dpops.ledger import charges, models
+from dpops.ledger.models import store_measurement
+from dpops.ledger.spending import ChargeSnapshot, spend_once
 from dpops.ledger.stored_results import Measurement, Membership
-from dpops.ledger.tables import ChargeRow, ModelRow
-from dpops.noise.histogram import HistogramQuota
+from dpops.ledger.tables import ModelRow
+from dpops.noise.charged import ChargedNoise
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.targets.artifact import Artifact, folder_digest
+from dpops.sources.files import list_files
+from dpops.targets.artifact import folder_digest
 
 # Anyone may be in either file, so each part is charged to all blocks.
 _PARTS = {"bin_edges": 0.1, "member_scores": 0.45, "held_out_scores": 0.45}
@@ -42,51 +45,35 @@ def charged_audit(
     database = lock.open_ledger(project)
     with database.read() as session:
         model = _paid_model(session, project, folder)
-        artifact, schema = Artifact(model.digest, model.archive), load_card(model).table_schema
-        budget = model.charge.budget
-        limit, by_block = budget.limit, uses_blocks(project, budget)
-        person_filter = PersonFilter.from_budget(session, project, budget)
+        stored, budget = StoredModel.from_row(model), model.charge.budget
+        limit, allowed = budget.limit, PersonFilter.from_budget(session, project, budget)
     if share is None:
         raise InputError(
             "Say what part of the budget the audit may spend, such as --share 0.02.\n"
             "  That part is gone for good, and can leave no room for the last planned cycle."
         )
     share = arguments.number("share", share, 1e-6, 1)
-    data, exported = project.settings.data, SavedModelPredictor(artifact)
-    tables = [Table([file], data, schema.features, schema.label, data.person) for file in files]
-    for table in tables:
-        check_contents(table, schema.label)
-        person_filter.apply(table)
-    members, non_members = _disjoint(*tables)
-    if by_block:
-        # Nobody can know who was held out, and counting them as members would hide a leak.
-        query = "SELECT held_out(?, lower(id), ?::DOUBLE) AS held FROM cells"
-        members = members[~tables[0].array(query, budget.salt, budget.holdout_share)["held"]]
+    predictor, schema, delivery = stored.load(), stored.card.table_schema, list_files(*files)
+    allowed = allowed if uses_blocks(project, budget) else replace(allowed, holdout_share=0)
+    groups = _members_and_others(read_people(delivery, project.settings.data, schema, allowed))
 
     shape = Gaussian(noise_multiplier=1, count=histograms_for(schema.label.task))
     entries = [charges.Entry(n, calibrate(shape, limit, share * w)) for n, w in _PARTS.items()]
-    seen = [(file.name, file.stat().st_mtime_ns) for file in files]
+    seen = [(part.name, part.version) for part in delivery.partitions]
     key = "audit " + hashlib.sha256(repr((model.digest, seen, share)).encode()).hexdigest()
+    details = project.charge_details | {"key": key, "note": f"Audit of model {model.digest[:12]}"}
     with database.write() as session:
         budget = lock.load_budget(session, project)
-        charge = charges.with_key(session, budget, key) or charges.record(
-            session,
-            budget,
-            entries,
-            key=key,
-            note=f"Audit of model {model.digest[:12]}",
-            **project.charge_details,
-        )
-        claimed = charge.claim is not None
-    if not claimed:
-        paid = AttackQuotas(*(HistogramQuota(_gaussian(charge, name)) for name in _PARTS))
-        inside, outside = (
-            measure.score_people(exported, schema, r) for r in (members, non_members)
-        )
-        found = private_attacks(inside, outside, paid, schema.label.names, limit.delta)
-        result = Measurement(finite=exported.finite, membership=found, extra=True)
-        measure.store(database, model.id, charge.id, result)
+        charge = charges.with_key(session, budget, key)
+        charge = charge or charges.record(session, budget, entries, **details)
 
+    def attack(paid: ChargeSnapshot) -> Measurement:
+        inside, outside = (score_people(predictor, schema.label, rows) for rows in groups)
+        noise, classes = ChargedNoise(paid.mechanisms), schema.label.names
+        found = private_attacks(inside, outside, noise, classes, limit.delta)
+        return Measurement(finite=predictor.finite, membership=found, extra=True)
+
+    spend_once(database, charge.id, compute=attack, store=partial(store_measurement, model.id))
     with database.read() as session:
         rows = session.get_one(ModelRow, model.id).measurements
         figures = next((row.figures for row in rows if row.charge_id == charge.id), None)
@@ -96,14 +83,8 @@ def charged_audit(
                 "for a new one."
             )
         policy = policies.in_force(session, project.name, project.settings.gate)
-    stored = Membership.model_validate(figures["membership"])
-    return stored, judge_attacks(stored, policy.max_attack_auc, model.epsilon, limit.delta)
-
-
-def _gaussian(charge: ChargeRow, name: str) -> Gaussian:
-    mechanism = next(entry.mechanism for entry in charge.entries if entry.name == name)
-    assert isinstance(mechanism, Gaussian)
-    return mechanism
+    found = Membership.model_validate(figures["membership"])
+    return found, judge_attacks(found, policy.max_attack_auc, model.epsilon, limit.delta)
 
 
 def _paid_model(session: Session, project: Project, folder: Path) -> ModelRow:
@@ -119,20 +100,15 @@ def _paid_model(session: Session, project: Project, folder: Path) -> ModelRow:
     return model
 
 
-def _disjoint(members: Table, non_members: Table) -> tuple[Rows, Rows]:
-    """Someone who is in both files is a member."""
-    found = [table.array("SELECT id, label FROM cells") for table in (members, non_members)]
-    _, person_index = np.unique(np.concatenate([part["id"] for part in found]), return_inverse=True)
-    inside, outside = (
-        Rows({name: table.column(name) for name in table.features}, part["label"], own)
-        for table, part, own in zip(
-            (members, non_members),
-            found,
-            np.split(person_index, [len(found[0]["id"])]),
-            strict=True,
-        )
-    )
-    outside = outside[~np.isin(outside.person_index, inside.person_index)]
-    if not len(outside.labels):
-        raise InputError("Everyone in the non-members' file is in the members' file too.")
-    return inside, outside
+def _members_and_others(people: Population) -> tuple[Rows, Rows]:
+    """Divide the rows of the two files. Someone who is in both is a member.
+
+    Held-out people in the members' file are left out: the user cannot know who they are, and
+    counting them as members would hide a leak.
+    """
+    both = people.train + people.holdout
+    listed = both.partition_index == 0
+    others = both[~np.isin(both.person_index, both.person_index[listed])]
+    if not listed.any() or not len(others.labels):
+        raise InputError("The audit needs people in the members' file, and others in the other.")
+    return people.train[people.train.partition_index == 0], others

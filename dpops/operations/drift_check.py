@@ -2,22 +2,32 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy.orm import Session
 
 from dpops import extras
 from dpops.cycle.allocation import plan_check
-from dpops.cycle.baseline import DriftReference, deployed_reference, mark_of
+from dpops.cycle.lookup import deployed_reference
 from dpops.errors import BudgetExceeded, InputError
 from dpops.ledger import budgets, charges, drifts, people
+from dpops.ledger.spending import record_claimed
 from dpops.ledger.stored_results import Drift
 from dpops.ledger.tables import BudgetRow
+from dpops.measure.drift_reference import DriftReference
+from dpops.noise.charged import ChargedNoise
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.sources.files import distinct
+from dpops.sources import project_source
+from dpops.sources.base import Delivery
+from dpops.sources.files import distinct, list_files
+
+if TYPE_CHECKING:
+    from dpops.data.person_filter import PersonFilter
+    from dpops.data.pseudonyms import Pseudonyms
+    from dpops.noise.histogram import Histogram
 
 
 @dataclass(frozen=True)
@@ -48,42 +58,62 @@ def check_drift(project: Project, files: Sequence[Path] = ()) -> DriftCheck | No
     with database.read() as session:
         budget = lock.load_budget(session, project)
         share = _share_of_a_check(project, budget)
-        if (baseline := deployed_reference(session, project.name)) is None:
+        if (reference := deployed_reference(session, project.name)) is None:
             return None
-        if absent := [file for file in files if not file.is_file()]:
-            raise InputError(f"There is no file at {absent[0]}.")
-        files = distinct(files) or _new_files(session, project, baseline)
-        if not baseline.unseen(files):
+        delivery = list_files(*distinct(files)) if files else _new_data(session, project, reference)
+        if not reference.unseen(delivery):
             return DriftCheck(None, False, budgets.checks_left(budget, share))
-        marks = sorted(map(mark_of, files))
-        key = (
-            "drift " + hashlib.sha256(repr((baseline.artifact.digest, marks)).encode()).hexdigest()
-        )
+        marks = sorted(delivery.marks)
+        key = "drift " + hashlib.sha256(repr((reference.digest, marks)).encode()).hexdigest()
         if stored := _stored(session, budget, key, share):
             return stored
         # In a budget that renews, one more histogram counts the newcomers.
-        entry = plan_check(budget.limit, share, len(baseline.profile.counts) + budget.renews)
+        entry = plan_check(budget.limit, share, len(reference.profile.counts) + budget.renews)
         _admit(project, budget, entry, share)
-        extras.require("train")
-        from dpops.operations.drift_reading import Reading
+        extras.require("data")
+        from dpops.cycle.renewal import EligibleGroups
+        from dpops.data.person_filter import PersonFilter
 
-        reading = Reading.of(session, project, budget, entry, share)
+        eligible = EligibleGroups.for_entries(budget, [entry], share)
+        names = eligible.names if budget.renews else None
+        allowed = PersonFilter.from_budget(session, project, budget, names)
 
-    # Nothing is shown before the charge and its result are stored together.
-    drift, newcomers = reading.measure(project, baseline, files)
+    everyone = replace(allowed, holdout_share=0, admits_newcomers=budget.renews)
+    drift, newcomers = _measure(project, reference, delivery, everyone, entry)
     with database.write() as session:
         budget = lock.load_budget(session, project)
         if stored := _stored(session, budget, key, share):
             return stored
         _admit(project, budget, entry, share)
-        groups = reading.intake.enrol(budget, newcomers) if reading.intake and newcomers else None
-        details = {"key": key, "stage": "drift", "note": "Drift check", **project.charge_details}
-        charge = charges.record(session, budget, [entry], groups=groups, **details)
-        charges.claim(charge)
-        for payer in [g for g in budget.groups if g.name in groups] if groups else [budget]:
-            payer.drift_used += share
+        groups = eligible.enrol(budget, *newcomers) if newcomers else None
+        details = project.charge_details | {"key": key, "stage": "drift", "note": "Drift check"}
+        charge = record_claimed(session, budget, [entry], **details | {"groups": groups})
+        budgets.use_drift_share(budget, groups, share)
         drifts.add(session, project.name, charge, drift, marks)
         return DriftCheck(drift, True, budgets.checks_left(budget, share))
+
+
+def _measure(
+    project: Project,
+    reference: DriftReference,
+    delivery: Delivery,
+    allowed: "PersonFilter",
+    entry: charges.Entry,
+) -> tuple[Drift, "tuple[Pseudonyms, Histogram] | None"]:
+    """Compare the data. If the budget renews, also return the newcomers and their noised count."""
+    import numpy as np
+
+    from dpops.data.reader import read_people
+    from dpops.measure.drift_counts import compare_to_reference
+
+    settings, schema = project.settings, reference.schema
+    found = read_people(delivery, settings.data, schema, allowed, may_have_drifted=True)
+    quota = ChargedNoise({entry.name: entry.mechanism}).histograms(entry.name)
+    drift = compare_to_reference(reference, found.train, schema, quota, settings.drift.threshold)
+    assert drift
+    if found.newcomers is None:
+        return drift, None
+    return drift, (found.newcomers, quota.histogram(np.zeros(len(found.newcomers), int), 1))
 
 
 def _share_of_a_check(project: Project, budget: BudgetRow) -> float:
@@ -102,16 +132,17 @@ def _share_of_a_check(project: Project, budget: BudgetRow) -> float:
     return wanted.share / wanted.checks
 
 
-def _new_files(session: Session, project: Project, baseline: DriftReference) -> list[Path]:
-    """Files that the model has not seen, less those found stable, which would dilute the rest."""
+def _new_data(session: Session, project: Project, reference: DriftReference) -> Delivery:
+    """What the model has not seen, less what was found stable, which would dilute the rest."""
     cleared = {
         mark
         for row in drifts.of_project(session, project.name)
         if (found := drifts.figures(row)).outcome == "stable"
-        and found.reference == baseline.artifact.digest
+        and found.reference == reference.digest
         for mark in row.files
     }
-    return [file for file in baseline.unseen(project.data_files()) if mark_of(file) not in cleared]
+    delivery = Delivery.from_source(project_source(project))
+    return delivery.only(part for part in reference.unseen(delivery) if part.mark not in cleared)
 
 
 def _stored(session: Session, budget: BudgetRow, key: str, share: float) -> DriftCheck | None:

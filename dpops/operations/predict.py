@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from dpops.cycle.shipping import named_model
-from dpops.cycle.warm_start import load_card
-from dpops.data.table import Table
+from dpops.cycle.lookup import named_model
+from dpops.data.reader import read_for_scoring
 from dpops.errors import InputError
+from dpops.learners.base import StoredModel
 from dpops.ledger import cycles
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.targets.artifact import Artifact
 
 
 def predict(project: Project, file: Path, version: str | None = None) -> dict[str, list[Any]]:
@@ -25,21 +24,16 @@ def predict(project: Project, file: Path, version: str | None = None) -> dict[st
             raise InputError(f"{which} deployed. `dpops run` trains and deploys one.")
         if model.charge.cycle is None:
             raise InputError("That model came from dpops.fit, so it takes arrays and not a file.")
-        artifact, schema = Artifact(model.digest, model.archive), load_card(model).table_schema
+        stored = StoredModel.from_row(model)
     if not file.is_file():
         raise InputError(f"There is no file at {file}.")
-    person = project.settings.data.person
-    table = Table([file], project.settings.data, schema.features, person=person)
-    ids = table.array("SELECT coalesce(trimmed(id), '') AS id FROM cells")["id"]
-
-    from dpops.learners.dp_sgd.export import SavedModelPredictor
-
-    columns = {name: table.column(name) for name in schema.features}
-    answers = SavedModelPredictor(artifact).answer_columns(schema, columns, len(ids))
+    schema, person = stored.card.table_schema, project.settings.data.person
+    columns, ids, has_ids = read_for_scoring(file, project.settings.data, schema.features)
+    answers = stored.load().predict(columns, len(ids))
     output: dict[str, list[Any]] = {}
-    if person and table.layouts[0].position(person) is not None:
+    if person and has_ids:
         taken = person in ("score", "prediction") or person.startswith("score_")
-        output[f"person_{person}" if taken else person] = ids.tolist()
+        output[f"person_{person}" if taken else person] = ids
     output["score"] = list(answers["score"])
     if schema.label.classes:
         output["prediction"] = [name.decode() for name in answers["prediction"]]

@@ -3,6 +3,7 @@
 import getpass
 import os
 
+from dpops.cycle.context import StageContext
 from dpops.cycle.result import CycleResult
 from dpops.cycle.runner import run_stages
 from dpops.operations import rehearse as rehearsal
@@ -20,7 +21,7 @@ def run_cycle(
     loaded = Project.load(project)
     if rehearse:
         return rehearsal.rehearse(loaded)
-    return run_stages(loaded, cycle, again=again, started_by=current_user())
+    return run_stages(StageContext(loaded, cycle, again, current_user()))
 
 
 def current_user() -> str | None:

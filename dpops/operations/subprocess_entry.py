@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dpops.cycle import runner
+from dpops.cycle.context import Stage, StageContext
 from dpops.errors import DpopsError, LedgerError
 from dpops.operations import rehearse as rehearsal
 from dpops.operations.drift_check import check_drift
@@ -22,7 +23,7 @@ from dpops.project.project import Project
 
 @dataclass(frozen=True)
 class StageRequest:
-    stage: runner.Stage | Literal["drift"]
+    stage: Stage | Literal["drift"]
     project: str
     ledger: str | None
     key: str
@@ -34,7 +35,7 @@ class StageRequest:
 def run_request(request: StageRequest, log: Callable[[str], None]) -> dict[str, Any]:
     """The stage's result or, for a foreseen refusal, its `error` and whether to `retry`."""
 
-    def progress(stage: runner.Stage, done: int, total: int) -> None:
+    def progress(stage: Stage, done: int, total: int) -> None:
         if not total:
             log(f"Stage: {stage}")
         elif 20 * done // total > 20 * (done - 1) // total:
@@ -47,14 +48,8 @@ def run_request(request: StageRequest, log: Callable[[str], None]) -> dict[str, 
         if request.stage == "drift":
             check = check_drift(project)
             return check.to_json() if check else {"outcome": "not_checked"}
-        return runner.run_stage(
-            request.stage,
-            project,
-            request.key,
-            again=request.again,
-            started_by=request.started_by,
-            progress=progress,
-        ).to_json()
+        context = StageContext(project, request.key, request.again, request.started_by, progress)
+        return runner.run_stage(request.stage, context).to_json()
     except DpopsError as error:
         return {"error": str(error), "retry": isinstance(error, LedgerError)}
 

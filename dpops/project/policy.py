@@ -1,25 +1,59 @@
 """The `[gate]` table: what a model must show before it ships."""
 
-from collections.abc import Callable
-from typing import Annotated, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Annotated, Any, Self
 
 from pydantic import Field, StrictBool, model_validator
 
+from dpops.errors import LedgerError
 from dpops.project.section import Count, Name, Number, Section, casefolded
 
 _Proportion = Annotated[Number, Field(ge=0, le=1)]
+# These keys are in every policy's digest. A later key is there only if it is set, so that adding
+# one does not void the approvals of a change that is waiting for them.
+_FIRST_KEYS = 9
+
+
+@dataclass(frozen=True)
+class Stricter:
+    """Marks a `[gate]` setting with the function that gives the stricter of two of its values.
+
+    Every setting must have one, since it is how a loosening is noticed and held for approval.
+    """
+
+    pick: Callable[[Any, Any], Any]
+
+
+def _on_both(own: Sequence[str], other: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name for name in own if casefolded(name) in map(casefolded, other))
 
 
 class Policy(Section):
-    min_auc: _Proportion | None = None
-    min_accuracy: _Proportion | None = None
-    max_mae: Annotated[Number, Field(gt=0)] | None = None
-    max_attack_auc: Annotated[Number, Field(ge=0.5, le=1)] = 0.6
-    allow_inconclusive: StrictBool = False
-    approvals: Annotated[Count, Field(ge=0, le=20)] = 0
-    approvers: tuple[Name, ...] | None = None
-    approval_days: Annotated[Number, Field(gt=0, le=3650)] = 7.0
-    authenticated_only: StrictBool = False
+    """The gate's settings. A setting that is None sets no limit."""
+
+    min_auc: Annotated[_Proportion | None, Stricter(max)] = None
+    min_accuracy: Annotated[_Proportion | None, Stricter(max)] = None
+    max_mae: Annotated[Annotated[Number, Field(gt=0)] | None, Stricter(min)] = None
+    max_attack_auc: Annotated[Number, Field(ge=0.5, le=1), Stricter(min)] = 0.6
+    allow_inconclusive: Annotated[StrictBool, Stricter(min)] = False
+    approvals: Annotated[Count, Field(ge=0, le=20), Stricter(max)] = 0
+    approvers: Annotated[tuple[Name, ...] | None, Stricter(_on_both)] = None
+    approval_days: Annotated[Number, Field(gt=0, le=3650), Stricter(min)] = 7.0
+    authenticated_only: Annotated[StrictBool, Stricter(max)] = False
+
+    @classmethod
+    def from_ledger(cls, stored: Mapping[str, Any]) -> Self:
+        """Read a recorded policy. A key that this version lacks is a limit it cannot enforce."""
+        if unknown := sorted(stored.keys() - cls.model_fields.keys()):
+            raise LedgerError(f"A newer dpops recorded [gate] {unknown[0]}. Upgrade dpops.")
+        return cls.model_validate(stored)
+
+    def stored_keys(self) -> set[str]:
+        """The keys that are recorded in the ledger, and that the policy's digest covers."""
+        first = list(type(self).model_fields)[:_FIRST_KEYS]
+        return {*first, *self.model_dump(exclude_defaults=True)}
 
     @model_validator(mode="after")
     def _enough_approvers(self) -> Self:
@@ -47,24 +81,9 @@ class Policy(Section):
 
     def tightened_to(self, other: "Policy") -> "Policy":
         """This policy, with each setting that the other holds more strictly taken from it."""
-        approvers = other.approvers
-        if self.approvers is not None:
-            approvers = tuple(filter(other.lists, self.approvers))
-        return self.model_copy(
-            update={
-                "min_auc": _stricter(max, self.min_auc, other.min_auc),
-                "min_accuracy": _stricter(max, self.min_accuracy, other.min_accuracy),
-                "max_mae": _stricter(min, self.max_mae, other.max_mae),
-                "max_attack_auc": min(self.max_attack_auc, other.max_attack_auc),
-                "allow_inconclusive": self.allow_inconclusive and other.allow_inconclusive,
-                "approvals": max(self.approvals, other.approvals),
-                "approvers": approvers,
-                "approval_days": min(self.approval_days, other.approval_days),
-                "authenticated_only": self.authenticated_only or other.authenticated_only,
-            }
-        )
-
-
-def _stricter(pick: Callable[[list[float]], float], *limits: float | None) -> float | None:
-    given = [limit for limit in limits if limit is not None]
-    return pick(given) if given else None
+        stricter = {}
+        for key, field in type(self).model_fields.items():
+            (rule,) = (marker for marker in field.metadata if isinstance(marker, Stricter))
+            limits = [v for v in (getattr(self, key), getattr(other, key)) if v is not None]
+            stricter[key] = reduce(rule.pick, limits) if limits else None
+        return self.model_copy(update=stricter)

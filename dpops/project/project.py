@@ -3,30 +3,20 @@
 import hashlib
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from pydantic import ValidationError
 
 from dpops.arguments import local_path
 from dpops.errors import InputError, error_listing
 from dpops.ledger.backends.address import anchored
+from dpops.ledger.charges import Details
 from dpops.project.settings import Settings
-from dpops.sources.files import matching
 
 LEDGER_VARIABLE = "DPOPS_LEDGER"
-
-
-class Feed(Protocol):
-    """Rows that an orchestrator hands over, in place of the files that `[data] path` names."""
-
-    def marks(self) -> list[tuple[str, int]]:
-        """Names and times that change when the rows do. Never a size or a digest of them."""
-
-    def read(self) -> list[Any]:
-        """The rows, as `dpops.data.files.Frame`s."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +24,6 @@ class Project:
     file: Path
     settings: Settings
     ledger_url: str = field(repr=False)
-    feed: Feed | None = None
-    # If given, these stand in for whatever `[data] path` matches by now.
-    files: tuple[Path, ...] = ()
 
     @classmethod
     def load(cls, file: str | os.PathLike[str], ledger: str | None = None) -> "Project":
@@ -61,43 +48,19 @@ class Project:
         return 1 / self.settings.budget.cycles
 
     @property
-    def charge_details(self) -> dict[str, Any]:
+    def charge_details(self) -> Details:
         """What each of the project's charges says of itself."""
         return {"purpose": self.settings.purpose, "source": self.settings.data.source or self.name}
 
     def place(self, path: str) -> Path:
         return self.file.parent / os.path.expanduser(path)
 
-    def data_files(self) -> list[Path]:
-        if self.files:
-            return list(self.files)
-        pattern = local_path(self.settings.data.path, "[data] path")
-        if not (files := matching(pattern, self.file.parent)):
-            raise InputError(
-                f'[data] path = "{pattern}" matches no file from {self.file.parent}.\n'
-                '  Put the data there, or give a file or a pattern such as "data/*.csv".'
-            )
-        return files
+    def fingerprint(self, architecture: str, versions: Iterable[tuple[str, int]]) -> str:
+        """A hash that changes when training again could give another model.
 
-    def builder(self) -> tuple[Path, str] | None:
-        """The file and function that `[model] build` names."""
-        if not self.settings.model.build:
-            return None
-        name, _, function = self.settings.model.build.rpartition(":")
-        if not self.place(name).is_file():
-            raise InputError(f"[model] build names {self.place(name)}, which does not exist.")
-        return self.place(name), function
-
-    def architecture(self) -> str:
-        if builder := self.builder():
-            return f"{builder[1]} {hashlib.sha256(builder[0].read_bytes()).hexdigest()}"
-        return f"hidden {list(self.settings.model.hidden)}"
-
-    def fingerprint(self) -> str:
-        """Changes when training again could give another model.
-
-        It covers the files' names and times, and not their sizes or contents, which would be
-        exact figures of the data.
+        Args:
+            architecture: The learner's description of its model.
+            versions: The name and version of each partition of the data.
         """
         # Defaults are left out, so that a release with a new setting retrains nothing.
         settings = self.settings.model_dump(
@@ -106,11 +69,7 @@ class Project:
             exclude_defaults=True,
         )
         settings["features"] = sorted(settings["features"].items())
-        if self.feed:
-            files = sorted(self.feed.marks())
-        else:
-            files = sorted((file.name, file.stat().st_mtime_ns) for file in self.data_files())
-        return hashlib.sha256(repr((settings, self.architecture(), files)).encode()).hexdigest()
+        return hashlib.sha256(repr((settings, architecture, sorted(versions))).encode()).hexdigest()
 
 
 def _read(path: Path) -> Settings:

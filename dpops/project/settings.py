@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictBool, field_validator, model_validator
 
 from dpops.accounting.filter import MAX_ASIDE, MAX_DELTA, MAX_EPSILON, MIN_DELTA, MIN_EPSILON
+from dpops.project.figures import FIGURES
 from dpops.project.policy import Policy
 from dpops.project.schema import MAX_FEATURES, Feature, Label
 from dpops.project.section import Cells, Count, LongText, Name, Number, Section, casefolded
@@ -92,6 +93,7 @@ class DriftSettings(Section):
 
 
 class Model(Section):
+    kind: Name = "dp_sgd"
     hidden: Annotated[tuple[Annotated[Count, Field(ge=1, le=8192)], ...], Field(max_length=16)] = ()
     build: _Path | None = None
 
@@ -155,10 +157,9 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _gate_suits_label(self) -> Self:
-        suited = {"binary": "min_auc", "classes": "min_accuracy", "regression": "max_mae"}
-        own = suited.pop(self.label.task)
-        for key in suited.values():
-            if getattr(self.gate, key) is not None:
+        own = next(f.gate_key for f in FIGURES.values() if f.task == self.label.task)
+        for key in (figure.gate_key for figure in FIGURES.values()):
+            if key != own and getattr(self.gate, key) is not None:
                 raise ValueError(f"[gate] {key} does not apply to this kind of label; use {own}")
         return self
 

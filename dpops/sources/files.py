@@ -1,13 +1,63 @@
-"""The files that a path or a pattern names."""
+"""Local files as a data source. A file's version is its modification time."""
 
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
+
+from dpops.arguments import local_path
+from dpops.errors import InputError
+from dpops.project.project import Project
+from dpops.sources.base import Delivery, Partition
 
 # What Spark and Hadoop leave beside a table's parts.
 _MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\w+)")
+
+
+@dataclass(frozen=True)
+class FileSource:
+    """A `Source` of the files that `find` returns."""
+
+    separable: ClassVar[bool] = True
+    find: Callable[[], Sequence[Path]]
+
+    def partitions(self) -> list[Partition]:
+        return [_partition(file) for file in self.find()]
+
+    def read(self, partitions: Sequence[Partition]) -> list[Path]:
+        for part in partitions:
+            if _partition(part.location) != part:
+                raise InputError(f"{part.location} changed while dpops was running. Try again.")
+        return [part.location for part in partitions]
+
+
+def _partition(file: Path) -> Partition:
+    return Partition(file.name, _status(file).st_mtime_ns, file)
+
+
+def _status(file: Path) -> os.stat_result:
+    if not file.is_file():
+        raise InputError(f"There is no file at {file}.")
+    return file.stat()
+
+
+def list_files(*files: Path) -> Delivery:
+    """A delivery of files that a user named."""
+    return Delivery.from_source(FileSource(lambda: files))
+
+
+def project_files(project: Project) -> list[Path]:
+    """The files that `[data] path` matches."""
+    pattern = local_path(project.settings.data.path, "[data] path")
+    if not (files := matching(pattern, project.file.parent)):
+        raise InputError(
+            f'[data] path = "{pattern}" matches no file from {project.file.parent}.\n'
+            '  Put the data there, or give a file or a pattern such as "data/*.csv".'
+        )
+    return files
 
 
 def matching(pattern: str, folder: Path) -> list[Path]:
@@ -26,4 +76,4 @@ def matching(pattern: str, folder: Path) -> list[Path]:
 
 def distinct(files: Iterable[Path]) -> list[Path]:
     """A link such as latest.csv must not bring a file's people in a second time."""
-    return list({(file.stat().st_dev, file.stat().st_ino): file for file in files}.values())
+    return list({_status(file)[1:3]: file for file in files}.values())  # The inode and the device.

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dpops.errors import InputError
+from dpops.ledger.tables import ModelRow
 
 MAX_WEIGHTS = 50_000_000
 
@@ -18,6 +19,10 @@ MAX_WEIGHTS = 50_000_000
 class Artifact:
     digest: str
     archive: bytes
+
+    @classmethod
+    def from_row(cls, model: ModelRow) -> "Artifact":
+        return cls(model.digest, model.archive)
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> "Artifact":

@@ -39,7 +39,7 @@ class PartyExport:
     def lists_files(self) -> bool:
         """Whether the written model lists its data's files, as the first release's exports do."""
         notes = self.folder / "assets.extra/dpops.json"
-        return bool(json.loads(notes.read_bytes()).get("files"))
+        return notes.is_file() and bool(json.loads(notes.read_bytes()).get("files"))
 
     def write(self) -> None:
         before = set(self.folder.glob("*"))

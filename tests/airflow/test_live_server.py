@@ -112,12 +112,12 @@ def test_a_run_deploys_once_enough_others_approve_and_a_clear_spends_nothing(res
     assert r"\<b\>Flag\<\/b\> \[them\]" in body
     assert "49" not in body.splitlines()[0]
 
-    run.answer("engineer", "Approve")
-    run.answer("officer", "Approve", "Within the assessment")
+    run.predict("engineer", "Approve")
+    run.predict("officer", "Approve", "Within the assessment")
     run.question()
     assert "engineer started this cycle" in run.log("cycle.approve")
     assert clinic.versions == []
-    run.answer("auditor", "Approve")
+    run.predict("auditor", "Approve")
     assert run.end() == "success"
     assert clinic.versions == ["1"]
 
@@ -156,7 +156,7 @@ def test_a_run_deploys_once_enough_others_approve_and_a_clear_spends_nothing(res
 def test_a_rejected_run_fails_without_a_retry_and_deploys_nothing(rest, folder, waiting):
     clinic = Clinic(folder / "rejected", copy_of=waiting)
     run = rest.trigger("rejected")
-    run.answer("officer", "Reject", "Not this quarter")
+    run.predict("officer", "Reject", "Not this quarter")
     assert run.end() == "failed"
     assert run.task("cycle.approve")["try_number"] == 1
     assert "Not this quarter" in run.log("cycle.approve")
@@ -164,7 +164,7 @@ def test_a_rejected_run_fails_without_a_retry_and_deploys_nothing(rest, folder, 
     assert (clinic.used, clinic.versions) == (pytest.approx(1 / 3), [])
 
     run.clear("cycle.approve", "cycle.deploy")
-    run.answer("officer", "Approve", "That was a slip")
+    run.predict("officer", "Approve", "That was a slip")
     assert (run.end(), clinic.versions) == ("success", ["1"])
 
 
@@ -181,7 +181,7 @@ def test_a_rejection_outlives_a_dead_worker_and_a_ledger_that_is_away_past_the_r
     run.question("approve")
     away = clinic.ledger_file.rename(folder / "away.db")
     (clinic.folder / "die").touch()
-    run.answer("officer", "Reject", " ", name="approve")
+    run.predict("officer", "Reject", " ", name="approve")
     eventually(lambda: run.task("approve")["try_number"] == 2)
     run.logs("approve", "The answer of officer cannot be recorded yet")
     away.rename(clinic.ledger_file)
@@ -200,14 +200,14 @@ def test_an_approval_of_outdated_terms_is_asked_again_and_the_forms_link_says_wh
     body = run.question("approve")["body"]
     assert re.search(r"As of \d{4}-\d\d-\d\d \d\d:\d\d UTC", body)
     link = re.search(r"\[the live page\]\((.+?)\)", body)[1]
-    run.answer("officer", "Approve", "  ", name="approve")
+    run.predict("officer", "Approve", "  ", name="approve")
     run.question("approve")
     assert "its reason is blank" in run.log("approve")
 
     assert clinic("amend", "--epsilon", "16", "--reason", "A new assessment").status == 0
     clinic.edit("epsilon = 8.0", "epsilon = 16.0")
     run.clear("approve")
-    run.answer("officer", "Approve", name="approve")
+    run.predict("officer", "Approve", name="approve")
     run.question("approve")
     assert "the terms have changed" in run.log("approve")
     assert decisions(clinic) == []
@@ -219,7 +219,7 @@ def test_an_approval_of_outdated_terms_is_asked_again_and_the_forms_link_says_wh
     clinic.set_gate("approvals = 1")
     assert httpx.get(link, timeout=60).status_code == 401
 
-    run.answer("officer", "Approve", name="approve")
+    run.predict("officer", "Approve", name="approve")
     assert (run.end(), decisions(clinic)) == ("success", [("officer", True)])
 
 
@@ -343,14 +343,14 @@ def test_a_looser_policy_is_approved_only_as_it_was_shown(rest, folder, waiting)
     run = rest.trigger("loosened")
     option = run.question("policy")["options"][0]
     clinic.set_gate("approvals = 0")
-    run.answer("officer", option, name="policy")
+    run.predict("officer", option, name="policy")
     assert run.end() == "failed"
     assert clinic("deploy").status == 4
 
     run = rest.trigger("loosened")
     question = run.question("policy")
     assert "approvals from 1 to 0" in question["body"]
-    run.answer("officer", question["options"][0], name="policy")
+    run.predict("officer", question["options"][0], name="policy")
     assert run.end() == "success"
     assert clinic("deploy").status == 0
 
@@ -365,7 +365,7 @@ def test_the_provider_and_its_connection_form_are_registered(rest):
 def test_a_task_links_to_its_model_on_pages_behind_airflows_login(rest, folder, waiting):
     Clinic(folder / "shown", copy_of=waiting)
     run = rest.trigger("shown")
-    run.answer("officer", "Approve", "<b>Fine</b>")
+    run.predict("officer", "Approve", "<b>Fine</b>")
     assert run.end() == "success"
     links = rest("GET", f"{run.path}/taskInstances/cycle.train/links")["extra_links"]
     link = links["Privacy budget and model"]

@@ -6,9 +6,10 @@ from scipy.special import expit
 from scipy.stats import norm
 
 import dpops
+from dpops.audit.attacks import WIDEST_INTERVAL
 from dpops.audit.membership import AttackQuotas, private_attacks
 from dpops.audit.scores import ScoredPeople
-from dpops.gate.findings import WIDEST_INTERVAL, judge_attacks
+from dpops.gate.findings import judge_attacks
 from dpops.measure.predictions import Predictions
 from dpops.noise.histogram import HistogramQuota
 

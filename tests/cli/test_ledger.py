@@ -5,7 +5,7 @@ import pytest
 import dpops
 from dpops.ledger.ledger import database_of
 from tests.ledger.admin import funded, sql
-from tests.support import Clinic, dpops_command
+from tests.support import ToyClinic, dpops_command
 
 pytestmark = pytest.mark.long
 
@@ -22,7 +22,7 @@ def folder_digest(ran):
 @pytest.fixture(scope="module")
 def deployed(tmp_path_factory):
     """On SQLite, with one model deployed, and backups from after two of its stages."""
-    clinic = Clinic(tmp_path_factory.mktemp("ledger") / "clinic").ready()
+    clinic = ToyClinic(tmp_path_factory.mktemp("ledger") / "clinic").ready()
     for stage in ("charge", "train"):
         done(clinic("stage", stage, "--cycle", "June"))
         shutil.copy(clinic.ledger_file, clinic.folder / f"{stage}.db")
@@ -40,7 +40,7 @@ def test_a_project_starts_on_postgres(clinic, postgres, monkeypatch):
 
 
 def test_a_project_moves_to_postgres_and_goes_on_there(deployed, postgres, tmp_path, monkeypatch):
-    clinic, url = Clinic(tmp_path / "clinic", copy_of=deployed), postgres.new_database()
+    clinic, url = ToyClinic(tmp_path / "clinic", copy_of=deployed), postgres.new_database()
     reports = [("status", "--json"), ("history", "--json"), ("verify", "--json"), ("metrics",)]
     before = [done(clinic(*report)).out for report in reports]
     assert postgres.password not in done(clinic("copy", url)).text
@@ -79,7 +79,7 @@ def series(metrics):
 
 
 def test_a_restore_stops_everything_and_a_lost_model_is_not_trained_for_free(deployed, tmp_path):
-    clinic = Clinic(tmp_path / "clinic", copy_of=deployed)
+    clinic = ToyClinic(tmp_path / "clinic", copy_of=deployed)
     used = clinic.used
     shutil.copy(clinic.folder / "charge.db", clinic.ledger_file)
     for command in (["run"], ["status"], ["gate", clinic.serving / "1"]):
@@ -97,7 +97,7 @@ def test_a_restore_stops_everything_and_a_lost_model_is_not_trained_for_free(dep
 
 
 def test_a_lost_measurement_comes_back_and_is_not_made_again(deployed, tmp_path):
-    clinic = Clinic(tmp_path / "clinic", copy_of=deployed)
+    clinic = ToyClinic(tmp_path / "clinic", copy_of=deployed)
     shutil.copy(clinic.folder / "train.db", clinic.ledger_file)
     recovered = done(clinic("recover", "--reason", "The disk failed", "--json")).json
     assert recovered == {"charges": 0, "new_witness": False, "gaps": []}

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from dpops.targets.artifact import Artifact
-from tests.support import Clinic, dpops_command
+from tests.support import ToyClinic, dpops_command
 
 LAB = '[bold]"Lab"'
 
@@ -12,7 +12,7 @@ LAB = '[bold]"Lab"'
 @pytest.fixture(scope="module")
 def template(tmp_path_factory):
     """Version 2 is a warm start from version 1."""
-    clinic = Clinic(tmp_path_factory.mktemp("parties") / "clinic")
+    clinic = ToyClinic(tmp_path_factory.mktemp("parties") / "clinic")
     clinic.edit("[label]", 'source = "visits"\n\n[label]').ready(cycles=2)
     for party, epsilon in ((LAB, 8), ("vendor", 5)):
         assert clinic("allow", party, "--epsilon", epsilon, "--reason", "Contract").status == 0
@@ -21,7 +21,7 @@ def template(tmp_path_factory):
 
 @pytest.fixture
 def clinic(template, tmp_path):
-    return Clinic(tmp_path / "clinic", copy_of=template)
+    return ToyClinic(tmp_path / "clinic", copy_of=template)
 
 
 def received(clinic):

@@ -2,7 +2,7 @@ import pytest
 
 import dpops
 from dpops.accounting.mechanisms import to_json
-from tests.support import Clinic, dpops_command
+from tests.support import ToyClinic, dpops_command
 
 RUN = "--sampling-rate 0.01 --noise-multiplier 2 --steps 100"
 STEPS = dpops.DpSgd(sampling_rate=0.01, noise_multiplier=2, steps=100)
@@ -55,7 +55,7 @@ def test_each_kind_pays_what_its_mechanism_costs(ledger, url, line):
 
 
 def test_the_projects_budget_pays_by_default_and_a_key_pays_once(tmp_path, monkeypatch):
-    clinic = Clinic(tmp_path / "clinic", people=1).ready()
+    clinic = ToyClinic(tmp_path / "clinic", people=1).ready()
     ran = spend("zcdp --rho 0.01 --key tables", "-p", clinic.file)
     assert (ran.status, ran.err) == (0, "")
     assert "Paid: zCDP, ρ = 0.01" in ran.out
@@ -67,7 +67,7 @@ def test_the_projects_budget_pays_by_default_and_a_key_pays_once(tmp_path, monke
 
 
 def test_a_project_refuses_another_ledger(url, tmp_path):
-    clinic = Clinic(tmp_path / "clinic", people=1).ready()
+    clinic = ToyClinic(tmp_path / "clinic", people=1).ready()
     ran = spend("zcdp --rho 0.01 --budget people", "-p", clinic.file, "--ledger", url)
     assert (ran.status, "dpops.lock names" in ran.err) == (2, True)
 

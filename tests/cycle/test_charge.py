@@ -5,24 +5,24 @@ import pytest
 from dpops.cycle.allocation import limit_for, plan_cycle
 from dpops.ledger.blocks import Spend
 from dpops.ledger.charges import cost_of
-from tests.support import Clinic
+from tests.support import ToyClinic
 
 THIRD = pytest.approx(1 / 3, abs=1e-3)
 
 
 @pytest.fixture(scope="module")
 def deployed(tmp_path_factory):
-    return Clinic(tmp_path_factory.mktemp("opening") / "clinic").ready(cycles=1)
+    return ToyClinic(tmp_path_factory.mktemp("opening") / "clinic").ready(cycles=1)
 
 
 @pytest.fixture
 def clinic(deployed, tmp_path):
-    return Clinic(tmp_path / "clinic", copy_of=deployed)
+    return ToyClinic(tmp_path / "clinic", copy_of=deployed)
 
 
 @pytest.mark.parametrize("cycles", [1, 2, 3, 7, 12, 49, 365, 1000])
 def test_exactly_the_planned_cycles_fit(tmp_path, cycles):
-    clinic = Clinic(tmp_path, people=1).edit("cycles = 3", f"cycles = {cycles}").ready()
+    clinic = ToyClinic(tmp_path, people=1).edit("cycles = 3", f"cycles = {cycles}").ready()
     assert clinic("status", "--json").json["budgets"][0]["cycles_left"] == cycles
     project = clinic.project
     limit = limit_for(project)
@@ -85,7 +85,7 @@ def test_a_paid_cycle_cannot_switch_to_other_ids(clinic):
 
 
 def test_a_rehearsal_needs_no_data_or_ledger_and_leaves_nothing(tmp_path):
-    clinic = Clinic(tmp_path, people=1).set_gate("min_auc = 0.99", "approvals = 2")
+    clinic = ToyClinic(tmp_path, people=1).set_gate("min_auc = 0.99", "approvals = 2")
     (tmp_path / "visits/1.csv").unlink()
     ran = clinic("run", "--rehearse", "--json")
     assert (ran.status, ran.json["rehearsal"]) == (0, True)

@@ -2,7 +2,7 @@ import pytest
 
 import dpops
 from dpops.ledger.tables import ChargeRow, CountRow
-from dpops.operations.drift_reading import Reading
+from dpops.operations import drift_check
 from dpops.project import lock
 from tests.renewing import Tally, deliver, renewing_clinic
 from tests.support import Clinic
@@ -83,14 +83,14 @@ def test_each_group_has_drift_checks_of_its_own(clinic, monkeypatch):
 
 
 def test_a_check_that_another_run_overtakes_shows_nothing_and_pays_nothing(clinic, monkeypatch):
-    measure, before = Reading.measure, len(paid(clinic))
+    measure, before = drift_check._measure, len(paid(clinic))
 
     def overtaken(*arguments):
         found = measure(*arguments)
         assert clinic("stage", "charge").status == 0
         return found
 
-    monkeypatch.setattr(Reading, "measure", overtaken)
+    monkeypatch.setattr(drift_check, "_measure", overtaken)
     ran = clinic("drift", deliver(clinic, "second", SECOND))
     assert (ran.status, ran.out) == (2, "")
     assert len(paid(clinic)) == before + 2  # The other run's count and cycle.

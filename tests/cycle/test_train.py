@@ -11,6 +11,7 @@ import pytest
 from dpops.learners.dp_sgd.trainer import Trainer
 from dpops.ledger import models
 from dpops.project import lock
+from dpops.sources.files import project_files
 from tests.support import Clinic
 
 
@@ -162,4 +163,4 @@ def test_a_file_that_arrives_after_training_is_not_taken_for_trained_on(trained)
     with lock.open_ledger(trained.project).read() as session:
         newest = models.of_project(session, "clinic")[0]
         assert newest.measurements[0].profile["files"] == newest.card["files"]
-    assert len(newest.card["files"]) == len(trained.project.data_files()) - 1
+    assert len(newest.card["files"]) == len(project_files(trained.project)) - 1

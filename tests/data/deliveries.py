@@ -36,7 +36,7 @@ def checked(files, features, label=None, person="id", **dialect):
     """The files as a table, if they pass the free checks. The label's column is `y`."""
     label = Label(column="y", **(label or {"positive": "1"}))
     table = Table(files, Dialect(**dialect), features, label, person)
-    check_contents(table, label)
+    check_contents(table)
     return table
 
 

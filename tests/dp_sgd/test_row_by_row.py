@@ -97,7 +97,7 @@ def test_a_stored_model_that_mixes_rows_is_scored_row_by_row(tmp_path):
     exported = SavedModelPredictor(
         saved_for_whole_batches(tmp_path, model, serve, specs, {"budget": "b"})
     )
-    found = exported.answer({"inputs": WITH_A_NINE}, 7)["outputs"]
+    found = exported.predict({"inputs": WITH_A_NINE}, 7)["outputs"]
     assert found[:6] == pytest.approx(model(X).numpy(), abs=1e-6)
 
 

@@ -70,9 +70,9 @@ def test_a_layer_trains_and_is_exported_as_keras_computes_it(case, charge, monke
     x = case.x.astype(step.example_batch.inputs[0].dtype)
     with database_of(charge.ledger).read() as session:
         stored = models.with_digest(session, trained.digest)
-        exported = SavedModelPredictor(Artifact(stored.digest, stored.archive))
+        exported = SavedModelPredictor(Artifact.from_row(stored))
     alone = np.concatenate([model(tf.constant(row[None])) for row in x[:4]])
-    assert exported.answer({"inputs": x[:4]}, 4)["outputs"] == pytest.approx(alone, abs=1e-4)
+    assert exported.predict({"inputs": x[:4]}, 4)["outputs"] == pytest.approx(alone, abs=1e-4)
 
     if not case.random:
         expected = sum(clipped_gradient(model, x[i : i + 1], Y[i]) for i in range(4))

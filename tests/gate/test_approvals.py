@@ -8,12 +8,12 @@ from dpops.gate import gate
 from dpops.ledger.tables import now
 from dpops.operations.approvals import Decision, record_model_decision
 from tests.ledger.admin import back_up
-from tests.support import Clinic
+from tests.support import ToyClinic
 
 
 @pytest.fixture(scope="module")
 def template(tmp_path_factory):
-    clinic = Clinic(tmp_path_factory.mktemp("approvals") / "clinic").set_gate("approvals = 1")
+    clinic = ToyClinic(tmp_path_factory.mktemp("approvals") / "clinic").set_gate("approvals = 1")
     clinic("init")
     ran = clinic("run", "--json")
     assert (ran.status, ran.json["outcome"]) == (4, "awaiting_approval")
@@ -22,7 +22,7 @@ def template(tmp_path_factory):
 
 @pytest.fixture
 def clinic(template, tmp_path):
-    return Clinic(tmp_path / "clinic", copy_of=template)
+    return ToyClinic(tmp_path / "clinic", copy_of=template)
 
 
 def sign(clinic, verb, name, *more):
@@ -178,7 +178,7 @@ def test_no_new_cycle_is_paid_while_a_model_waits_only_for_a_looser_policy(clini
 
 
 def test_a_cycle_that_could_never_get_its_approvals_is_refused_for_free(tmp_path):
-    clinic = Clinic(tmp_path / "clinic", people=10)
+    clinic = ToyClinic(tmp_path / "clinic", people=10)
     refused = clinic.set_gate("approvals = 2", 'approvers = ["Starter", "ann"]').ready()("run")
     assert (refused.status, "Add a name to [gate] approvers" in refused.err) == (2, True)
     assert clinic.used == 0

@@ -12,7 +12,7 @@ import pytest
 import dpops
 from dpops.targets.artifact import folder_digest
 from tests.ledger.admin import back_up
-from tests.support import Clinic
+from tests.support import ToyClinic
 
 KILLED = """
 import os, signal, sys, zipfile
@@ -31,21 +31,21 @@ main()
 @pytest.fixture(scope="module")
 def waiting(tmp_path_factory):
     """Version 1 is serving, and a second model is trained but not measured."""
-    clinic = Clinic(tmp_path_factory.mktemp("publish") / "clinic").ready(cycles=1)
+    clinic = ToyClinic(tmp_path_factory.mktemp("publish") / "clinic").ready(cycles=1)
     assert clinic("stage", "charge", "--again").status == clinic("stage", "train").status == 0
     return clinic
 
 
 @pytest.fixture(scope="module")
 def measured(waiting):
-    clinic = Clinic(waiting.folder.with_name("measured"), copy_of=waiting)
+    clinic = ToyClinic(waiting.folder.with_name("measured"), copy_of=waiting)
     assert clinic("stage", "measure").status == 0
     return clinic
 
 
 @pytest.fixture
 def clinic(measured, tmp_path):
-    return Clinic(tmp_path / "clinic", copy_of=measured)
+    return ToyClinic(tmp_path / "clinic", copy_of=measured)
 
 
 def overdraw(clinic):
@@ -54,7 +54,9 @@ def overdraw(clinic):
 
 
 def test_every_reason_is_listed(waiting, tmp_path):
-    clinic = Clinic(tmp_path / "clinic", copy_of=waiting).set_gate("min_auc = 0.6", "approvals = 1")
+    clinic = ToyClinic(tmp_path / "clinic", copy_of=waiting).set_gate(
+        "min_auc = 0.6", "approvals = 1"
+    )
     overdraw(clinic)
     ran = clinic("deploy", "--json")
     assert (ran.status, clinic.versions) == (3, ["1"])
@@ -153,7 +155,7 @@ def test_a_project_that_has_moved_names_its_new_place(clinic):
 
 @pytest.mark.parametrize("address", ["s3://bucket/models", "gs://bucket", "https://host/models"])
 def test_an_address_is_never_taken_for_a_folder(tmp_path, address):
-    clinic = Clinic(tmp_path / "clinic", people=10).ready()
+    clinic = ToyClinic(tmp_path / "clinic", people=10).ready()
     text = clinic.file.read_text()
     clinic.file.write_text(f'{text}\n[deploy]\npath = "{address}"\n')
     refused = clinic("run")

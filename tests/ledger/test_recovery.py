@@ -7,7 +7,7 @@ import pytest
 import dpops
 from dpops.accounting.rdp import price
 from dpops.errors import LedgerUnavailable, RolledBack
-from dpops.ledger import budgets, charges, parties, people
+from dpops.ledger import budgets, charges, claims, parties, people
 from dpops.ledger.integrity.recovery import recover
 from dpops.ledger.integrity.witness import Witness
 from dpops.ledger.ledger import database_of
@@ -105,7 +105,7 @@ def test_a_charge_used_before_and_after_a_restore_is_paid_twice(postgres, tmp_pa
 
     def use(machine):
         with database_of(on(machine)).write() as session:
-            assert charges.claim(session.get_one(ChargeRow, charge.id))
+            assert claims.claim(session.get_one(ChargeRow, charge.id))
 
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "unaware"))
     ledger = funded(url := postgres.new_database())

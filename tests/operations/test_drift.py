@@ -9,7 +9,7 @@ from dpops.noise.histogram import HistogramQuota
 from dpops.operations.subprocess_entry import StageRequest, run_request
 from dpops.project import lock
 from dpops.project.project import Project
-from tests.support import Clinic, dpops_command
+from tests.support import ToyClinic, dpops_command
 
 SET_ASIDE = "[drift]\nshare = 0.2\nchecks = 2\n\n[training]"
 
@@ -19,13 +19,13 @@ pytestmark = pytest.mark.usefixtures("_seeded")
 
 @pytest.fixture(scope="module")
 def deployed(tmp_path_factory, _seeded):
-    clinic = Clinic(tmp_path_factory.mktemp("drift") / "clinic", people=20_000)
+    clinic = ToyClinic(tmp_path_factory.mktemp("drift") / "clinic", people=20_000)
     return clinic.edit("[training]", SET_ASIDE).ready(cycles=1)
 
 
 @pytest.fixture
 def clinic(deployed, tmp_path):
-    return Clinic(tmp_path / "clinic", copy_of=deployed)
+    return ToyClinic(tmp_path / "clinic", copy_of=deployed)
 
 
 def add_drifted(clinic, people=8000):
@@ -126,7 +126,7 @@ def test_a_cycle_cannot_take_what_is_set_aside_until_init_gives_it_back(clinic):
 @pytest.mark.parametrize("cycles", [1, 7, 49, 1000])
 @pytest.mark.parametrize("share", [0.01, 0.3])
 def test_exactly_the_planned_cycles_and_checks_fit(tmp_path, cycles, share):
-    clinic = Clinic(tmp_path, people=1).edit("cycles = 3", f"cycles = {cycles}")
+    clinic = ToyClinic(tmp_path, people=1).edit("cycles = 3", f"cycles = {cycles}")
     ran = clinic.edit("[training]", f"[drift]\nshare = {share}\nchecks = 49\n[training]")("init")
     assert "set aside: 49." in ran.out
     planned = clinic("plan", "--json").json
@@ -157,7 +157,7 @@ def test_a_bad_file_costs_nothing(clinic, text):
 
 
 def test_a_check_needs_a_share_that_init_set_aside_and_a_model(tmp_path):
-    clinic = Clinic(tmp_path, people=1).ready()
+    clinic = ToyClinic(tmp_path, people=1).ready()
     assert "sets no share" in clinic("drift").err
     assert "`dpops init` sets it aside" in clinic.edit("[training]", SET_ASIDE)("drift").err
     assert "No cycle's model is deployed" in clinic.ready()("drift").err

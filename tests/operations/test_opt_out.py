@@ -1,15 +1,15 @@
 import pytest
 
-from dpops.cycle import measure
+from dpops.operations import charged_audit
 from tests.renewing import Tally, deliver
-from tests.support import Clinic
+from tests.support import ToyClinic
 
 PATIENTS = range(4000)
 
 
 @pytest.fixture
 def clinic(tmp_path):
-    clinic = Clinic(tmp_path / "clinic", people=1)
+    clinic = ToyClinic(tmp_path / "clinic", people=1)
     deliver(clinic, 1, PATIENTS, "P-{}".format)
     clinic.edit("[training]", "[drift]\nshare = 0.1\n[training]")
     return clinic.edit('dose = "number"', "dose = { range = [0, 1e6] }").ready()
@@ -29,9 +29,11 @@ def test_a_listed_person_is_read_by_nothing_that_follows(clinic, monkeypatch, tm
     assert tally("drift", deliver(clinic, 2, PATIENTS, "P-{}".format)).json["paid"]
     assert tally.read == others
 
-    audited, score_people = set(), measure.score_people
+    audited, score_people = set(), charged_audit.score_people
     monkeypatch.setattr(
-        measure, "group_of", lambda *a: audited.update(a[2].columns["dose"]) or score_people(*a)
+        charged_audit,
+        "score_people",
+        lambda *a: audited.update(a[2].columns["dose"]) or score_people(*a),
     )
     files = [deliver(clinic, n, PATIENTS[n::2], "P-{}".format) for n in (0, 1)]
     options = "--members", files[0], "--non-members", files[1], "--share", "0.01"

@@ -3,18 +3,18 @@ import shutil
 
 import pytest
 
-from tests.support import Clinic
+from tests.support import ToyClinic
 
 
 @pytest.fixture
 def clinic(tmp_path):
-    return Clinic(tmp_path / "clinic", people=50)
+    return ToyClinic(tmp_path / "clinic", people=50)
 
 
 @pytest.fixture
 def second(clinic, tmp_path):
     clinic.ready()
-    other = Clinic(tmp_path / "other", people=50)
+    other = ToyClinic(tmp_path / "other", people=50)
     return other.edit(
         'name = "clinic"', f'name = "other"\nledger = "sqlite:///{clinic.ledger_file}"'
     )

@@ -1,9 +1,11 @@
 import subprocess
 
+from dpops.sources.files import project_files
+
 
 def test_a_file_that_matches_under_two_names_is_read_once(clinic):
     (clinic.folder / "visits/latest.csv").symlink_to("1.csv")
-    assert len(clinic.project.data_files()) == 1
+    assert len(project_files(clinic.project)) == 1
 
 
 def test_git_takes_the_lock_and_leaves_the_ledger(clinic):

@@ -13,10 +13,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from dpops.cycle.allocation import limit_for, plan_count, plan_cycle
-from dpops.cycle.baseline import mark_of
+from dpops.cycle.context import StageContext
 from dpops.cycle.warm_start import cold_start
 from dpops.data.encoding import Encoder
 from dpops.project.project import Project
+from dpops.sources.files import list_files
 from tests.support import PROJECT
 
 # Each is one edit of the project file. Those that leave training alone must keep the fingerprint.
@@ -44,8 +45,8 @@ def _of_project(project):
     plan = plan_cycle(project, limit, blocks=True, ranges=1)
     entries = [plan_count(project, limit), *plan.entries]
     return {
-        "fingerprint": project.fingerprint(),
-        "architecture": project.architecture(),
+        "fingerprint": StageContext(project).fingerprint(),
+        "architecture": StageContext(project).learner.architecture(),
         "entries": {entry.name: entry.block for entry in entries},
     }
 
@@ -66,7 +67,7 @@ def identities(folder):
     slots = {name: encoder.slots(name, _CATEGORIES) for name in ("ward", "plan")}
     return {
         "projects": {name: _of_project(project) for name, project in projects.items()},
-        "marks": {file.name: mark_of(file) for file in files},
+        "marks": {file.name: list_files(file).marks[0] for file in files},
         "buckets": {
             name: dict(zip(_CATEGORIES, found.tolist(), strict=True))
             for name, found in slots.items()

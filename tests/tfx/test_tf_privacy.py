@@ -455,11 +455,11 @@ def test_only_the_weights_come_out_and_a_second_run_adds_to_epsilon(path, ledger
     assert not any(v.numpy().any() for metric in model.metrics for v in metric.variables)
     with database_of(ledger).read() as session:
         stored = models.with_digest(session, second.digest)
-        artifact = Artifact(stored.digest, stored.archive)
+        artifact = Artifact.from_row(stored)
         assert stored.card["trainer"] == "tensorflow_privacy"
     x, exported = data()[0], SavedModelPredictor(artifact)
     assert len(exported.weights) == len(model.weights)
-    assert exported.answer({"inputs": x}, len(x))["outputs"] == pytest.approx(
+    assert exported.predict({"inputs": x}, len(x))["outputs"] == pytest.approx(
         model(x).numpy(), abs=1e-4
     )
     assert not second.gate().passed

@@ -12,7 +12,7 @@ from dpops.accounting.mechanisms.guarantees import ApproxDp, GaussianDp, PureDp,
 from dpops.accounting.mechanisms.local_dp import RandomizedResponse, Rappor
 from dpops.accounting.mechanisms.training import FederatedRounds, Pate, ShuffledSgd
 from dpops.accounting.validation import MIN_NOISE as MIN_NOISE
-from dpops.errors import InputError
+from dpops.errors import InputError, LedgerError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +117,8 @@ def to_json(mechanism: Mechanism) -> dict[str, Any]:
 
 def from_json(stored: dict[str, Any]) -> Mechanism:
     given = dict(stored)
+    if given["kind"] not in _KINDS:
+        raise LedgerError(f'A newer dpops recorded a "{given["kind"]}" mechanism. Upgrade dpops.')
     if "parts" in given:
         given["parts"] = [from_json(part) for part in given["parts"]]
     return _KINDS[given.pop("kind")](**given)

@@ -15,6 +15,8 @@ from dpops.keras_api.store import train_and_store
 from dpops.keras_api.trained_model import Trained
 from dpops.learners.dp_sgd.export_checks import checked_exporter
 from dpops.ledger.ledger import Ledger
+from dpops.ledger.stored_results import Estimate
+from dpops.project.card import TF_PRIVACY, ArrayCard
 
 Sampling = Literal["poisson", "shuffle"]
 
@@ -70,13 +72,13 @@ def fit(
         if getattr(model.optimizer, "use_ema", False):
             model.optimizer.finalize_variable_values(model.trainable_variables)
 
-    card = {
-        "trainer": "tensorflow_privacy",
-        "by_person": person is not None,
-        "task": loss.task,
-        "from_logits": loss.from_logits,
-        "people": dict.fromkeys(("value", "low", "high"), int(people)),
-    }
+    card = ArrayCard(
+        learner=TF_PRIVACY,
+        by_person=person is not None,
+        task=loss.task,
+        from_logits=loss.from_logits,
+        people=Estimate(value=people, low=people, high=people),
+    )
     charge = ledger.charge(budget, schedule.mechanism, purpose=purpose)
     state = model.optimizer.variables()
     return train_and_store(

@@ -15,7 +15,7 @@ from dpops.data import files, values
 from dpops.data.table import Column, Table
 from dpops.errors import InputError
 from dpops.learners.dp_sgd.backend import tf
-from dpops.learners.dp_sgd.export import NOTES, answer, by_rows, input_names
+from dpops.learners.dp_sgd.export import NOTES, by_rows, call_signature, input_names
 from dpops.learners.dp_sgd.row_by_row import FAILURES
 from dpops.measure.predictions import Predictions
 from dpops.project.schema import Feature, Label, Schema
@@ -112,7 +112,7 @@ class AnyModel:
 
     def _outputs(self, given: Mapping[str, Column], rows: int) -> NDArray[Any]:
         try:
-            answers = answer(self._by_rows, given, rows)
+            answers = call_signature(self._by_rows, given, rows)
         except FAILURES:
             raise InputError("The model does not take these columns as its inputs.") from None
         key = next((k for k in ("probabilities", "score") if k in answers), next(iter(answers)))

@@ -31,18 +31,18 @@ _EFFECTS = {
 }
 
 
-def checked_step(learner: ModelSpec, dummy: Batch, clip_norm: float) -> Step:
+def checked_step(spec: ModelSpec, dummy: Batch, clip_norm: float) -> Step:
     """The learner's step, once it has run on dummy rows. The weights are left as they were."""
     refuse_reduced_precision()
-    problems = list(_model_problems(learner.model))
+    problems = list(_model_problems(spec.model))
     try:
-        problems += _probe_problems(learner, dummy)
+        problems += _probe_problems(spec, dummy)
         if not problems:
             try:
-                return _tried(Step(learner, dummy, clip_norm))
+                return _tried(Step(spec, dummy, clip_norm))
             except FAILURES:
                 # TensorFlow cannot vectorise every operation. A loop over people is as exact.
-                return _tried(Step(learner, dummy, clip_norm, vectorised=False))
+                return _tried(Step(spec, dummy, clip_norm, vectorised=False))
     except InputError as error:
         problems.append(str(error))
     except FAILURES as error:
@@ -52,27 +52,25 @@ def checked_step(learner: ModelSpec, dummy: Batch, clip_norm: float) -> Step:
 
 def _tried(step: Step) -> Step:
     """Run each of the step's graphs, at each kind of batch that training and its audit use."""
-    learner, example_batch = (
-        step.learner,
-        step.example_batch[0] if step.learner.rows_per_person > 1 else step.example_batch,
+    spec, example_batch = (
+        step.spec,
+        step.example_batch[0] if step.spec.rows_per_person > 1 else step.example_batch,
     )
 
     def answer() -> tf.Tensor:
-        inputs = (learner.expand or example_batch.packed)(
-            *map(tf.constant, example_batch[:1].inputs)
-        )
-        return scored(learner.model, inputs)
+        inputs = (spec.expand or example_batch.packed)(*map(tf.constant, example_batch[:1].inputs))
+        return scored(spec.model, inputs)
 
     answering = tf.function(answer, autograph=False).get_concrete_function().graph
-    learner.model._clear_losses()
+    spec.model._clear_losses()
     if effects := sorted({*_effects(step.graph), *_effects(answering)}):
         raise InputError(" ".join(effects))
     for people in (0, 1, 2, len(step.example_batch)):
         released = step.gradient(step.example_batch[:people], 1.0, 1.0, canaries=np.arange(people))
     clip_norm = step.clip_norm
-    with _restored([*learner.model.variables, *learner.optimizer.variables]):
+    with _restored([*spec.model.variables, *spec.optimizer.variables]):
         step.update(released[: step.size])
-        learner.optimizer.finalize_variable_values(step.variables)
+        spec.optimizer.finalize_variable_values(step.variables)
     step.clip_norm = clip_norm
     return step
 
@@ -113,25 +111,25 @@ def _model_problems(model: keras.Model) -> Iterator[str]:
         yield f"It has more than {MAX_WEIGHTS:,} weights, the most that the ledger stores."
 
 
-def _probe_problems(learner: ModelSpec, dummy: Batch) -> Iterator[str]:
+def _probe_problems(spec: ModelSpec, dummy: Batch) -> Iterator[str]:
     def losses(batch: Batch) -> NDArray[np.float32]:
-        inputs = (learner.expand or batch.packed)(*map(tf.constant, batch.inputs))
-        outputs = learner.model(inputs, training=False)
-        return np.asarray(learner.loss(tf.constant(batch.labels), outputs))
+        inputs = (spec.expand or batch.packed)(*map(tf.constant, batch.inputs))
+        outputs = spec.model(inputs, training=False)
+        return np.asarray(spec.loss(tf.constant(batch.labels), outputs))
 
     def differ(first: NDArray[np.float32], second: NDArray[np.float32]) -> bool:
         same_shape = first.shape == second.shape
         return not (same_shape and np.allclose(first, second, rtol=1e-3, atol=1e-5, equal_nan=True))
 
-    with _restored(learner.model.variables):
+    with _restored(spec.model.variables):
         # A layer of zeros would hide whatever comes before it.
-        for variable in learner.model.trainable_variables:
+        for variable in spec.model.trainable_variables:
             if not variable.numpy().any():
                 variable.assign(np.random.default_rng(0).uniform(0, 0.1, variable.shape))
         together = losses(dummy[:_PROBE_ROWS])
         alone = np.concatenate([losses(dummy[i : i + 1]) for i in range(len(together))])
         taps = OpRecorder(0, 1, tf.zeros(2, tf.int64))
-        with following_rules(learner.model, taps), taps.tape:
+        with following_rules(spec.model, taps), taps.tape:
             by_rules = losses(dummy[:_PROBE_ROWS])
     # Training would see each row alone, and so would not train the model that was meant.
     if differ(together, alone):

@@ -146,7 +146,7 @@ class _RowByRow:
         return self._traces[key](**given)
 
 
-def answer(serve: Any, inputs: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
+def call_signature(serve: Any, inputs: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
     """A signature's outputs for these inputs, asked for in chunks."""
     specs = serve.structured_input_signature[1]
 
@@ -181,11 +181,17 @@ class SavedModelPredictor:
     def finite(self) -> bool:
         return all(np.isfinite(weight).all() for weight in self.weights)
 
-    def answer(self, inputs: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
-        return answer(self._serve, inputs, rows)
+    def predict(self, columns: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
+        """The model's outputs. The inputs go by their names in its signature."""
+        return call_signature(self._serve, columns, rows)
 
-    def answer_columns(
-        self, schema: Schema, columns: Mapping[str, Column], rows: int
-    ) -> dict[str, NDArray[Any]]:
-        names = input_names(schema.features)
-        return self.answer({name: columns[column] for column, name in names.items()}, rows)
+
+class TablePredictor(SavedModelPredictor):
+    """A `Predictor` of a stored network, whose inputs go by the names of the project's columns."""
+
+    def __init__(self, artifact: Artifact, schema: Schema) -> None:
+        super().__init__(artifact)
+        self._names = input_names(schema.features)
+
+    def predict(self, columns: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
+        return super().predict({n: columns[column] for column, n in self._names.items()}, rows)

@@ -11,6 +11,7 @@ from dpops.learners.dp_sgd.backend import keras
 from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.export import (
     SavedModelPredictor,
+    TablePredictor,
     export_tabular,
     keras_exporter,
     named_inputs,
@@ -27,7 +28,7 @@ def checked_exporter(
     with _refused_on_failure():
         export = keras_exporter(model, dummy)
         exported = SavedModelPredictor(export("{}"))
-        exported.answer(named_inputs(dummy), len(dummy))
+        exported.predict(named_inputs(dummy), len(dummy))
     return export, exported
 
 
@@ -35,9 +36,7 @@ def check_tabular_export(model: keras.Model, encoder: NetworkEncoder) -> None:
     columns: dict[str, Column] = dict.fromkeys(encoder.numbers, np.zeros(2, np.float32))
     columns |= dict.fromkeys(encoder.texts, Text(np.array([""], object), np.zeros(2, int)))
     with _refused_on_failure():
-        SavedModelPredictor(export_tabular(model, encoder, "{}")).answer_columns(
-            encoder.schema, columns, 2
-        )
+        TablePredictor(export_tabular(model, encoder, "{}"), encoder.schema).predict(columns, 2)
 
 
 @contextmanager

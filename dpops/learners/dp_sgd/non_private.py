@@ -16,10 +16,10 @@ _STEPS, _BATCH, _RATE = 2_000, 512, 0.02
 
 def train_without_privacy(project: Project, rows: Rows, schema: Schema) -> Artifact:
     encoder = NetworkEncoder(schema)
-    learner, batch = project_step(project, encoder).learner, encode_rows(rows, encoder)
-    rate = _RATE if len(learner.model.trainable_variables) <= 2 else _RATE / 10
+    spec, batch = project_step(project, encoder).spec, encode_rows(rows, encoder)
+    rate = _RATE if len(spec.model.trainable_variables) <= 2 else _RATE / 10
     schedule = keras.optimizers.schedules.CosineDecay(rate, _STEPS)
-    learner.model.compile(keras.optimizers.Adam(schedule), lambda y, out: learner.loss(y, out))
+    spec.model.compile(keras.optimizers.Adam(schedule), lambda y, out: spec.loss(y, out))
     arrays = [tf.constant(part) for part in (batch.labels, *batch.inputs)]
 
     def chosen(picks: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -28,5 +28,5 @@ def train_without_privacy(project: Project, rows: Rows, schema: Schema) -> Artif
 
     picks = np.random.default_rng().integers(0, len(batch), (_STEPS, _BATCH))
     batches = tf.data.Dataset.from_tensor_slices(picks).map(chosen)
-    learner.model.fit(batches, shuffle=False, verbose=0)
-    return export_tabular(learner.model, encoder, "{}")
+    spec.model.fit(batches, shuffle=False, verbose=0)
+    return export_tabular(spec.model, encoder, "{}")

@@ -61,36 +61,34 @@ class Step:
     """
 
     def __init__(
-        self, learner: ModelSpec, example_batch: Batch, clip_norm: float, *, vectorised: bool = True
+        self, spec: ModelSpec, example_batch: Batch, clip_norm: float, *, vectorised: bool = True
     ) -> None:
         self._vectorised = vectorised
-        self.learner, self.clip_norm = learner, clip_norm
+        self.spec, self.clip_norm = spec, clip_norm
         self.workers = WorkerGroup()
-        self.variables = learner.model.trainable_variables
+        self.variables = spec.model.trainable_variables
         self._shapes = [part.shape[1:] for part in (example_batch.labels, *example_batch.inputs)]
-        turns = np.arange(len(example_batch))[:, None] + np.arange(learner.rows_per_person)
+        turns = np.arange(len(example_batch))[:, None] + np.arange(spec.rows_per_person)
         self.example_batch = (
-            example_batch[turns % len(example_batch)]
-            if learner.rows_per_person > 1
-            else example_batch
+            example_batch[turns % len(example_batch)] if spec.rows_per_person > 1 else example_batch
         )
         # The released vector: each variable's gradient, then the votes on the clip norm, if any.
         self.sizes = [math.prod(variable.shape) for variable in self.variables]
-        self.sizes += [1] if learner.clip_quantile else []
+        self.sizes += [1] if spec.clip_quantile else []
         self.size = sum(self.sizes)
         self._generator, self._chunk = Generator(), _CHUNK_PEOPLE
 
-        def spec(array: NDArray[Any]) -> tf.TensorSpec:
+        def batch_spec(array: NDArray[Any]) -> tf.TensorSpec:
             return tf.TensorSpec((None, *array.shape[1:]), tf.as_dtype(array.dtype))
 
         norm, seed = tf.TensorSpec([]), tf.TensorSpec([2], tf.int64)
-        rows = map(spec, (self.example_batch.labels, *self.example_batch.inputs))
+        rows = map(batch_spec, (self.example_batch.labels, *self.example_batch.inputs))
         sampled = tf.TensorSpec([None], tf.int64)
         self._clipped = _Graph(self._trace_rows, norm, sampled, seed, *rows)
         self._clipped_canaries = _Graph(_trace_canaries, norm, sampled)
         self.graph = self._clipped.function.graph
-        if not learner.optimizer.built:
-            learner.optimizer.build(self.variables)
+        if not spec.optimizer.built:
+            spec.optimizer.build(self.variables)
         self._update = _Graph(self._trace_update, tf.TensorSpec([self.size]))
 
     def gradient(
@@ -135,7 +133,7 @@ class Step:
 
     def update(self, released: NDArray[np.float32]) -> None:
         self._update(released)
-        if quantile := self.learner.clip_quantile:
+        if quantile := self.spec.clip_quantile:
             # Andrew, Thakkar, McMahan and Ramaswamy (2021). The votes were noised with the rest.
             excess = released[-1] * max(quantile, 1 - quantile) / self.clip_norm / math.sqrt(_VOTE)
             factor = math.exp(-_ADAPTING * min(1, max(-1, excess)))
@@ -144,20 +142,20 @@ class Step:
     def _trace_rows(
         self, clip_norm: tf.Tensor, canaries: tf.Tensor, seed: tf.Tensor, *given: tf.Tensor
     ) -> tf.Tensor:
-        learner = self.learner
+        spec = self.spec
         labels, *inputs = (
             tf.reshape(g, [-1, *s]) for g, s in zip(given, self._shapes, strict=True)
         )
         by_person = tf.nest.map_structure(
-            lambda rows: tf.reshape(rows, [-1, learner.rows_per_person, *rows.shape[1:]]),
-            ((learner.expand or self.example_batch.packed)(*inputs), labels),
+            lambda rows: tf.reshape(rows, [-1, spec.rows_per_person, *rows.shape[1:]]),
+            ((spec.expand or self.example_batch.packed)(*inputs), labels),
         )
         traced = clipping.people_gradients(
-            learner.model, learner.loss, *by_person, seed=seed, vectorised=self._vectorised
+            spec.model, spec.loss, *by_person, seed=seed, vectorised=self._vectorised
         )
         self._chunk = max(1, min(_CHUNK_PEOPLE, _CHUNK_FLOATS // max(1, traced.floats_a_person)))
         votes, spikes = [], _trace_canaries(clip_norm, canaries)
-        if quantile := learner.clip_quantile:
+        if quantile := spec.clip_quantile:
             # A vote is one more coordinate of a person's gradient, within the same clip norm.
             vote, clip_norm = clip_norm * math.sqrt(_VOTE), clip_norm * math.sqrt(1 - _VOTE)
             squares = clipping.squared_norms(traced.gradients)
@@ -178,8 +176,8 @@ class Step:
                     penalty = tf.convert_to_tensor(variable.regularizer(variable.value))
                 gradient += tape.gradient(penalty, variable.value, unconnected_gradients="zero")
             # An optimizer with a loss scale divides by it, as it expects a scaled loss.
-            gradients.append(self.learner.optimizer.scale_loss(gradient))
-        self.learner.optimizer.apply(gradients, self.variables)
+            gradients.append(self.spec.optimizer.scale_loss(gradient))
+        self.spec.optimizer.apply(gradients, self.variables)
         return tf.zeros([])
 
 

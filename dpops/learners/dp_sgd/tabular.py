@@ -13,6 +13,7 @@ from dpops.errors import InputError
 from dpops.learners.dp_sgd.backend import keras
 from dpops.learners.dp_sgd.checks import checked_step
 from dpops.learners.dp_sgd.encoder import NetworkEncoder
+from dpops.learners.dp_sgd.learner import find_builder
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.optimizer import SharedAdam
 from dpops.learners.dp_sgd.step import Batch, ModelSpec, Step
@@ -37,7 +38,7 @@ def project_step(project: Project, encoder: NetworkEncoder, rate: float = 0.01) 
         "classes": keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         "regression": keras.losses.Huber(delta=0.5),
     }[label.task]
-    learner = ModelSpec(
+    spec = ModelSpec(
         model,
         RowLoss.from_keras(loss),
         SharedAdam(rate),
@@ -45,7 +46,7 @@ def project_step(project: Project, encoder: NetworkEncoder, rate: float = 0.01) 
         training.rows_per_person,
         training.clip_quantile,
     )
-    return checked_step(learner, _dummy(encoder), training.clip_norm)
+    return checked_step(spec, _dummy(encoder), training.clip_norm)
 
 
 def learning_rate(project: Project, mechanism: DpSgd, *, warm: bool) -> float:
@@ -92,7 +93,7 @@ def _dummy(encoder: NetworkEncoder) -> Batch:
 
 
 def _network(project: Project, inputs: int, outputs: int) -> keras.Model:
-    if builder := project.builder():
+    if builder := find_builder(project):
         return _users_network(*builder, inputs, outputs)
     hidden = project.settings.model.hidden
     last = keras.layers.Dense(outputs, kernel_initializer="glorot_uniform" if hidden else "zeros")

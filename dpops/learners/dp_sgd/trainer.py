@@ -35,7 +35,7 @@ class Trainer:
         generator, people, each = (
             Generator(),
             People.from_person_index(person_index),
-            self.step.learner.rows_per_person,
+            self.step.spec.rows_per_person,
         )
         for _ in range(self.mechanism.steps):
             chosen = poisson_sample(generator, len(people), self.mechanism.sampling_rate)
@@ -79,7 +79,7 @@ class Trainer:
                     mean += variable.numpy() / len(snapshots)
             if progress:
                 progress(done, steps)
-        step.learner.optimizer.finalize_variable_values(step.variables)
+        step.spec.optimizer.finalize_variable_values(step.variables)
         if average:
             for mean, variable in zip(means, step.variables, strict=True):
                 variable.assign(mean)

@@ -18,7 +18,7 @@ from dpops import arguments
 from dpops.accounting.curve import Curve
 from dpops.accounting.mechanisms import from_json
 from dpops.errors import InputError, LedgerError
-from dpops.ledger import budgets, charges, models, parties
+from dpops.ledger import budgets, charges, claims, models, parties
 from dpops.ledger.blocks import ALL_BLOCKS
 from dpops.ledger.database import Database
 from dpops.ledger.integrity import witness_records
@@ -205,7 +205,7 @@ class _Recovery:
             before = len(charge.receipts)
             parties.receive([charge], fact["party"], happened=True)
             self.added |= len(charge.receipts) > before
-        elif charges.claim_as(charge, fact["result"]):
+        elif claims.claim_as(charge, fact["result"]):
             self.added = True
         elif fact["result"] and charge.claim and charge.claim.result not in (None, fact["result"]):
             self._record_second_result(charge, fact["result"])
@@ -226,7 +226,7 @@ class _Recovery:
 
     def _insert(self, charge: ChargeRow) -> None:
         charges.insert(self._session, charge)
-        charges.claim_as(charge, None)
+        claims.claim_as(charge, None)
         self.charges, self.added = self.charges + 1, True
 
     def _record_charge(self, budget: BudgetRow, fact: Fact) -> None:
@@ -260,7 +260,8 @@ class _Recovery:
         }
         self._insert(charge := ChargeRow(**fact | changes))
         if charge.note == "Recovered drift charge":
-            _count_as_drift(charge)
+            share = charges.paid_for([charge]).used(budget.limit)
+            budgets.use_drift_share(budget, charge.groups, share)
 
     def _groups(self, budget: BudgetRow, named: list[str] | None) -> list[str] | None:
         """People of a lost group may have been taken for new since, and be in a later one too.
@@ -279,11 +280,3 @@ class _Recovery:
 
 def _costs(entries: list[EntryRow]) -> list[Curve]:
     return [entry.curve for entry in entries]
-
-
-def _count_as_drift(charge: ChargeRow) -> None:
-    budget = charge.budget
-    share = charges.paid_for([charge]).used(budget.limit)
-    payers: list[Any] = [group for group in budget.groups if group.name in (charge.groups or ())]
-    for payer in payers or [budget]:
-        payer.drift_used += share

@@ -23,13 +23,14 @@ from dpops.ledger.tables import (
 )
 from dpops.monitoring import trend
 from dpops.monitoring.metrics.names import Sample
+from dpops.project.figures import FIGURES
 from dpops.project.policy import Policy
 
 
 def samples(session: Session) -> Iterator[Sample]:
     latest = select(func.max(PolicyRow.id)).group_by(PolicyRow.project)
     recorded = session.scalars(select(PolicyRow).where(PolicyRow.id.in_(latest)))
-    policies = defaultdict(Policy, {r.project: Policy.model_validate(r.policy) for r in recorded})
+    policies = defaultdict(Policy, {r.project: Policy.from_ledger(r.policy) for r in recorded})
     yield from _serving(session, policies)
     yield from _newest(session, policies)
     yield from _trends(session)
@@ -60,7 +61,7 @@ def _serving(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
         yield "last_deployment_timestamp_seconds", labels, deployment.at.timestamp()
         yield "model_epsilon", labels, model.epsilon
         yield "audit_failed", {**labels, "model": "serving"}, _failed(model, policies[project])
-        if audit := models.training_audit(model):
+        if (audit := models.training_audit(model)) and audit.canary_test:
             yield "model_canary_epsilon_lower_bound", labels, audit.canary_test.epsilon_lower_bound
             yield "model_canary_epsilon_charged", labels, audit.canary_test.epsilon_charged
         if not (measured := models.latest_measurement(model)):
@@ -77,7 +78,8 @@ def _serving(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
 
 def _drop(figure: str, before: Estimate, after: Estimate) -> float:
     """Zero while the intervals overlap, so that noise alone seldom looks like a drop."""
-    return max(0, after.low - before.high if figure == "mae" else before.low - after.high)
+    rises = FIGURES[figure].higher_is_better
+    return max(0, before.low - after.high if rises else after.low - before.high)
 
 
 def _failed(model: ModelRow, policy: Policy) -> bool:

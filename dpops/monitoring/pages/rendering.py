@@ -21,7 +21,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.globals.update(charts=charts, FIGURES=formatting.FIGURES)
+    made.globals.update(charts=charts, TITLES=formatting.TITLES)
     made.filters.update(
         epsilon=formatting.epsilon,
         lower_bound=formatting.lower_bound,

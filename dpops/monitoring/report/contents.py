@@ -26,6 +26,7 @@ from dpops.monitoring.report import statements
 from dpops.monitoring.report.composition import Composition, PaidMechanisms, compositions
 from dpops.monitoring.report.limits import LIMITS
 from dpops.project import lock
+from dpops.project.card import TableCard, read_card
 from dpops.project.policy import Policy
 from dpops.project.project import Project
 from dpops.project.settings import Settings
@@ -164,8 +165,9 @@ def _read(
 
 
 def _columns(settings: Settings, stored: Sequence[ModelRow]) -> ModelColumns:
-    encodings = [model.card["encoding"] for model in stored if model.card.get("encoding")]
-    read = {name for e in encodings for name in (*e["features"], e["label"]["column"])}
+    cards = (read_card(model.card) for model in stored)
+    schemas = [card.table_schema for card in cards if isinstance(card, TableCard)]
+    read = {name for schema in schemas for name in (*schema.features, schema.label.column)}
     earlier = sorted(read - {settings.label.column, *settings.features})
     return ModelColumns(
         settings.data.person, settings.label.column, list(settings.features), earlier
@@ -176,9 +178,8 @@ def _people(session: Session, budget: BudgetRow) -> float | None:
     """The most that any of the budget's models counted. A cycle counts only those it trains on."""
     query = select(ModelRow).join(ChargeRow).where(ChargeRow.budget_id == budget.id)
     counts = [
-        model.card["people"]["value"]
-        / (1 - budget.holdout_share if "encoding" in model.card else 1)
-        for model in session.scalars(query)
-        if model.card.get("people")
+        card.people.value / (1 - budget.holdout_share if isinstance(card, TableCard) else 1)
+        for card in (read_card(model.card) for model in session.scalars(query))
+        if card.people
     ]
     return max(*counts, 1.0) if counts else None

@@ -1,0 +1,99 @@
+"""What every stage is given: the project, the cycle's key and the caller's options."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+from dpops.cycle.allocation import uses_blocks
+from dpops.errors import InputError
+from dpops.learners.base import Learner, project_learner
+from dpops.ledger.database import Database
+from dpops.ledger.spending import ChargeSnapshot
+from dpops.project import lock
+from dpops.project.project import Project
+from dpops.project.schema import Schema
+from dpops.sources import project_source
+from dpops.sources.base import Delivery, Partition, Source
+from dpops.sources.example_gen import as_examples
+
+if TYPE_CHECKING:
+    from dpops.data.population import Population
+
+Stage = Literal["check", "charge", "train", "measure", "gate", "deploy"]
+# Takes a stage's name, the steps that it has done and the steps that it has in all.
+Progress = Callable[[Stage, int, int], None]
+
+
+def silent(stage: Stage, done: int, total: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class StageContext:
+    """The inputs of one stage. It opens the ledger and lists the data at most once.
+
+    Attributes:
+        key: Names the cycle. Without it, a stage takes the project's last or next cycle.
+        again: Pay for a new cycle even if nothing has changed.
+        replays: The caller may hand over the data or the model of any earlier cycle, as TFX does.
+            Such data is not paid for again, and such a model does not pass the gate again.
+        custom_source: Stands in for the source that the project file names.
+        custom_learner: Stands in for the learner that the project file names.
+    """
+
+    project: Project
+    key: str | None = None
+    again: bool = False
+    started_by: str | None = None
+    progress: Progress = silent
+    replays: bool = False
+    custom_source: Source | None = None
+    custom_learner: Learner | None = None
+
+    @cached_property
+    def database(self) -> Database:
+        return lock.open_ledger(self.project)
+
+    @cached_property
+    def delivery(self) -> Delivery:
+        return Delivery.from_source(self.custom_source or project_source(self.project))
+
+    @cached_property
+    def learner(self) -> Learner:
+        return self.custom_learner or project_learner(self.project)
+
+    def fingerprint(self, partitions: Iterable[Partition] = ()) -> str:
+        """The hash of the settings and of these partitions, or else of the whole delivery."""
+        versions = ((part.name, part.version) for part in partitions or self.delivery.partitions)
+        return self.project.fingerprint(self.learner.architecture(), versions)
+
+    def equivalent_fingerprints(self) -> set[str]:
+        """The fingerprint, and the one that the same rows have as files or as TFX's examples."""
+        own = self.fingerprint()
+        try:
+            listed = StageContext(self.project) if self.custom_source else self
+            files = listed.delivery.partitions
+        except InputError:  # A pipeline's examples need not come from `[data] path`.
+            return {own}
+        both = {self.fingerprint(files), self.fingerprint(as_examples(files))}
+        return both if own in both else {own}
+
+    def read_people(
+        self, charge: ChargeSnapshot, schema: Schema, delivery: Delivery | None = None
+    ) -> "Population":
+        """Read the people who paid for this charge."""
+        from dpops.data.person_filter import PersonFilter
+        from dpops.data.reader import read_people
+
+        project = self.project
+        with self.database.read() as session:
+            budget = lock.load_budget(session, project)
+            if charge.by_block and not uses_blocks(project, budget):
+                raise InputError(
+                    f'This cycle was charged for people known by "{budget.ids}", and the '
+                    "project file now knows them otherwise.\n"
+                    "  Change [data] person and [budget] ids back until the cycle has finished."
+                )
+            allowed = PersonFilter.from_budget(session, project, budget, charge.groups)
+        return read_people(delivery or self.delivery, project.settings.data, schema, allowed)

@@ -1,0 +1,53 @@
+"""Reads a delivery. `read_people` is the only way to the rows that a charge pays for."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from dpops.data.checks import check_contents, check_form
+from dpops.data.person_filter import PersonFilter
+from dpops.data.population import Population, split
+from dpops.data.table import Column, Table
+from dpops.project.schema import Columns, Feature
+from dpops.project.settings import Data
+from dpops.sources.base import Delivery
+
+
+def read_people(
+    delivery: Delivery,
+    data: Data,
+    columns: Columns,
+    allowed: PersonFilter,
+    *,
+    may_have_drifted: bool = False,
+) -> Population:
+    """Parse and check the rows, drop those that may not be read, and split the rest into blocks.
+
+    Ids are normalised and opt-outs applied whether or not there is a label.
+    """
+    table = checked_table(delivery, data, columns, may_have_drifted=may_have_drifted)
+    newcomers = allowed.apply(table)
+    return replace(split(table, allowed.salt, allowed.holdout_share), newcomers=newcomers)
+
+
+def checked_table(
+    delivery: Delivery, data: Data, columns: Columns, *, may_have_drifted: bool = False
+) -> Table:
+    """Parse everyone's rows and run the free checks. No figure may be computed from the result.
+
+    Data that `may_have_drifted` is not expected to hold the declared values and ranges.
+    """
+    parts = delivery.source.read(delivery.partitions)
+    table = Table(parts, data, columns.features, columns.label, data.person)
+    (check_form if may_have_drifted else check_contents)(table)
+    return table
+
+
+def read_for_scoring(
+    file: Path, data: Data, features: Mapping[str, Feature]
+) -> tuple[dict[str, Column], list[str], bool]:
+    """Read a whole file, outside the promise. Returns columns, ids and whether it has ids."""
+    table = Table([file], data, features, person=data.person, raw_ids=True)
+    ids = table.array("SELECT coalesce(trimmed(id), '') AS id FROM cells")["id"].tolist()
+    has_ids = bool(data.person and table.layouts[0].position(data.person) is not None)
+    return {name: table.column(name) for name in features}, ids, has_ids

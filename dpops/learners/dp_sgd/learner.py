@@ -1,0 +1,72 @@
+"""DP-SGD on a Keras network, as a learner. TensorFlow is imported only when it is needed."""
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from dpops.accounting.mechanisms import DpSgd
+from dpops.errors import InputError
+from dpops.kinds.base import ReleaseKind
+from dpops.kinds.model import ModelKind
+from dpops.learners.base import AUDITS, FitResult, StoredModel, TrainingRun
+from dpops.project.card import TableCard
+from dpops.project.project import Project
+from dpops.project.schema import Schema
+
+if TYPE_CHECKING:
+    from dpops.learners.dp_sgd.distributed import WorkerGroup
+    from dpops.measure.predictions import Predictor
+
+
+class DpSgdLearner:
+    """A `Learner` of the network that `[model]` describes, on this machine or on `workers`."""
+
+    extra: ClassVar[str] = "train"
+    audits: ClassVar[frozenset[str]] = frozenset(AUDITS)
+    produces: ClassVar[ReleaseKind] = ModelKind()
+
+    def __init__(self, project: Project, workers: "WorkerGroup | None" = None) -> None:
+        self._project, self._workers = project, workers
+
+    def mechanism(self) -> DpSgd:
+        training = self._project.settings.training
+        return DpSgd(sampling_rate=training.sampling_rate, noise_multiplier=1, steps=training.steps)
+
+    def architecture(self) -> str:
+        if builder := find_builder(self._project):
+            return f"{builder[1]} {hashlib.sha256(builder[0].read_bytes()).hexdigest()}"
+        return f"hidden {list(self._project.settings.model.hidden)}"
+
+    def check(self, schema: Schema) -> list[str]:
+        from dpops.learners.dp_sgd.fit_table import check_network
+
+        return check_network(self._project, schema)
+
+    def can_start_from(self, card: TableCard, schema: Schema) -> bool:
+        # Only dpops's own networks are known to hold a row of their first weight for each input.
+        old = card.table_schema
+        same_inputs = (old.features, old.found_ranges) == (schema.features, schema.found_ranges)
+        return not self._project.settings.model.build or (
+            same_inputs and not schema.without_range()
+        )
+
+    def fit(self, run: TrainingRun) -> FitResult:
+        from dpops.learners.dp_sgd.fit_table import fit_network
+
+        return fit_network(self._project, self.architecture(), run, self._workers)
+
+    @staticmethod
+    def load(model: StoredModel) -> "Predictor":
+        from dpops.learners.dp_sgd.export import TablePredictor
+
+        return TablePredictor(model.artifact, model.card.table_schema)
+
+
+def find_builder(project: Project) -> tuple[Path, str] | None:
+    """The file and function that `[model] build` names."""
+    if not project.settings.model.build:
+        return None
+    name, _, function = project.settings.model.build.rpartition(":")
+    if not project.place(name).is_file():
+        raise InputError(f"[model] build names {project.place(name)}, which does not exist.")
+    return project.place(name), function

@@ -1,0 +1,62 @@
+"""Counts rows into the noised histograms by which drift is measured."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dpops.data.encoding import Encoder
+from dpops.data.population import Rows
+from dpops.ledger.stored_results import Counts, Drift
+from dpops.measure import drift_bins
+from dpops.measure.costs import DRIFT_COLUMNS_BESIDES_FEATURES
+from dpops.measure.drift import compare
+from dpops.measure.drift_reference import DriftReference
+from dpops.measure.predictions import Predictor, predict_labelled
+from dpops.noise.histogram import HistogramQuota
+from dpops.project.schema import Schema, is_number
+
+
+def profile_counts(
+    predictor: Predictor, schema: Schema, rows: Rows, quota: HistogramQuota, *, keep_half: bool
+) -> list[Counts]:
+    """Describe a new model's data. With `keep_half`, half of the quota is left for a comparison."""
+    # The charge fixed the number of histograms, and the project file may have grown since.
+    names = list(schema.features)[: quota.left // 2 - DRIFT_COLUMNS_BESIDES_FEATURES]
+    columns = _binned(predictor, schema, rows, names, label=True)
+    return [column.counted(quota, 1 if keep_half else 2) for column in columns]
+
+
+def compare_to_reference(
+    reference: DriftReference, rows: Rows, read_as: Schema, quota: HistogramQuota, threshold: float
+) -> Drift | None:
+    """Compare those columns of the rows that still mean what they did, if there are any."""
+    old, counted = reference.schema, reference.profile.counts
+    alike = {
+        name
+        for name, feature in read_as.features.items()
+        if name in old.features and is_number(feature) == is_number(old.features[name])
+    }
+    names = [c.name for c in counted if c.kind == "feature" and c.name in alike]
+    columns = _binned(
+        reference.load() if alike == set(old.features) else None,
+        old,
+        rows,
+        names[: quota.left - DRIFT_COLUMNS_BESIDES_FEATURES],
+        label=read_as.label == old.label,
+    )
+    new = [column.counted(quota) for column in columns]
+    return compare(reference.digest, counted, new, threshold) if new else None
+
+
+def _binned(
+    predictor: Predictor | None, schema: Schema, rows: Rows, names: list[str], *, label: bool
+) -> Iterator[drift_bins.BinnedColumn]:
+    """Bin a column at a time, since all at once would take more memory than the rows do."""
+    chosen, encoder = rows.one_for_each_person(), Encoder(schema)
+    for name in names:
+        yield drift_bins.of_feature(encoder, name, chosen.columns[name])
+    if label:
+        yield drift_bins.of_label(schema.label, chosen.labels.astype(np.float64))
+    if predictor:
+        scores = predict_labelled(predictor, schema.label, chosen.labels, chosen.columns)
+        yield drift_bins.of_score(schema.label, scores)

@@ -1,0 +1,24 @@
+"""What new data is compared with: the deployed model, and noised histograms of its data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from dpops.ledger.stored_results import Profile
+from dpops.project.schema import Schema
+from dpops.sources.base import Delivery, Partition
+
+if TYPE_CHECKING:
+    from dpops.measure.predictions import Predictor
+
+
+@dataclass(frozen=True)
+class DriftReference:
+    digest: str
+    schema: Schema
+    profile: Profile
+    load: Callable[[], "Predictor"]
+
+    def unseen(self, delivery: Delivery) -> list[Partition]:
+        """The partitions that the model was not trained on."""
+        return [part for part in delivery.partitions if part.mark not in self.profile.files]

@@ -1,0 +1,36 @@
+"""The one object from which learners and measurements get their noise."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, TypeVar
+
+from dpops.accounting.mechanisms import DpSgd, Gaussian, Mechanism
+
+if TYPE_CHECKING:
+    from dpops.noise.histogram import HistogramQuota
+
+Kind = TypeVar("Kind", DpSgd, Gaussian)
+
+
+class ChargedNoise:
+    """Hands out each of a charge's mechanisms once, so that no caller picks a noise scale."""
+
+    def __init__(self, mechanisms: Mapping[str, Mechanism]) -> None:
+        self._unused = dict(mechanisms)
+        self._quotas: dict[str, HistogramQuota] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._unused or name in self._quotas
+
+    def take(self, name: str, kind: type[Kind]) -> Kind:
+        """The mechanism of this name, which the caller may run once."""
+        if not isinstance(mechanism := self._unused.pop(name, None), kind):
+            raise RuntimeError(f'No unused {kind.__name__} named "{name}" was charged for.')
+        return mechanism
+
+    def histograms(self, name: str) -> "HistogramQuota":
+        """The histograms that the Gaussian of this name pays for. All callers share the quota."""
+        from dpops.noise.histogram import HistogramQuota
+
+        if name not in self._quotas:
+            self._quotas[name] = HistogramQuota(self.take(name, Gaussian))
+        return self._quotas[name]

@@ -1,0 +1,76 @@
+"""The interface of a data source: a place that holds a project's rows.
+
+To add one, write a class with these members and return it from `dpops.sources.project_source`. The
+tests in `tests/sources` are its contract.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+
+@dataclass(frozen=True)
+class Partition:
+    """One part of the data, such as a file. Its name and version are public.
+
+    Attributes:
+        version: Changes when the rows do, as a modification time does. It must never be a size, a
+            count or an unkeyed hash, which would be exact figures of the data.
+        location: Whatever the source needs to read the partition.
+    """
+
+    name: str
+    version: int
+    location: Any = field(default=None, compare=False)
+
+    @property
+    def mark(self) -> str:
+        """The hash by which the ledger remembers this version of the partition."""
+        return hashlib.sha256(repr((self.name, self.version)).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Rows that are in memory already, as an Arrow table. Errors call them `name`."""
+
+    name: str
+    table: Any
+
+
+class Source(Protocol):
+    """Lists and fetches a project's data. No error may quote a value from a row.
+
+    Attributes:
+        separable: Whether each partition can be read alone. If not, the partitions only describe
+            the data as a whole, and new rows cannot be told from old ones.
+    """
+
+    separable: ClassVar[bool]
+
+    def partitions(self) -> Sequence[Partition]:
+        """List the data without reading any row. Raises `InputError` if there is none."""
+
+    def read(self, partitions: Sequence[Partition]) -> Sequence[Path | Frame]:
+        """Fetch those very versions, in order, or raise `InputError`."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A source's partitions as they were listed at one moment."""
+
+    source: Source
+    partitions: tuple[Partition, ...]
+
+    @classmethod
+    def from_source(cls, source: Source) -> "Delivery":
+        return cls(source, tuple(source.partitions()))
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """What the ledger stores, so as to know these partitions again later."""
+        return tuple(part.mark for part in self.partitions if self.source.separable)
+
+    def only(self, partitions: Iterable[Partition]) -> "Delivery":
+        return Delivery(self.source, tuple(partitions))
