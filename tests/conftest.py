@@ -9,6 +9,8 @@ import tests.toy_learner  # noqa: F401
 from tests.postgres import Server
 from tests.support import Clinic, ToyClinic
 
+pytest.register_assert_rewrite("tests.sources.contract")
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():

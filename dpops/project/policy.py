@@ -82,8 +82,15 @@ class Policy(Section):
     def tightened_to(self, other: "Policy") -> "Policy":
         """This policy, with each setting that the other holds more strictly taken from it."""
         stricter = {}
-        for key, field in type(self).model_fields.items():
-            (rule,) = (marker for marker in field.metadata if isinstance(marker, Stricter))
+        for key, pick in _pickers(type(self)).items():
             limits = [v for v in (getattr(self, key), getattr(other, key)) if v is not None]
-            stricter[key] = reduce(rule.pick, limits) if limits else None
+            stricter[key] = reduce(pick, limits) if limits else None
         return self.model_copy(update=stricter)
+
+
+def _pickers(policy: type[Policy]) -> dict[str, Callable[[Any, Any], Any]]:
+    markers = ((key, m) for key, field in policy.model_fields.items() for m in field.metadata)
+    found = {key: marker.pick for key, marker in markers if isinstance(marker, Stricter)}
+    if unguarded := policy.model_fields.keys() - found.keys():
+        raise TypeError(f"The [gate] setting {unguarded.pop()} needs a Stricter marker.")
+    return found

@@ -7,11 +7,11 @@ from scipy.stats import norm
 
 import dpops
 from dpops.audit.attacks import WIDEST_INTERVAL
-from dpops.audit.membership import AttackQuotas, private_attacks
+from dpops.audit.membership import private_attacks
 from dpops.audit.scores import ScoredPeople
 from dpops.gate.findings import judge_attacks
 from dpops.measure.predictions import Predictions
-from dpops.noise.histogram import HistogramQuota
+from dpops.noise.charged import ChargedNoise
 
 
 @pytest.fixture
@@ -29,8 +29,9 @@ def attacks(members, held_out, noise=15):
         )
         for fit in (members, held_out)
     ]
-    paid = [HistogramQuota(dpops.Gaussian(noise_multiplier=noise, count=4)) for _ in range(3)]
-    return private_attacks(*groups, AttackQuotas(*paid), [], 1e-6)
+    names = "bin_edges", "member_scores", "held_out_scores"
+    paid = dict.fromkeys(names, dpops.Gaussian(noise_multiplier=noise, count=4))
+    return private_attacks(*groups, ChargedNoise(paid), [], 1e-6)
 
 
 def attack(*arguments):

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from dpops.learners.dp_sgd.fit_table import learn
+from tests.toy_learner import ToyLearner
 
 
 @pytest.fixture(autouse=True)
@@ -40,13 +40,13 @@ def test_every_trial_on_protected_data_is_charged_once_and_none_can_ship(clinic)
     assert clinic("rollback", paid[0]["digest"]).status == 3
 
 
-def test_an_interrupted_trial_is_not_paid_again_when_the_files_change(clinic, monkeypatch):
+def test_an_interrupted_trial_is_not_paid_again_when_the_files_change(toy_clinic, monkeypatch):
     trial = ["tradeoff", "--epsilon", 1, "--spend"]
-    monkeypatch.setattr("dpops.operations.tradeoff.learn", lambda *_: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        clinic.ready()(*trial)
-    monkeypatch.setattr("dpops.operations.tradeoff.learn", learn)
-    used = clinic.used
-    clinic.add_visits()
-    assert clinic(*trial).status == 0
-    assert clinic.used == used > 0
+    with monkeypatch.context() as patch:
+        patch.setattr(ToyLearner, "fit", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            toy_clinic.ready()(*trial)
+    used = toy_clinic.used
+    toy_clinic.add_visits()
+    assert toy_clinic(*trial).status == 0
+    assert toy_clinic.used == used > 0

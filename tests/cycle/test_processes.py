@@ -16,12 +16,13 @@ COLUMNS = "âge (years)", "class", "2nd plan; 'x'", "病棟"
 
 KILLED_IN_TRAINING = """
 import os, signal, sys
+from dpops.cycle.context import StageContext
 from dpops.cycle.runner import run_stages
 from dpops.project.project import Project
 def progress(stage, done, total):
     if done:
         os.kill(os.getpid(), signal.SIGKILL)
-run_stages(Project.load(sys.argv[1]), progress=progress)
+run_stages(StageContext(Project.load(sys.argv[1]), progress=progress))
 """
 SERVER = """
 import json, sys

@@ -10,7 +10,13 @@ from dpops.data.table import Text
 from dpops.learners.dp_sgd.backend import keras, pfor, tf
 from dpops.learners.dp_sgd.checks import checked_step
 from dpops.learners.dp_sgd.encoder import NetworkEncoder
-from dpops.learners.dp_sgd.export import NOTES, SavedModelPredictor, export_tabular, keras_exporter
+from dpops.learners.dp_sgd.export import (
+    NOTES,
+    SavedModelPredictor,
+    TablePredictor,
+    export_tabular,
+    keras_exporter,
+)
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.row_by_row import map_rows, row_by_row
 from dpops.learners.dp_sgd.step import Batch, ModelSpec, Step
@@ -111,10 +117,12 @@ def test_a_stored_tabular_model_of_the_users_own_is_scored_row_by_row(tmp_path):
 
     # A function of the user's may have any name, even the one that dpops's own models go by.
     notes = {"architecture": f"hidden {'0' * 64}"}
-    exported = SavedModelPredictor(saved_for_whole_batches(tmp_path, model, serve, specs, notes))
+    exported = TablePredictor(
+        saved_for_whole_batches(tmp_path, model, serve, specs, notes), ENCODING
+    )
     plans = Text(np.array(["a", "b"], object), np.arange(6) % 2)
     alone = [serve(age=X[i, :1], plan=tf.constant(["ab"[i % 2]]))["score"][0] for i in range(6)]
-    found = exported.answer_columns(ENCODING, {"age": X[:, 0], "plan": plans}, 6)["score"]
+    found = exported.predict({"age": X[:, 0], "plan": plans}, 6)["score"]
     assert found == pytest.approx(np.array(alone), abs=1e-6)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import dpops
-from dpops.targets.artifact import folder_digest
+from dpops.targets.artifact import Artifact, folder_digest
 from tests.ledger.admin import back_up
 from tests.support import ToyClinic
 
@@ -162,3 +162,16 @@ def test_an_address_is_never_taken_for_a_folder(tmp_path, address):
     assert (refused.status, "address" in refused.err) == (2, True), refused.text
     clinic.file.write_text(text)
     assert (clinic.used, list(clinic.folder.glob("*:"))) == (0, [])
+
+
+def test_a_model_is_copied_outside_the_lock_and_meets_a_rejection_made_meanwhile(
+    tmp_path, monkeypatch
+):
+    clinic, unpack = ToyClinic(tmp_path / "new").ready(), Artifact.unpack
+
+    def slow(artifact, folder):
+        unpack(artifact, folder)
+        assert clinic("reject", "--name", "ann", "--reason", "Just in time").status == 0
+
+    monkeypatch.setattr(Artifact, "unpack", slow)
+    assert (clinic("run").status, list(clinic.serving.iterdir())) == (3, [])

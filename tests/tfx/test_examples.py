@@ -1,15 +1,15 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from tfx.types.standard_artifacts import Examples
 
 from dpops import InputError
-from dpops.cycle.preflight import checked_table
+from dpops.cycle.context import StageContext
 from dpops.cycle.warm_start import cold_start
-from dpops.data.population import split
+from dpops.data.person_filter import PersonFilter
+from dpops.data.reader import read_people
 from dpops_tfx import create_pipeline
-from dpops_tfx.examples import ExamplesFeed
+from dpops_tfx.examples import ExamplesSource
+from tests.sources.contract import SourceContract
 from tests.support import Clinic
 from tests.tfx.pipelines import example_gen, pipeline_of, run
 
@@ -31,12 +31,13 @@ def examples_of(clinic):
 
 
 def fed(clinic, artifact):
-    return replace(clinic.project, feed=ExamplesFeed(clinic.project, [artifact]))
+    return StageContext(clinic.project, custom_source=ExamplesSource(clinic.project, [artifact]))
 
 
-def blocks(project):
+def blocks(context):
     """The rows of each block, with each row's person, in an order of their own."""
-    people = split(checked_table(project, cold_start(project).encoding), "salt", 0.2)
+    data, schema = context.project.settings.data, cold_start(context.project).schema
+    people = read_people(context.delivery, data, schema, PersonFilter("salt", 0.2))
     return [
         sorted(
             zip(
@@ -63,7 +64,7 @@ def blocks(project):
 def test_examples_and_files_put_the_same_people_and_rows_in_each_block(tmp_path, rows):
     clinic = with_rows(tmp_path, rows)
     from_examples = blocks(fed(clinic, examples_of(clinic)))
-    assert from_examples == blocks(clinic.project)
+    assert from_examples == blocks(StageContext(clinic.project))
     assert sum(map(len, from_examples)) == 302
 
 
@@ -110,3 +111,9 @@ def test_transformed_examples_are_refused_even_without_the_check(clinic):
 def test_files_that_csv_example_gen_cannot_read_are_refused(clinic):
     with pytest.raises(InputError, match="another ExampleGen"):
         create_pipeline(clinic.edit("*.csv", "*.parquet").file)
+
+
+class TestExamplesSource(SourceContract):
+    @pytest.fixture
+    def source(self, clinic):
+        return ExamplesSource(clinic.project, [examples_of(clinic)])

@@ -116,7 +116,7 @@ def test_a_warm_start_goes_by_name_and_its_epsilon_covers_its_ancestors(trained)
 
 def test_a_model_of_nan_is_stored_blocked_and_never_a_parent(trained, monkeypatch):
     def diverge(trainer, *given, real=Trainer.train, **named):
-        model = trainer.step.learner.model
+        model = trainer.step.spec.model
         model.set_weights([weight * np.nan for weight in model.get_weights()])
         return real(trainer, *given, **named)
 

@@ -3,13 +3,13 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from dpops.learners.base import LEARNERS
 from tests.support import Clinic
-
-pytestmark = pytest.mark.long
 
 ID, WARD, PLAN, DOSE = "Planted-Patient", "Planted-Ward", "Planted-Plan", "173.28125"
 # The text in any letter case, and the number as memory holds it. A float32 is four bytes, which
@@ -23,6 +23,8 @@ PLANTED = [
 
 # One process, since each would import TensorFlow. It stops after each line, to be searched.
 CYCLES = """
+import tests.toy_learner
+from dpops.cycle.context import StageContext
 from dpops.cycle.runner import run_stages
 from dpops.project.project import Project
 
@@ -30,7 +32,7 @@ def run(in_training=lambda: None):
     def progress(stage, done, total):
         if stage == "train" and done == 5:
             in_training()
-    return run_stages(Project.load("dpops.toml"), again=True, progress=progress).outcome
+    return run_stages(StageContext(Project.load("dpops.toml"), again=True, progress=progress)).outcome
 
 def pause(moment):
     print(moment, flush=True)
@@ -54,11 +56,12 @@ def holders(root):
     )
 
 
-@pytest.fixture(scope="module")
-def found(tmp_path_factory):
+@pytest.fixture(scope="module", params=sorted(LEARNERS))
+def found(request, tmp_path_factory):
     """The files under the project, TMPDIR and HOME that hold something planted, at each moment."""
     root, found = tmp_path_factory.mktemp("traces"), {}
     clinic = Clinic(root / "clinic").edit("cycles = 3", 'cycles = 3\nrenew = "new_people"')
+    clinic.edit("[training]", f'[model]\nkind = "{request.param}"\n[training]')
     with (clinic.folder / "visits/1.csv").open("a") as visits:
         for i in range(400):
             print(f"{ID}-{i},40,{DOSE},{PLAN},{WARD},{'yes' if i % 2 else 'no'}", file=visits)
@@ -67,6 +70,7 @@ def found(tmp_path_factory):
     (root / "tmp").mkdir()
     environment = {name: value for name, value in os.environ.items() if "XDG_" not in name}
     environment |= {"HOME": str(root / "home"), "TMPDIR": str(root / "tmp")}
+    environment["PYTHONPATH"] = str(Path(__file__).parents[2])
     with (
         (root / "stderr.log").open("w") as log,
         subprocess.Popen(
