@@ -21,9 +21,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from dpops.audit.membership import AttackQuotas, private_attacks
+from dpops.audit import measurement
+from dpops.audit.membership import private_attacks
 from dpops.audit.scores import ScoredPeople
-from dpops.cycle import measure
 from dpops.cycle.result import CycleResult
 from dpops.gate.findings import judge_attacks
 from dpops.learners.dp_sgd import fit_table
@@ -33,6 +33,7 @@ from dpops.learners.dp_sgd.step import Batch, Step
 from dpops.learners.dp_sgd.trainer import Trainer
 from dpops.ledger.budgets import HOLDOUT_SHARE
 from dpops.ledger.stored_results import TrainingAudit
+from dpops.noise.charged import ChargedNoise
 from dpops.noise.generator import Generator
 from dpops.operations.init_project import initialise
 from dpops.operations.run_cycle import run_cycle
@@ -93,8 +94,8 @@ class Cycle:
             calls = [
                 watched(stack, Trainer, "train"),
                 watched(stack, fit_table, "audit_training"),
-                watched(stack, measure, "group_of"),
-                watched(stack, measure, "private_attacks"),
+                watched(stack, measurement, "score_people"),
+                watched(stack, measurement, "private_attacks"),
             ]
             whole = timed(run_cycle, folder)
         result: CycleResult = whole.result
@@ -120,11 +121,11 @@ def canary_seconds(cycle: Cycle) -> float:
 
 def audit_seconds(cycle: Cycle) -> dict[str, float]:
     """The scoring that quality needs anyway is repeated, and taken off."""
-    exported, encoding, held_out = cycle.held_out.arguments
+    predictor, _, held_out = cycle.held_out.arguments
 
     def score_for_quality() -> None:
         chosen = held_out.one_for_each_person()
-        exported.answer_columns(encoding, chosen.columns, len(chosen.labels))
+        predictor.predict(chosen.columns, len(chosen.labels))
 
     scoring = cycle.members.seconds + cycle.held_out.seconds
     return {
@@ -140,7 +141,7 @@ class NumPyStep:
 
     def __init__(self, real: Step) -> None:
         self.size, self.sizes, self.clip_norm = real.size, real.sizes, real.clip_norm
-        self.spec = real.learner
+        self.spec = real.spec
         directions = RANDOM.normal(size=(len(real.example_batch), real.size))
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         self.example_batch, self._generator = (
@@ -193,9 +194,9 @@ def attack_alarms(cycle: Cycle) -> Iterator[list[str]]:
         yield [] if finding.outcome == "pass" else [f"attacks ({finding.outcome})"]
 
 
-def renewed(paid: AttackQuotas) -> AttackQuotas:
-    for allowance in vars(paid).values():
-        allowance.left = sys.maxsize
+def renewed(paid: ChargedNoise) -> ChargedNoise:
+    for name in ("bin_edges", "member_scores", "held_out_scores"):
+        paid.histograms(name).left = sys.maxsize
     return paid
 
 

@@ -25,9 +25,9 @@ def renewing_clinic(folder, *, cycles, min_people, kind=ToyClinic):
     return clinic.edit('dose = "number"', "dose = { range = [0, 1e6] }")
 
 
-def deliver(clinic, name, patients, spell=str):
+def deliver(clinic, name, patients, spell=str, seed=0):
     """Each row's dose is its patient's number, so that a test can tell who was read."""
-    random, file = np.random.default_rng(0), clinic.folder / f"visits/{name}.csv"
+    random, file = np.random.default_rng(seed), clinic.folder / f"visits/{name}.csv"
     with file.open("w", newline="") as text:
         rows = csv.writer(text)
         rows.writerow(["patient", "age", "dose", "plan", "ward", "returned"])

@@ -57,7 +57,7 @@ def findings(model: ModelRow, policy: Policy) -> list[Finding]:
     it, and every audit is missing if the learner is unknown.
     """
     card, audit = Card.model_validate(model.card), models.training_audit(model) or TrainingAudit()
-    required = required_audits(card.learner, in_cycle=model.charge.cycle is not None)
+    required = required_audits(card.learner, in_cycle=model.charge.cycle_id is not None)
     if required is None:
         text = f'this version of dpops does not know the learner "{card.learner}". Upgrade dpops'
         return [Finding(kind, "missing", text) for kind in AUDITS]

@@ -1,16 +1,16 @@
 import pytest
 
-from tests.support import ToyClinic, dpops_command
+from tests.support import Clinic, dpops_command
 
 
 @pytest.fixture(scope="module")
 def initialised(tmp_path_factory):
-    return ToyClinic(tmp_path_factory.mktemp("bad") / "clinic", people=50).ready()
+    return Clinic(tmp_path_factory.mktemp("bad") / "clinic", people=50).ready()
 
 
 @pytest.fixture
 def clinic(initialised, tmp_path):
-    return ToyClinic(tmp_path / "clinic", copy_of=initialised)
+    return Clinic(tmp_path / "clinic", copy_of=initialised)
 
 
 @pytest.mark.parametrize(

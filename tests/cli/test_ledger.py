@@ -7,8 +7,6 @@ from dpops.ledger.ledger import database_of
 from tests.ledger.admin import funded, sql
 from tests.support import ToyClinic, dpops_command
 
-pytestmark = pytest.mark.long
-
 
 def done(ran):
     assert ran.status == 0, ran.text
@@ -102,7 +100,8 @@ def test_a_lost_measurement_comes_back_and_is_not_made_again(deployed, tmp_path)
     recovered = done(clinic("recover", "--reason", "The disk failed", "--json")).json
     assert recovered == {"charges": 0, "new_witness": False, "gaps": []}
     assert clinic("run", "--json").json["outcome"] == "deployed"
-    assert clinic("gate", "--json").json == deployed("gate", "--json").json
+    verdicts = [one("gate", clinic.serving / "1", "--json").json for one in (clinic, deployed)]
+    assert verdicts[0] == verdicts[1]
     assert clinic.used == deployed.used
 
 

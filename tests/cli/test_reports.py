@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support import ToyClinic
+from tests.support import Clinic
 
 NAME = '[bold]"patients"\\'
 
@@ -11,7 +11,7 @@ NAME = '[bold]"patients"\\'
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
     """One cycle, in a folder and a budget whose names are easily taken for syntax."""
-    clinic = ToyClinic(tmp_path_factory.mktemp("reports") / "a b?c=d %20 [1] #é")
+    clinic = Clinic(tmp_path_factory.mktemp("reports") / "a b?c=d %20 [1] #é")
     clinic.edit('"patients"', f"'{NAME}'").ready()
     return clinic, clinic("run", "--json", "--cycle", "[/march]")
 
@@ -59,7 +59,7 @@ def test_metrics_agree_with_status(story):
 
 
 def test_metrics_of_a_lost_ledger_say_so_and_claim_no_spend(tmp_path):
-    clinic = ToyClinic(tmp_path, people=1).ready()
+    clinic = Clinic(tmp_path, people=1).ready()
     clinic.ledger_file.unlink()
     ran = clinic("metrics")
     assert (ran.status, ran.out.splitlines()[2:]) == (2, ["dpops_ledger_up 0.0"])

@@ -71,7 +71,7 @@ def test_a_layer_trains_and_is_exported_as_keras_computes_it(case, charge, monke
     with database_of(charge.ledger).read() as session:
         stored = models.with_digest(session, trained.digest)
         exported = SavedModelPredictor(Artifact.from_row(stored))
-    alone = np.concatenate([model(tf.constant(row[None])) for row in x[:4]])
+    alone = np.concatenate([model(tf.constant(row[None]), training=False) for row in x[:4]])
     assert exported.predict({"inputs": x[:4]}, 4)["outputs"] == pytest.approx(alone, abs=1e-4)
 
     if not case.random:

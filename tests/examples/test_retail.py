@@ -45,7 +45,7 @@ def test_the_model_ships_and_the_partner_gets_what_it_is_allowed(
     command("init")
     with pytest.raises(dpops.InputError, match="no allowance"):
         sizes.noised_sizes(folder)
-    command("allow", "courier", "--epsilon", 0.2, "--reason", "Delivery planning")
+    command("allow", "courier", "--epsilon", 0.15, "--reason", "Delivery planning")
     assert command("run", "--json").json["outcome"] == "deployed"
     true = Counter(row["segment"] for row in customers.values())
     assert sizes.noised_sizes(folder) == pytest.approx(true, abs=16 * sizes.SCALE)

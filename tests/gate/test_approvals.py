@@ -77,7 +77,7 @@ def test_an_approval_is_for_one_digest(clinic, tmp_path):
     sign(clinic, "approve", "ada")
     clinic("deploy")
     altered = shutil.copytree(clinic.serving / "1", tmp_path / "altered")
-    (altered / "assets.extra/dpops.json").write_text("{}")
+    (altered / "counts.json").write_text("{}")
     assert clinic("gate", altered).status == 3
     assert clinic("run", "--again").status == 4
     assert clinic.versions == ["1"]

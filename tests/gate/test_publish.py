@@ -16,14 +16,15 @@ from tests.support import ToyClinic
 
 KILLED = """
 import os, signal, sys, zipfile
+import tests.toy_learner
 from dpops.cli import main
-from dpops.gate import publish
+from dpops.targets import folder
 def die(*_, **__):
     os.kill(os.getpid(), signal.SIGKILL)
 if sys.argv.pop() == "copying":
     zipfile.shutil.copyfileobj = die
 else:
-    publish.DeploymentRow = die
+    folder.FolderTarget.locate = die
 main()
 """
 
@@ -75,7 +76,7 @@ def test_deploy_asks_the_gate_again(clinic, change):
 def test_the_gate_knows_a_model_by_its_bytes(clinic, tmp_path):
     copy = shutil.copytree(clinic.serving / "1", tmp_path / "copy")
     assert clinic("gate", copy).status == 0
-    (weights,) = copy.glob("variables/*.data*")
+    weights = copy / "counts.json"
     content = weights.read_bytes()
     weights.write_bytes(bytes([content[0] ^ 1]) + content[1:])
     ran = clinic("gate", copy)

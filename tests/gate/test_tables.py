@@ -55,7 +55,7 @@ def test_a_recorded_limit_that_this_version_lacks_is_not_ignored():
         ({}, None, False),
         ({"trainer": "anything"}, None, False),
         ({"learner": "anything"}, None, False),
-        ({"learner": "tensorflow_privacy"}, "a cycle", False),
+        ({"learner": "tensorflow_privacy"}, 7, False),
         ({"learner": "tensorflow_privacy"}, None, True),
         ({"trainer": "tensorflow_privacy"}, None, True),
     ],
@@ -65,7 +65,7 @@ def test_only_a_learner_s_declaration_lets_a_model_ship_on_attacks_alone(card, c
         card=card,
         epsilon=1,
         training_audit=None,
-        charge=SimpleNamespace(cycle=cycle, budget=SimpleNamespace(delta=1e-6)),
+        charge=SimpleNamespace(cycle_id=cycle, budget=SimpleNamespace(delta=1e-6)),
         measurements=[SimpleNamespace(figures=measurement().model_dump())],
     )
     assert (not list(audit_objections(model, Policy()))) == ships

@@ -17,7 +17,7 @@ def charged(tmp_path):
     """Everyone has two rows, in two files, and their id is spelt in two ways."""
     clinic = Clinic(tmp_path / "clinic", people=1)
     deliver(clinic, 1, range(4000))
-    deliver(clinic, 2, range(4000), "00{}".format)
+    deliver(clinic, 2, range(4000), "00{}".format, seed=1)
     clinic.edit("[training]", "[model]\nhidden = [8]\n[training]\nclip_norm = 0.5").ready()
     assert clinic("stage", "charge").status == 0
     return clinic

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dpops.errors import InputError, error_listing
 from dpops.learners.dp_sgd.backend import keras, tf
-from dpops.learners.dp_sgd.layer_checks import layer_problems, named
+from dpops.learners.dp_sgd.layer_checks import layer_problems, likely_causes, named
 from dpops.learners.dp_sgd.layer_rules import following_rules, layers_of, rule_for, scored
 from dpops.learners.dp_sgd.precision import refuse_reduced_precision
 from dpops.learners.dp_sgd.recorded_ops import OpRecorder
@@ -46,7 +46,7 @@ def checked_step(spec: ModelSpec, dummy: Batch, clip_norm: float) -> Step:
     except InputError as error:
         problems.append(str(error))
     except FAILURES as error:
-        problems.append(f"A step on dummy rows failed: {error}")
+        problems += [*likely_causes(spec.model), f"A step on dummy rows failed: {error}"]
     raise error_listing(REFUSAL, problems)
 
 

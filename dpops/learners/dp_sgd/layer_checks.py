@@ -69,3 +69,12 @@ def _statistics_problem(layer: keras.Layer) -> str | None:
     if hasattr(layer, "adapt"):
         return f"{adapted} Prepare the inputs from public values."
     return None
+
+
+def likely_causes(model: keras.Model) -> list[str]:
+    """Stock layers that can make a model fail outside training, though others train with them."""
+    cause = (
+        "crops only in training, so later layers get whole images when the model is scored. "
+        "Follow it with Resizing to the same size."
+    )
+    return [f"{named(one)} {cause}" for one in layers_of(model) if type(one) is _layers.RandomCrop]
