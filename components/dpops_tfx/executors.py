@@ -46,32 +46,26 @@ class Uncached(base_driver.BaseDriver, BaseDriver):
 
 class _Stage(BaseExecutor):
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: dict[str, Any]) -> None:
-        project = Project.load(properties["project"])
+        project, self.properties = Project.load(properties["project"]), properties
         ((output,),) = outputs.values()
         local_path(output.uri, "The pipeline's root")
-        result = self.perform(project, inputs, output, properties)
+        result = self.perform(project, inputs, output)
         describe(output, project, result)
         for line in (*result.reasons, *result.notes):
             _log.warning("%s: %s", result.outcome, line)
 
-    def perform(
-        self, project: Project, inputs: Artifacts, output: Artifact, properties: dict[str, Any]
-    ) -> CycleResult:
+    def perform(self, project: Project, inputs: Artifacts, output: Artifact) -> CycleResult:
         raise NotImplementedError
 
 
 class Charge(_Stage):
-    def perform(
-        self, project: Project, inputs: Artifacts, output: Artifact, properties: dict[str, Any]
-    ) -> CycleResult:
-        result = _run("charge", project, None, inputs, again=bool(properties["again"]))
+    def perform(self, project: Project, inputs: Artifacts, output: Artifact) -> CycleResult:
+        result = _run("charge", project, None, inputs, again=bool(self.properties["again"]))
         return replace(result, cycle=None) if result.outcome == "blocked" else result
 
 
 class Train(_Stage):
-    def perform(
-        self, project: Project, inputs: Artifacts, output: Artifact, properties: dict[str, Any]
-    ) -> CycleResult:
+    def perform(self, project: Project, inputs: Artifacts, output: Artifact) -> CycleResult:
         if not (charge := described(inputs["charge"][0])).cycle:
             return charge
         result = _run("train", project, charge.cycle, inputs)
@@ -80,9 +74,7 @@ class Train(_Stage):
 
 
 class Measure(_Stage):
-    def perform(
-        self, project: Project, inputs: Artifacts, output: Artifact, properties: dict[str, Any]
-    ) -> CycleResult:
+    def perform(self, project: Project, inputs: Artifacts, output: Artifact) -> CycleResult:
         if not (trained := described(inputs["model"][0])).cycle:
             return trained
         result = _run("measure", project, trained.cycle, inputs)
@@ -95,11 +87,9 @@ class Measure(_Stage):
 
 
 class Gate(_Stage):
-    def perform(
-        self, project: Project, inputs: Artifacts, output: Artifact, properties: dict[str, Any]
-    ) -> CycleResult:
+    def perform(self, project: Project, inputs: Artifacts, output: Artifact) -> CycleResult:
         result = _verdict(project, inputs["model"][0])
-        if result.outcome == "passed" and properties["publish"]:
+        if result.outcome == "passed" and self.properties["publish"]:
             result = _run("deploy", project, result.cycle, {})
         blessed = result.outcome in ("passed", "deployed")
         output.set_int_custom_property("blessed", int(blessed))
@@ -112,9 +102,7 @@ class Gate(_Stage):
 
 
 class Push(_Stage):
-    def perform(
-        self, project: Project, inputs: Artifacts, output: Artifact, properties: dict[str, Any]
-    ) -> CycleResult:
+    def perform(self, project: Project, inputs: Artifacts, output: Artifact) -> CycleResult:
         output.set_int_custom_property("pushed", 0)
         (model,), (blessing,) = inputs["model"], inputs["model_blessing"]
         if not blessing.get_int_custom_property("blessed"):

@@ -19,7 +19,7 @@ from dpops.project.project import Project
 _PEOPLE, _EACH_RANGE, _ALL_RANGES, _DRIFT = 0.005, 0.03, 0.2, 0.02
 # Without ids in the budget's scheme everyone pays for everything, so the blocks split one share.
 _HOLDOUT_WITHOUT_BLOCKS = 0.25
-# Counts that may block a cycle before they cost anyone their last one.
+# How many cycles may be refused for too few people before their counts cost a group a cycle.
 SPARE_COUNTS = 24
 
 
@@ -50,7 +50,7 @@ def cycle_part(project: Project, drift_share: float) -> float:
 
 
 def limit_for(project: Project) -> Filter:
-    """The filter for a new budget: the one under which this project's training is least noisy."""
+    """Choose a new budget's Rényi filter, so that this project's training needs the least noise."""
     budget, cycle = project.settings.budget, cycle_part(project, set_aside(project))
     run, share = project_learner(project).mechanism(), cycle * _training_part(project, 0)
     return filter_for(budget.epsilon, budget.delta, run, share, budget.delta_aside or 0)  # type: ignore[type-var]

@@ -1,4 +1,4 @@
-"""Charges to a budget that renews: each makes a group of the people whom nothing has read yet.
+"""Budgets that renew. Each charge enrols the people who have never been read in a new group.
 
 A group is made whether or not anyone is new, and is padded to a size that only a noised count
 decides, so the stored groups say nothing exact about the data.

@@ -18,7 +18,7 @@ Outcome = Literal[
 
 @dataclass(frozen=True)
 class ModelSummary:
-    """`path` and `version` are None until the model is deployed."""
+    """A cycle's model. `path` and `version` are None until it is deployed."""
 
     digest: str
     epsilon: float
@@ -29,7 +29,11 @@ class ModelSummary:
 
 @dataclass(frozen=True)
 class CycleResult:
-    """A whole cycle ends `deployed`, `unchanged`, `blocked` or `awaiting_approval`."""
+    """The outcome of a stage or of a whole cycle.
+
+    A whole cycle ends `deployed`, `unchanged`, `blocked` or `awaiting_approval`. `reasons` say why
+    it did not deploy, and `notes` are further remarks for the user.
+    """
 
     outcome: Outcome
     cycle: str | None

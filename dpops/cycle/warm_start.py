@@ -1,4 +1,4 @@
-"""What the next model takes from earlier ones, and the charges that it thereby descends from."""
+"""Finds the ranges and weights that the next model reuses, and the charges that paid for them."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ from dpops.project.schema import Schema
 
 @dataclass(frozen=True)
 class WarmStart:
+    """What a cycle starts from. `ancestors` are the charges that the new model's ε must cover."""
+
     schema: Schema
     parent: ModelRow | None
     ancestors: frozenset[int]
@@ -41,7 +43,7 @@ def find_warm_start(session: Session, project: Project) -> WarmStart:
     earlier = models.of_project(session, project.name)
     ancestors: set[int] = set()
 
-    # Oldest first: a range then brings the one charge that found it, not those that copied it.
+    # Oldest first, so that a range adds only the charge that found it to the lineage.
     for model in reversed(earlier):
         found = load_card(model).table_schema.found_ranges
         if ranges := {name: found[name] for name in schema.without_range() if name in found}:
@@ -57,7 +59,7 @@ def find_warm_start(session: Session, project: Project) -> WarmStart:
             schema.label,
         )
         if alike and learner.can_start_from(card, schema):
-            # An audit decides which model is the parent, so even one that failed has had a say.
+            # Audits decide which model is the parent, so a failed one shapes the new model too.
             ancestors.update(model.lineage, (row.charge_id for row in model.measurements))
             if not any(audit_objections(model, policy)):
                 return WarmStart(schema, model, frozenset(ancestors))

@@ -24,7 +24,7 @@ def decisions(session: Session, project: str, digest: str) -> list[ApprovalRow]:
 
 
 def why_void(decision: ApprovalRow, policy: Policy, started_by: str | None) -> str | None:
-    """Why the decision does not count. Saying no is the safe side, so it needs less."""
+    """Why the decision does not count, if it does not. A rejection has fewer conditions."""
     is_starter = started_by is not None and casefolded(decision.name) == casefolded(started_by)
     if is_starter:
         return (

@@ -21,14 +21,14 @@ _REMEDY = "allow_inconclusive = true under [gate] accepts it as it is."
 
 
 def most_attack_auc(epsilon: float, delta: float) -> float:
-    """No membership attack on an (ε, δ)-private model has a higher AUC."""
+    """The highest AUC that any membership attack can reach on an (ε, δ)-private model."""
     return min(1.0, 1 / (1 + math.exp(-epsilon)) + 2 * delta)
 
 
 def judge_attacks(
     found: Membership, max_attack_auc: float, epsilon: float | None, delta: float
 ) -> Finding:
-    """`epsilon` is what the model is said to have, if anything."""
+    """Judge the attacks against the policy's limit and, if one is claimed, the model's ε."""
     text = f"the best attack's AUC is {found.auc}"
     allowed = None if epsilon is None else most_attack_auc(epsilon, delta)
     if found.auc.low > max_attack_auc:
@@ -77,7 +77,7 @@ def findings(model: ModelRow, policy: Policy) -> list[Finding]:
 
 
 def _of_attacks(model: ModelRow, policy: Policy) -> Finding:
-    """Every measurement counts, so that measuring again cannot bury a failure."""
+    """Judge all measurements of the model, so that measuring again cannot hide a failure."""
     delta, judged = model.charge.budget.delta, []
     for measurement in reversed(models.measurements(model)):
         if measurement.membership:

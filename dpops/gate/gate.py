@@ -47,7 +47,7 @@ def check_approvable(session: Session, project: str, wanted: Policy, starter: st
 
 
 def _too_few_approvers(session: Session, project: str, wanted: Policy, starter: str) -> str | None:
-    """It judges the wanted policy, since a change that waits may bring the missing approver."""
+    """Say if the wanted policy, which may add an approver, leaves too few besides the starter."""
     if (own := policies.for_starter(session, project, wanted, starter)).can_be_met(starter):
         return None
     left = ", ".join(own.others(starter) or ["nobody"])

@@ -30,7 +30,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Verdict:
-    """Holds for this digest at this moment only; deploying always asks the gate again."""
+    """The gate's answer for one model at one moment. Deploying always asks the gate again."""
 
     digest: str
     policy: Policy

@@ -21,7 +21,7 @@ from dpops.project.settings import Dialect
 
 @dataclass(frozen=True)
 class Audit:
-    """`auc` and `epsilon_lower_bound` are the highest that any attack reached."""
+    """An audit's result. `auc` and `epsilon_lower_bound` are the highest that any attack reached."""
 
     verdict: str
     reason: str
@@ -62,11 +62,30 @@ def run_audit(
     max_attack_auc: float = Policy().max_attack_auc,
     decimal: Literal[".", ","] = ".",
 ) -> Audit:
-    """Attack a model, given two files or arrays of losses, or a SavedModel and two data files.
+    """Run membership attacks on a model, as `dpops audit` does.
 
-    With `exact`, the result is raw data: nothing is charged or stored, and `epsilon` and `delta`
-    are a claim to test. Without it, the project's budget must have paid for the model, and
-    `share` of that budget pays for the audit.
+    Args:
+        members: The rows that were trained on: a data file or, without `model`, their losses as a
+            file or an array.
+        non_members: The same for rows that were not trained on.
+        model: The folder of a SavedModel.
+        exact: Add no noise, and charge and store nothing. The result is then raw data.
+        project: The project whose budget paid for the model, unless the audit is exact.
+        share: The part of that budget that pays for the audit.
+        label: The label's column, for an exact audit of another tool's model.
+        positive: That label's positive value.
+        features: The columns, in order, for such a model if it takes one matrix.
+        epsilon: With `delta`, a claimed guarantee that an exact audit tests.
+        delta: The δ at which ε is bounded.
+        max_attack_auc: The AUC above which an exact audit fails.
+        decimal: The files' decimal mark, for an exact audit.
+
+    Returns:
+        The verdict and each attack's figures.
+
+    Raises:
+        InputError: An argument, a file or the model cannot be used.
+        BudgetExceeded: The budget cannot pay for the audit.
     """
     if not exact:
         if model is None:

@@ -41,7 +41,7 @@ _PARTS = {"bin_edges": 0.1, "member_scores": 0.45, "held_out_scores": 0.45}
 def charged_audit(
     project: Project, folder: Path, files: tuple[Path, Path], share: float | None
 ) -> tuple[Membership, Finding]:
-    """Asking again about the same files returns the stored result, and costs nothing."""
+    """Pay for the attacks and judge them. The same files and share give the stored result free."""
     database = lock.open_ledger(project)
     with database.read() as session:
         model = _paid_model(session, project, folder)

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class DriftCheck:
-    """`drift` is None if there was no new file to check."""
+    """A check's result. `drift` is None if there was no new file to check."""
 
     drift: Drift | None
     paid: bool

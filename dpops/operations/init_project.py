@@ -25,7 +25,7 @@ class Initialised:
 
 
 def initialise(project: Project, name: str | None = None) -> Initialised:
-    """Safe to repeat: it never makes a second ledger or changes a stored limit.
+    """Create or join the ledger and the budget. Repeating it never changes a stored limit.
 
     A rationale that differs from the budget's is put on record under `name`.
     """

@@ -1,4 +1,4 @@
-"""Listing people whom nothing may read any more."""
+"""Records opt-outs: people whose rows no later charge may read."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from dpops.project.project import Project
 
 
 def opt_out(project: Project, ids: Sequence[str], files: Sequence[Path] = ()) -> tuple[int, Path]:
-    """Gives the number of ids listed, and the key's file. It never says who was in the data."""
+    """Record the ids, and return their number and the key's file. The data is not read."""
     data, scheme = project.settings.data, project.settings.ids
     if not data.person or not scheme:
         raise InputError("This project's rows have no ids. Delete the person's row from the files.")

@@ -17,7 +17,21 @@ def run_cycle(
     again: bool = False,
     rehearse: bool = False,
 ) -> CycleResult:
-    """Run one cycle, as `dpops run` does. A blocked cycle is a result, not an error."""
+    """Run one cycle, as `dpops run` does.
+
+    Args:
+        project: The project file, or its folder.
+        cycle: A key for the cycle. Running again with the same key pays nothing.
+        again: Pay for a new cycle even if nothing has changed.
+        rehearse: Run on dummy rows, for free.
+
+    Returns:
+        The outcome. A blocked cycle is a result, not an error.
+
+    Raises:
+        InputError: The project file, the data or the deploy folder cannot be used.
+        LedgerError: The ledger is missing, damaged or out of reach.
+    """
     loaded = Project.load(project)
     if rehearse:
         return rehearsal.rehearse(loaded)

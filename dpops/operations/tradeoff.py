@@ -39,7 +39,7 @@ MAX_TRIALS = 20
 
 @dataclass(frozen=True)
 class Trial:
-    """`epsilon` is None for the baseline, which has no privacy."""
+    """The quality reached at one ε. `epsilon` is None for the baseline, which has no privacy."""
 
     epsilon: float | None
     figure: str
@@ -47,7 +47,7 @@ class Trial:
 
 
 def on_public_file(project: Project, file: Path, epsilons: Sequence[float]) -> list[Trial]:
-    """Nothing is charged or stored, and quality is measured with next to no noise."""
+    """Run trials on a public file. Nothing is charged or stored, and quality is almost exact."""
     delivery = list_files(file)
     if any(file.samefile(protected) for protected in _protected_files(project)):
         raise InputError(f"{file} is among the project's protected files, so it is not public.")
@@ -73,7 +73,7 @@ def on_public_file(project: Project, file: Path, epsilons: Sequence[float]) -> l
 
 
 def on_protected_data(project: Project, epsilons: Sequence[float], *, spend: bool) -> list[Trial]:
-    """All trials are charged in one transaction. One that was paid for before costs nothing."""
+    """Run trials on the project's data, all charged at once. A repeated trial costs nothing."""
     context = StageContext(project)
     database, fingerprint = context.database, context.fingerprint()
     with database.read() as session:

@@ -61,7 +61,7 @@ def project_files(project: Project) -> list[Path]:
 
 
 def matching(pattern: str, folder: Path) -> list[Path]:
-    """A file's own name wins over what it would match as a pattern.
+    """The files that a pattern matches. If a file has that very name, it alone is returned.
 
     A folder whose name ends in .parquet is one table, and stands for the parts in it.
     """
@@ -75,5 +75,5 @@ def matching(pattern: str, folder: Path) -> list[Path]:
 
 
 def distinct(files: Iterable[Path]) -> list[Path]:
-    """A link such as latest.csv must not bring a file's people in a second time."""
+    """Drop repeats of one file, so that a link such as latest.csv counts nobody twice."""
     return list({_status(file)[1:3]: file for file in files}.values())  # The inode and the device.

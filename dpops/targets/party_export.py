@@ -1,4 +1,4 @@
-"""Writing a model to a party's folder: tried before they pay, and done only afterwards."""
+"""Writes a model to a party's folder, which is tested before they pay and written after."""
 
 import json
 import os
@@ -17,18 +17,14 @@ class PartyExport:
     folder: Path
 
     def check_writable(self) -> None:
-        """Write as many bytes as the model has, but none of its own: a crash would leave them."""
+        """Write random bytes of the model's size. Its own bytes could be left behind by a crash."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             if any(self.folder.iterdir()) and folder_digest(self.folder) != self.artifact.digest:
                 raise InputError(f"{self.folder} holds other files. Give a new or empty folder.")
-            with (
-                tempfile.TemporaryDirectory() as private,
-                tempfile.TemporaryFile(dir=self.folder) as probe,
-            ):
-                self.artifact.unpack(Path(private))
-                for file in Path(private).rglob("*"):
-                    probe.write(os.urandom(file.stat().st_size))
+            with tempfile.TemporaryFile(dir=self.folder) as probe:
+                for content in self.artifact.files().values():
+                    probe.write(os.urandom(len(content)))
                 probe.flush()
                 os.fsync(probe.fileno())
         except OSError as error:
@@ -37,7 +33,7 @@ class PartyExport:
             ) from None
 
     def lists_files(self) -> bool:
-        """Whether the written model lists its data's files, as the first release's exports do."""
+        """Whether the written model lists its data's files, as the exports of version 0.1.0 do."""
         notes = self.folder / "assets.extra/dpops.json"
         return notes.is_file() and bool(json.loads(notes.read_bytes()).get("files"))
 
