@@ -40,9 +40,12 @@ class Component(BaseComponent):
 
 
 class BudgetCharge(Component):
-    """Checks the examples, and pays for a cycle unless one has paid for them. Gives `charge`.
+    """Checks the examples, and pays for a cycle unless one has paid for them. Outputs `charge`.
 
-    With `again`, it pays for a new cycle even if nothing has changed.
+    Args:
+        project: The project file, which is read at run time.
+        examples: An ExampleGen's own output. All of its splits are read.
+        again: Pay for a new cycle even if nothing has changed.
     """
 
     SPEC_CLASS = _spec({"examples": Examples}, {"charge": Charge}, again=int)
@@ -53,7 +56,10 @@ class BudgetCharge(Component):
 
 
 class DpTrainer(Component):
-    """Trains with DP-SGD, in place of Trainer. Gives `model`, which is empty if nothing paid."""
+    """Trains with DP-SGD, in place of Trainer. Outputs `model`.
+
+    The model is empty if the budget refused to pay.
+    """
 
     SPEC_CLASS = _spec({"examples": Examples, "charge": Charge}, {"model": Model})
     EXECUTOR_SPEC = ExecutorClassSpec(executors.Train)
@@ -63,7 +69,7 @@ class DpTrainer(Component):
 
 
 class PrivacyAudit(Component):
-    """Measures and attacks the model, with noise, in place of Evaluator. Gives `audit`."""
+    """Measures and attacks the model, with noise, in place of Evaluator. Outputs `audit`."""
 
     SPEC_CLASS = _spec({"examples": Examples, "model": Model}, {"audit": Audit})
     EXECUTOR_SPEC = ExecutorClassSpec(executors.Measure)
@@ -73,7 +79,7 @@ class PrivacyAudit(Component):
 
 
 class PrivacyGate(Component):
-    """Asks the gate, afresh in every run. Gives `blessing`."""
+    """Asks the gate, afresh in every run. Outputs `blessing`."""
 
     SPEC_CLASS = _spec({"model": Model, "audit": Audit}, {"blessing": ModelBlessing})
     EXECUTOR_SPEC = ExecutorClassSpec(executors.Gate)
@@ -93,7 +99,7 @@ class PrivacyGate(Component):
 
 
 class GatedPusher(Component):
-    """Asks the gate again, publishes to `[deploy] path` and records it. Gives `pushed_model`."""
+    """Asks the gate again, publishes to `[deploy] path` and records it. Outputs `pushed_model`."""
 
     SPEC_CLASS = _spec(
         {"model": Model, "model_blessing": ModelBlessing}, {"pushed_model": PushedModel}

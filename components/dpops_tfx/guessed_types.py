@@ -19,7 +19,7 @@ _JOINED = re.compile(r"[\s+-]*\d+(_\d+)+\s*")
 
 
 def refuse_changed(project: Project, kinds: set[tuple[str, pa.DataType]]) -> None:
-    """`kinds` holds each column with each type that it was stored as."""
+    """Raise if a guessed type changed an id or a code. `kinds` pairs columns with their types."""
     settings = project.settings
     numbers = {name for name, feature in settings.features.items() if is_number(feature)}
     if settings.label.range:

@@ -21,7 +21,7 @@ from dpops.project.settings import Dialect
 
 @dataclass(frozen=True)
 class Audit:
-    """An audit's result. `auc` and `epsilon_lower_bound` are the highest that any attack reached."""
+    """An audit's result. `auc` and `epsilon_lower_bound` are the highest of any attack."""
 
     verdict: str
     reason: str
