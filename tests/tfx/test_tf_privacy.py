@@ -28,8 +28,8 @@ import dpops
 from dpops.accounting.curve import ORDERS
 from dpops.accounting.rdp import price
 from dpops.integrations.tf_privacy.schedule import EMPTY, Schedule
-from dpops.integrations.tf_privacy.settings import Settings
-from dpops.integrations.tf_privacy.step import Step
+from dpops.integrations.tf_privacy.settings import PrivacySettings
+from dpops.integrations.tf_privacy.step import TfPrivacyStep
 from dpops.learners.dp_sgd import step as own
 from dpops.learners.dp_sgd.export import SavedModelPredictor
 from dpops.learners.dp_sgd.losses import RowLoss
@@ -96,7 +96,10 @@ def flat(model):
 
 def summing(model, x, y, divisor=BATCH):
     """Gives the sum that the real trainer's step releases for the rows in some slots."""
-    step, start = Step(model, Settings.from_model(model), BATCH), model.get_weights()
+    step, start = (
+        TfPrivacyStep(model, PrivacySettings.from_model(model), BATCH),
+        model.get_weights(),
+    )
 
     def released(*slots):
         before = flat(model)
@@ -163,7 +166,7 @@ def test_a_functional_models_regularizer_does_not_follow_the_length_of_the_batch
     model = tfp.DPModel(CLIP, QUIET, layer_registry=registry, inputs=inputs, outputs=outputs)
     model.compile(tf.keras.optimizers.SGD(1.0), losses.MeanSquaredError())
     assert tf_privacy.mechanism(model, epochs=1, batch_size=BATCH, people=40).steps == 10
-    assert Settings.from_model(model).path == ("fast model" if fast else "model")
+    assert PrivacySettings.from_model(model).path == ("fast model" if fast else "model")
     released = summing(model, np.ones((1, 3), np.float32), np.float32([100]))
     penalty = BATCH * np.float32([0.02, 0.02, 0.02, 0])
     assert near(released(*[EMPTY] * 20), penalty)
@@ -259,7 +262,9 @@ except dpops.InputError as error:
 
 
 def schedule(sampling, people=100):
-    return Schedule.from_settings(Settings.from_model(build("model")), 50, 10, people, sampling)
+    return Schedule.from_settings(
+        PrivacySettings.from_model(build("model")), 50, 10, people, sampling
+    )
 
 
 @pytest.mark.parametrize("count", [37, 100, 450])
