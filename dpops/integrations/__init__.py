@@ -1,1 +1,1 @@
-"""Other privacy libraries, under the ledger."""
+"""Integrations that charge other privacy libraries' training to a dpops budget."""

@@ -1,4 +1,4 @@
-"""Training a caller's own Keras model under a charge."""
+"""Trains a caller's own Keras model with DP-SGD, paid for by a charge."""
 
 import warnings
 from collections.abc import Mapping
@@ -45,16 +45,35 @@ def fit(
 ) -> Trained:
     """Train a compiled model in place, with the sampling, noise and steps that were charged.
 
-    `people` is a public estimate of how many people there are, and scales the gradient. `person`
-    gives each row's id, and without it each row counts as a person. With `clip_quantile`, the
-    clip norm only starts at `clip_norm`, and follows that quantile of people's gradients.
+    The guarantee is void if `people` is an exact count, if one person has several rows and `person`
+    is left out, or if the starting weights, the scaling of `x`, the class weights or any other
+    setting was computed from these people's data outside dpops.
 
-    The guarantee is void if `people` is an exact count, if one person has several rows and
-    `person` is left out, or if the starting weights, the scaling of `x`, the class weights or any
-    other setting was computed from these people's data outside dpops.
+    A refusal leaves the charge usable. Once training starts, the charge is claimed and cannot be
+    used again. If training is interrupted, the model is restored to its state before the call.
 
-    A refusal leaves the charge usable. Once training starts, the charge is claimed, and a fit
-    that is interrupted puts the model back as it was.
+    Args:
+        model: A Keras 3 model with one output, compiled with a loss and an optimizer.
+        x: An array with a row for each example, or a list or dict of them for several inputs.
+        y: The label of each row.
+        charge: An unused charge for a `DpSgd` mechanism, from `Ledger.charge`.
+        people: A public estimate of the number of people. It scales the gradient.
+        clip_norm: The bound on the L2 norm of each person's gradient.
+        clip_quantile: Turns on adaptive clipping: the clip norm starts at `clip_norm`, then tracks
+            this quantile of people's gradient norms.
+        person: The person id of each row. Without it, each row counts as a person. It must be left
+            out if the budget's unit is "row".
+        rows_per_person: How many rows are drawn from each sampled person in a step. Their mean
+            gradient is clipped as one.
+        class_weight: The weight of each class number in a cross-entropy loss. The default is 1.
+        average: Whether to finish with the mean of the weights over the second half of the steps,
+            which cancels much of the noise at no privacy cost.
+
+    Returns:
+        The stored model, which can be measured, gated and deployed.
+
+    Raises:
+        InputError: The model, the data, the charge or an argument cannot be used.
     """
     people = arguments.whole_number("people", people, 1, 10**12)
     clip_norm = arguments.number("clip_norm", clip_norm, MIN_CLIP_NORM, MAX_CLIP_NORM)
@@ -120,10 +139,14 @@ def _output_width(model: keras.Model, dummy: Batch) -> int:
 
 
 def _check_extremes(step: Step, untrained: SavedModelPredictor, rows: Batch) -> None:
-    """Real values reach only traced graphs, which `checked_step` has shown to keep nothing."""
+    """Refuse data whose lowest or highest values would make the model fail during training.
+
+    Real values are passed only to traced graphs, which `checked_step` has shown to have no side
+    effects.
+    """
     ends, each = inputs.extremes(rows), step.spec.rows_per_person
-    # A lookup or a hash can turn any value into the largest number.
-    scored = rows if inputs.recodes(step.spec.model) else ends
+    # A lookup or a hash can map any value to the largest index, so all rows are tried.
+    scored = rows if inputs.has_lookup_or_hashing(step.spec.model) else ends
     try:
         untrained.predict(named_inputs(scored), len(scored))
         step.gradient(ends[np.repeat([[0], [1]], each, axis=1)] if each > 1 else ends, 1.0, 1.0)

@@ -1,4 +1,4 @@
-"""Using up a charge on a caller's own model: the claim, the lineage, and undoing a failure."""
+"""Claims a charge, trains a caller's model and stores it with its lineage."""
 
 import json
 import warnings
@@ -32,11 +32,15 @@ def train_and_store(
     export: Export,
     card: ArrayCard,
 ) -> Trained:
-    """Claim the charge, call `train`, and store what `export` gives for the model's notes."""
+    """Claim the charge, call `train`, and store the exported model in the ledger.
+
+    `export` takes the JSON notes to embed in the artifact. If anything fails, the model's weights
+    and `optimizer_state` are restored.
+    """
     database, before = database_of(charge.ledger), state_digests(model, optimizer_state)
     with database.read() as session:
         origin = find_origin(session, starting_weights(model, optimizer_state))
-    # It comes before the claim, so a caller who makes warnings errors keeps the charge.
+    # Warn before the claim, so that a caller who treats warnings as errors keeps the charge.
     if origin.unknown:
         warnings.warn(UNKNOWN_START, stacklevel=3)
 
@@ -66,7 +70,11 @@ def train_and_store(
 
 @contextmanager
 def _undone_on_failure(variables: Sequence[Any]) -> Iterator[None]:
-    """Weights that the ledger never stored would be missing from the ε of a later warm start."""
+    """Restore the variables if the block raises.
+
+    The ledger cannot recognise weights that it never stored, so a later warm start from them would
+    report an ε that leaves out this charge.
+    """
     before = [variable.numpy() for variable in variables]
     try:
         yield

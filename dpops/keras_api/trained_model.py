@@ -1,4 +1,4 @@
-"""A caller's own model once it is in the ledger: measuring, gating and deploying it."""
+"""Measures, gates and deploys a caller's own model after it is stored in the ledger."""
 
 import os
 import re
@@ -46,7 +46,11 @@ M = TypeVar("M", DpSgd, Gaussian)
 
 
 def unclaimed(charge: Charge, kind: type[M]) -> M:
-    """The mechanism that the ledger holds for the charge, if the charge is still to be used."""
+    """Return the charge's mechanism as the ledger records it.
+
+    Raises:
+        InputError: The charge is not from `Ledger.charge`, is not for a `kind`, or is already used.
+    """
     if not isinstance(charge, Charge):
         raise InputError("charge must be what Ledger.charge returned.")
     with database_of(charge.ledger).read() as session:
@@ -61,7 +65,11 @@ def unclaimed(charge: Charge, kind: type[M]) -> M:
 
 
 def refuse_people_on_rows(charge: Charge, person: Any) -> None:
-    """Removing a row would swap in another of that person's, at twice the price."""
+    """Refuse `person` when the unit of a charged budget is a row.
+
+    We sample one row per person, so deleting a row can put another in its place, which doubles the
+    sensitivity that was charged.
+    """
     with database_of(charge.ledger).read() as session:
         for part in charges.jointly(session.get_one(ChargeRow, charge.id)):
             if person is not None and part.budget.unit == "row":
@@ -72,9 +80,15 @@ def refuse_people_on_rows(charge: Charge, person: Any) -> None:
 
 @dataclass(frozen=True)
 class Trained:
-    """What `fit` returns. `epsilon` covers every charge that the model descends from.
+    """A trained model that is stored in the ledger, as returned by `fit`.
 
-    The methods act on the copy that the ledger stored, whatever happens to `model` later.
+    The methods act on the stored copy, whatever happens to `model` later.
+
+    Attributes:
+        model: The caller's model, which was trained in place.
+        digest: The hash of the stored artifact, which identifies the model.
+        epsilon: The ε of all the charges that the model descends from.
+        charge: The charge that paid for the training.
     """
 
     model: Any = field(repr=False)
@@ -90,10 +104,20 @@ class Trained:
         charge: Charge,
         label_range: tuple[float, float] | None = None,
     ) -> Measurement:
-        """Measure quality and attack the model, paid by a charge for a `Gaussian`.
+        """Measure the model's quality and run membership attacks on it, with noise.
 
-        `members` were trained on and `held_out` were not; each is `(x, y)` or `(x, y, person)`.
-        A regression needs the public `label_range`.
+        Args:
+            members: Rows that the model was trained on, as `(x, y)` or `(x, y, person)`. `person`
+                is required if the model was trained with it.
+            held_out: Rows that it was not trained on, in the same form.
+            charge: An unused charge for a `Gaussian`, to the budget that paid for the model.
+            label_range: The public (low, high) range of the label. Required for a regression.
+
+        Returns:
+            The measurement, which is also stored in the ledger for the gate.
+
+        Raises:
+            InputError: The charge, the data or `label_range` cannot be used.
         """
         whole, database = unclaimed(charge, Gaussian), database_of(charge.ledger)
         with database.read() as session:
@@ -104,7 +128,7 @@ class Trained:
             delta = stored.charge.budget.delta
         card = ArrayCard.model_validate(stored.card)
         if card.task == "regression":
-            label_range = _valid(Label, column="y", range=label_range or (0, 0)).range
+            label_range = _validated(Label, column="y", range=label_range or (0, 0)).range
         result = Measurement(finite=False)
 
         def compute(_: object) -> Measurement:
@@ -124,14 +148,34 @@ class Trained:
         return result
 
     def gate(self, **policy: Any) -> Verdict:
-        """May the model ship? The arguments are those of a project file's `[gate]`."""
+        """Check whether the model may be deployed.
+
+        Args:
+            **policy: The settings of a project file's `[gate]` section.
+
+        Returns:
+            The verdict, with a reason for each check that failed.
+
+        Raises:
+            InputError: A setting is unknown or invalid.
+        """
         with database_of(self.charge.ledger).read() as session:
-            return gate.evaluate(session, "", _valid(Policy, **policy), self.digest)
+            return gate.evaluate(session, "", _validated(Policy, **policy), self.digest)
 
     def deploy(self, folder: str | os.PathLike[str], **policy: Any) -> Path:
-        """Publish as the next version in `folder`, or raise `Blocked` with every reason.
+        """Publish the model as the next version in a folder, if it passes the gate.
 
-        The folder's name is the model's name in the ledger, under which its policy is recorded.
+        Args:
+            folder: The folder that models are served from. Its name is the model's name in the
+                ledger, under which the policy is recorded.
+            **policy: The settings of a project file's `[gate]` section.
+
+        Returns:
+            The path of the deployed version.
+
+        Raises:
+            Blocked: The gate refused the model. The error lists every reason.
+            InputError: A setting or the folder's name is invalid, or a project has that name.
         """
         place = Path(arguments.local_path(folder, "The folder")).resolve()
         if not re.match(PROJECT_NAME, place.name):
@@ -142,7 +186,7 @@ class Trained:
                     f'"{place.name}" is a project with its own gate. Deploy to another folder, '
                     f"or through that gate with `dpops rollback {self.digest[:12]}`."
                 )
-        database, limits = database_of(self.charge.ledger), _valid(Policy, **policy)
+        database, limits = database_of(self.charge.ledger), _validated(Policy, **policy)
         verdict, deployed = publish(database, place.name, limits, FolderTarget(place), self.digest)
         if deployed is None:
             raise Blocked(*verdict.reasons)
@@ -152,7 +196,7 @@ class Trained:
 S = TypeVar("S", Policy, Label)
 
 
-def _valid(section: type[S], **given: Any) -> S:
+def _validated(section: type[S], **given: Any) -> S:
     try:
         return section(**given)
     except ValidationError as error:
@@ -163,7 +207,10 @@ def _valid(section: type[S], **given: Any) -> S:
 def _measure(
     members: ScoredPeople, held_out: ScoredPeople, whole: Gaussian, delta: float
 ) -> Measurement:
-    """Divide one Gaussian among the histograms. Everyone pays for all of them."""
+    """Split one Gaussian mechanism among the histograms, and measure with them.
+
+    The split assumes that every person contributes to every histogram.
+    """
     predictions = members.predictions
     demands = ModelKind().demands(predictions.task)
     parts = {name: (demand.weight, demand.histograms) for name, demand in demands.items()}
@@ -189,11 +236,9 @@ def _score(
             "(x, y, person): otherwise someone with many rows would count many times."
         )
     rows, people = arrays.as_rows(*given, dtypes=card.dtypes)
-    rows, reading = (
-        rows[people.one_row_each(Generator())],
-        OutputFormat(card.task, card.from_logits, card.ignored, label_range),
-    )
-    rows = rows[reading.labelled(rows.labels)]
+    rows = rows[people.one_row_each(Generator())]
+    output_format = OutputFormat(card.task, card.from_logits, card.ignored, label_range)
+    rows = rows[output_format.labelled(rows.labels)]
 
     def predict(inputs: Mapping[str, Column]) -> Predictions:
         try:
@@ -203,6 +248,6 @@ def _score(
                 "x must have the shape that the model was trained on, and no number that is too "
                 "large for it to look up."
             ) from None
-        return reading.predictions(outputs, rows.labels)
+        return output_format.predictions(outputs, rows.labels)
 
     return ScoredPeople.from_model(predict, named_inputs(rows))

@@ -62,7 +62,7 @@ def test_searching_thresholds_finds_no_leak_in_one_distribution():
         ([1, "nan"], ["--exact"], "line 3"),
         ([], ["--exact"], "no rows"),
         ([1], ["--exact", "--delta", "nan"], "delta"),
-        ([1], ["--exact", "--model", "."], "no SavedModel"),
+        ([1], ["--exact", "--model", "."], "not a SavedModel"),
     ],
 )
 def test_bad_input_is_refused(losses, members, more, cause):

@@ -1,4 +1,7 @@
-"""TensorFlow Privacy under a budget. Import this before TensorFlow or TensorFlow Privacy."""
+"""Trains TensorFlow Privacy models and charges the training to a budget.
+
+Import this package before TensorFlow or TensorFlow Privacy.
+"""
 
 from dpops.integrations.tf_privacy import library as _library  # noqa: F401
 from dpops.integrations.tf_privacy.training import fit, mechanism

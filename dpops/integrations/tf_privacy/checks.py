@@ -1,4 +1,4 @@
-"""Everything about a Keras 2 model that would break the price, found before any spend."""
+"""Checks, before any charge, that a Keras 2 model can be trained at the computed privacy cost."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,22 +14,22 @@ from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.targets.artifact import MAX_WEIGHTS
 
 
-def _named(module: Any, names: str) -> list[Any]:
+def _attributes(module: Any, names: str) -> list[Any]:
     return [getattr(module, name) for name in names.split()]
 
 
 # All of these treat each row by itself, and none grows fast enough to overflow on bounded rows.
-_LAYERS = _named(
+_LAYERS = _attributes(
     keras2.layers,
     "InputLayer Dense Conv1D Conv2D MaxPooling1D MaxPooling2D AveragePooling1D AveragePooling2D "
     "GlobalAveragePooling1D GlobalAveragePooling2D Flatten Reshape Dropout Activation ReLU "
     "LeakyReLU Softmax Add Subtract Average Concatenate Rescaling Normalization "
     "LayerNormalization BatchNormalization",
 )
-_ACTIVATIONS = _named(
+_ACTIVATIONS = _attributes(
     keras2.activations, "linear relu elu selu gelu swish softplus tanh sigmoid softmax"
 )
-_LOSSES = _named(
+_LOSSES = _attributes(
     keras2.losses,
     "binary_crossentropy categorical_crossentropy sparse_categorical_crossentropy "
     "mean_squared_error mean_absolute_error huber",
@@ -38,6 +38,7 @@ _REDUCTION = keras2.losses.Reduction
 
 
 def checked_loss(model: Any) -> RowLoss:
+    """Return the model's loss as a `RowLoss`, or raise `InputError` if it is unsupported."""
     loss = keras2.losses.get(model.loss) if isinstance(model.loss, str) else model.loss
     stock = type(loss).__module__ == keras2.losses.Huber.__module__
     function: Any = getattr(loss, "fn", None) if stock else loss
@@ -50,6 +51,7 @@ def checked_loss(model: Any) -> RowLoss:
 
 
 def check_model(model: Any, settings: PrivacySettings, schedule: Schedule) -> None:
+    """Raise an `InputError` that lists every problem with the model and its layers."""
     if not model._is_graph_network:
         raise InputError("Give the model an Input layer, or an input_shape on its first layer.")
     problems = list(_model_problems(model, settings, schedule))
@@ -57,7 +59,7 @@ def check_model(model: Any, settings: PrivacySettings, schedule: Schedule) -> No
     for layer, calls in Counter(node.layer for node in nodes).items():
         found = _layer_problem(layer)
         if not found and settings.path == "fast model":
-            found = _fast_problem(layer, calls, model._layer_registry)
+            found = _fast_clipping_problem(layer, calls, model._layer_registry)
         if found:
             problems.append(f'{type(layer).__name__} "{layer.name}" {found}')
     if problems:
@@ -122,8 +124,12 @@ def _layer_problem(layer: Any) -> str | None:
     return None
 
 
-def _fast_problem(layer: Any, calls: int, registry: Any) -> str | None:
-    """Fast clipping takes norms from one pass and gradients from another. They must agree."""
+def _fast_clipping_problem(layer: Any, calls: int, registry: Any) -> str | None:
+    """Return the reason why fast clipping is unsafe for this layer, if there is one.
+
+    Fast clipping computes the norms in one pass and the gradients in another. The clipping bound
+    holds only if the two passes agree.
+    """
     remedy = "Leave out layer_registry."
     if type(layer) is keras2.layers.Dropout:
         return f"is off while fast clipping takes its norms, which breaks the bound. {remedy}"

@@ -1,4 +1,4 @@
-"""Importing TensorFlow Privacy, which needs Keras 2 and cannot import its Estimator parts."""
+"""Imports TensorFlow Privacy with Keras 2, skipping its Estimator parts, which fail to import."""
 
 import os
 import sys
@@ -10,8 +10,8 @@ from dpops.errors import InputError
 
 __all__ = ["keras2", "tf", "tfp"]
 
-# The prices follow from this release's source, and its settings are read from private attributes.
-_RELEASE = "0.9.0"
+# The accounting is derived from this version's source, and reads its private attributes.
+_VERSION = "0.9.0"
 _OPTIMIZERS = ("Adagrad", "Adam", "SGD")
 _NAMES = {
     "optimizers.dp_optimizer_keras": [f"DPKeras{name}Optimizer" for name in _OPTIMIZERS],
@@ -25,8 +25,8 @@ _NAMES = {
 }
 
 extras.require("tf-privacy")
-if version("tensorflow-privacy") != _RELEASE:
-    raise InputError(f"dpops can price tensorflow-privacy {_RELEASE} only. Install that release.")
+if version("tensorflow-privacy") != _VERSION:
+    raise InputError(f"dpops supports only tensorflow-privacy {_VERSION}. Install that version.")
 os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 vars(sys)["skip_tf_privacy_import"] = True
 
@@ -39,7 +39,7 @@ if tf.keras.Model is not keras2.Model:
         "before TensorFlow, or start Python with TF_USE_LEGACY_KERAS=1."
     )
 
-# The switch above leaves the package empty, and existing code looks for these names in it.
+# skip_tf_privacy_import leaves the package empty, but users' code expects these names in it.
 for _module, _names in _NAMES.items():
     for _name in _names:
         setattr(tfp, _name, getattr(import_module(f"tensorflow_privacy.privacy.{_module}"), _name))

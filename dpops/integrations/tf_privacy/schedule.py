@@ -1,4 +1,4 @@
-"""The batches of a run and their price, in one object so that they cannot drift apart."""
+"""The batches of a training run and its mechanism, kept together so that they always match."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,11 @@ EMPTY = -1
 
 @dataclass(frozen=True)
 class Schedule:
-    """All of it is public: no step count or divisor follows the true number of people."""
+    """How a run samples its batches, and the DP-SGD mechanism that is charged for them.
+
+    Every field is public: neither the number of steps nor the gradient's divisor depends on the
+    true number of people. Batches are padded. A slot, here, is one position in a padded batch.
+    """
 
     mechanism: DpSgd
     poisson: bool
@@ -29,6 +33,7 @@ class Schedule:
     def from_settings(
         cls, settings: PrivacySettings, epochs: int, batch_size: int, people: int, sampling: str
     ) -> "Schedule":
+        """Validate the arguments of `fit` and derive the mechanism from them."""
         epochs = arguments.whole_number("epochs", epochs, 1, 10**6)
         people = arguments.whole_number("people", people, 1, 10**9)
         batch_size = arguments.whole_number("batch_size", batch_size, 1, people)
@@ -39,7 +44,7 @@ class Schedule:
             raise InputError("batch_size must be a multiple of num_microbatches.")
         if microbatches != batch_size and settings.path == "fast model":
             raise InputError(
-                "Fast clipping can pass its bound on a microbatch of several rows. Set "
+                "Fast clipping can exceed the clip norm on a microbatch of several rows. Set "
                 "num_microbatches=None, or leave out layer_registry."
             )
         if microbatches != batch_size and sampling == "poisson":
@@ -63,23 +68,23 @@ class Schedule:
         return self.batch_size + (3 * math.isqrt(self.batch_size) if self.poisson else 0)
 
     def batches(self, people: People) -> Iterator[Indices]:
-        """For each step, the row in each slot, or `EMPTY`."""
+        """Yield, for each step, the index of the row in each slot, or `EMPTY` for padding."""
         generator = Generator()
         for _ in range(self.mechanism.steps):
             if self.poisson:
                 who = poisson_sample(generator, len(people), self.mechanism.sampling_rate)
                 slots = self.slots
-                # Cutting a large sample short would let one person push another out.
+                # Truncating a large sample would let one person displace another.
                 while slots < len(who):
                     slots *= 2
-                yield _scattered(generator, people.one_row_each(generator, who), slots)
+                yield _in_random_slots(generator, people.one_row_each(generator, who), slots)
             else:
                 slots = self.steps_per_epoch * self.batch_size
-                epoch = _scattered(generator, people.one_row_each(generator), slots)
+                epoch = _in_random_slots(generator, people.one_row_each(generator), slots)
                 yield from epoch.reshape(-1, self.batch_size)
 
 
-def _scattered(generator: Generator, rows: Indices, slots: int) -> Indices:
-    """Rows in random slots. Padding at the end would shift every row when one is added."""
+def _in_random_slots(generator: Generator, rows: Indices, slots: int) -> Indices:
+    """Put the rows in random slots. With padding at the end, an added row would shift others."""
     padded: Indices = np.concatenate([rows, np.full(max(0, slots - len(rows)), EMPTY)])
     return padded.take(np.argsort(generator.words(len(padded)))[:slots])

@@ -1,4 +1,4 @@
-"""The clipping and noise that a compiled model will really run."""
+"""Reads the clipping and noise settings from a compiled TensorFlow Privacy model."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,7 +13,12 @@ _OPTIMIZERS = "tensorflow_privacy.privacy.optimizers"
 
 @dataclass(frozen=True)
 class PrivacySettings:
-    """`holder` is the model or the optimizer: whichever clips and adds the noise."""
+    """The clipping and noise that a compiled model will actually apply.
+
+    Attributes:
+        path: Which of TensorFlow Privacy's implementations of DP-SGD the model uses.
+        holder: The object that clips and adds the noise: the model or its optimizer.
+    """
 
     path: Path
     holder: Any
@@ -23,6 +28,7 @@ class PrivacySettings:
 
     @classmethod
     def from_model(cls, model: Any) -> "PrivacySettings":
+        """Read the settings, or raise `InputError` if dpops cannot account for them."""
         path = _path(model)
         holder = model if path.endswith("model") else model.optimizer
         if path == "optimizer":
@@ -38,7 +44,10 @@ class PrivacySettings:
         return cls(path, holder, clip, noise, microbatches)
 
     def widened(self, factor: float, slots: int) -> dict[str, Any]:
-        """The holder's attributes for a larger batch of one-row microbatches."""
+        """Return the attributes to set on `holder` for a batch that is padded to `slots` rows.
+
+        Each row is its own microbatch, and the clip norm is multiplied by `factor`.
+        """
         clip = factor * self.clip_norm
         if self.path == "optimizer":
             state = self.holder._dp_sum_query.make_global_state(clip, clip * self.noise_multiplier)
@@ -56,8 +65,8 @@ def _path(model: Any) -> Path:
         return "fast model" if model._enable_fast_peg_computation else "model"
     if type(model) not in (keras2.Sequential, keras2.src.engine.functional.Functional):
         raise InputError(
-            "A subclassed model may train in any way, so it has no price. Use Sequential, a "
-            "functional Model, DPSequential or DPModel."
+            "A subclassed model may train in any way, so its privacy cost is unknown. Use "
+            "Sequential, a functional Model, DPSequential or DPModel."
         )
     if source == f"{_OPTIMIZERS}.dp_optimizer_keras_vectorized":
         return "vectorized optimizer"

@@ -1,4 +1,4 @@
-"""Charging for a TensorFlow Privacy model, training it, and storing it in the ledger."""
+"""Charges a budget for a TensorFlow Privacy model, trains it, and stores it in the ledger."""
 
 import warnings
 from types import SimpleNamespace
@@ -24,7 +24,21 @@ Sampling = Literal["poisson", "shuffle"]
 def mechanism(
     model: Any, *, epochs: int, batch_size: int, people: int, sampling: Sampling = "poisson"
 ) -> DpSgd:
-    """What `fit` would charge for, given the same arguments. It reads no data and is free."""
+    """Return the mechanism that `fit` would charge for. Nothing is read or charged.
+
+    Args:
+        model: A compiled TensorFlow Privacy model, as for `fit`.
+        epochs: The number of passes over the people.
+        batch_size: The batch size, which with Poisson sampling is the expected size.
+        people: A public estimate of the number of people.
+        sampling: "poisson", or "shuffle", which costs far more.
+
+    Returns:
+        The `DpSgd` mechanism, with its sampling rate, noise multiplier and steps.
+
+    Raises:
+        InputError: The model or an argument is not supported.
+    """
     return _planned(model, epochs, batch_size, people, sampling)[1].mechanism
 
 
@@ -42,15 +56,35 @@ def fit(
     person: Any = None,
     sampling: Sampling = "poisson",
 ) -> Trained:
-    """In place of `model.fit`: charge the budget, then train for exactly what was charged.
+    """Charge a budget, then train the model for exactly what was charged. Replaces `model.fit`.
 
-    `people` is a public estimate of how many people there are, and sets the number of steps.
-    `person` gives each row's id, and only a budget whose unit is "row" goes without it.
+    The guarantee is void if `people` is an exact count, or if the starting weights, the scaling of
+    `x` or any setting was computed from these people's data outside dpops.
 
-    The guarantee is void if `people` is an exact count, or if the starting weights, the scaling
-    of `x` or any setting was computed from these people's data outside dpops.
+    A refusal costs nothing. If training is interrupted, the charge remains and the model is
+    restored to its state before the call.
 
-    A refusal costs nothing, and a fit that is interrupted puts the model back as it was.
+    Args:
+        model: A compiled Keras 2 model: a `DPModel`, a `DPSequential`, or a model with a DPKeras or
+            VectorizedDPKeras optimizer. It is trained in place.
+        x: One array of numbers, with a row for each example.
+        y: The label of each row.
+        epochs: The number of passes over the people.
+        batch_size: The batch size, which with Poisson sampling is the expected size.
+        people: A public estimate of the number of people. It sets the number of steps.
+        ledger: The ledger that holds the budget and stores the model.
+        budget: The name of the budget to charge.
+        purpose: The reason for the charge, which the ledger records.
+        person: The person id of each row. It is required, unless the budget's unit is "row", in
+            which case it must be left out.
+        sampling: "poisson", or "shuffle", which costs far more.
+
+    Returns:
+        The stored model, which can be measured, gated and deployed.
+
+    Raises:
+        InputError: The model, the data or an argument cannot be used.
+        BudgetExceeded: The charge does not fit in the budget.
     """
     settings, schedule = _planned(model, epochs, batch_size, people, sampling)
     if not isinstance(ledger, Ledger):
@@ -103,7 +137,7 @@ def _check_unit(budget: str, unit: str, person: Any) -> None:
             "Pass each row's id as person, and dpops takes one row of a person at a time."
         )
     if unit == "row" and person is not None:
-        # Removing a row would then swap it for another of that person's, at twice the price.
+        # Deleting a row could put another of that person's in its place: twice the sensitivity.
         raise InputError(f'Budget "{budget}" protects rows. Leave out person.')
     if unit == "row":
         warnings.warn(
@@ -113,7 +147,7 @@ def _check_unit(budget: str, unit: str, person: Any) -> None:
 
 
 class _Exportable:
-    """A Keras 2 model with its weights as Keras 3 holds them."""
+    """Wraps a Keras 2 model in the parts of Keras 3's interface that the exporter uses."""
 
     def __init__(self, model: Any) -> None:
         self._model, self._flatten_layers = model, model._flatten_layers

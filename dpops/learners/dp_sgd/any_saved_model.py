@@ -1,4 +1,4 @@
-"""Scoring a file with any SavedModel, for an exact audit."""
+"""Scores a data file with any SavedModel, for an audit that adds no noise."""
 
 import json
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ from dpops.project.settings import Dialect
 
 @dataclass(frozen=True)
 class ColumnChoice:
-    """How a file feeds a model that does not say so itself."""
+    """The label and feature columns to use for a model that dpops did not export."""
 
     label: str | None = None
     positive: str | None = None
@@ -33,7 +33,7 @@ class ColumnChoice:
 
 
 class AnyModel:
-    """A model with an input for each column, or with one input that is a matrix of numbers."""
+    """A loaded SavedModel with one input per column, or a single matrix of numbers as input."""
 
     def __init__(self, folder: Path, columns: ColumnChoice, dialect: Dialect) -> None:
         try:
@@ -41,7 +41,7 @@ class AnyModel:
             self._serve = self._module.signatures["serving_default"]
         except (OSError, KeyError, ValueError, tf.errors.OpError):
             raise InputError(
-                f"{folder} is no SavedModel with a serving_default signature."
+                f"{folder} is not a SavedModel with a serving_default signature."
             ) from None
         self._specs = self._serve.structured_input_signature[1]
         self._columns, self._dialect = columns, dialect
@@ -66,9 +66,10 @@ class AnyModel:
         return Label(column=self._columns.label, classes=tuple(map(str, range(width))))
 
     def group(self, file: Path) -> ScoredPeople:
+        """Score the rows of a file as one group of a membership attack."""
         inputs, labels = self._read(file)
         if np.isnan(self._outputs(inputs, len(labels))).any():
-            raise InputError(f"The model answers NaN for rows of {file}. Fill in their gaps.")
+            raise InputError(f"The model outputs NaN for rows of {file}. Fill in missing values.")
 
         def predict(given: Mapping[str, Column]) -> Predictions:
             return Predictions.from_outputs(
@@ -93,9 +94,8 @@ class AnyModel:
                 f'{file} needs rows of each class in "{self.label.column}". See --positive.'
             )
         if matrix:
-            return {
-                first: np.stack([np.asarray(table.column(c)) for c in features], axis=1)
-            }, labels
+            columns = [np.asarray(table.column(column)) for column in features]
+            return {first: np.stack(columns, axis=1)}, labels
         return {name: table.column(column) for column, name in self._names.items()}, labels
 
     def _matrix_columns(self, file: Path, width: int) -> tuple[str, ...]:

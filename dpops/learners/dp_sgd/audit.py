@@ -1,4 +1,4 @@
-"""The audit of a training run: its canaries, and direct checks of its trainer. It is free."""
+"""Audits a training run with its canaries and with direct checks of its trainer."""
 
 from dpops.accounting.rdp import price
 from dpops.audit.canaries import one_run_test, score_checks
@@ -10,6 +10,7 @@ from dpops.ledger.stored_results import Check, TrainingAudit
 
 
 def audit_training(trainer: Trainer, canaries: Canaries) -> TrainingAudit:
+    """Run the canary tests and the trainer checks. They read no real data and cost no budget."""
     mechanism, included = trainer.mechanism, canaries.included.astype(int)
     scores = canaries.scores * trainer.divisor
     test, of_test = one_run_test(scores, included, price(mechanism))

@@ -1,4 +1,4 @@
-"""TensorFlow and Keras, imported without their start-up chatter."""
+"""Imports TensorFlow and Keras with their start-up log messages suppressed."""
 
 import os
 import sys

@@ -1,8 +1,8 @@
-"""Dummy people who train beside the real ones without touching the model.
+"""Canaries: dummy people who are trained with the real ones but never affect the model.
 
 A canary's gradient is a spike in a coordinate of its own, outside the model's weights. It is
-sampled, clipped and noised by the same code as everyone else, and a fair coin decides whether it
-takes part at all.
+sampled, clipped and noised by the same code as everyone else's, and a fair coin decides whether the
+canary takes part at all.
 """
 
 import numpy as np
@@ -17,11 +17,13 @@ SPIKE = 10.0
 
 
 class Canaries:
+    """The canaries of one run: which are included, and the sum of each one's noised coordinate."""
+
     def __init__(self, workers: WorkerGroup) -> None:
         self.included = workers.broadcast(Generator().uniform(CANARIES) < 0.5).astype(bool)
-        # In pairs, so that every worker has canaries of both kinds.
+        # Assigned in pairs, so that every worker has canaries with one row and with several.
         present = np.flatnonzero(self.included & workers.owns(np.arange(CANARIES) // 2))
-        # The owner of each canary row. Some have several, which must not make them louder.
+        # The owner of each canary row. Some have several, which must not raise their scores.
         self.person_index = np.repeat(present, 1 + 2 * (present % 2))
         self.scores = np.zeros(CANARIES)
         self.steps = 0

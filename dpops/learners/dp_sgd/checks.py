@@ -1,4 +1,4 @@
-"""Everything about a model that would break the guarantee, found before any spend."""
+"""Checks, before any budget is spent, that a model can be trained without breaking DP."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from dpops.targets.artifact import MAX_WEIGHTS
 
 REFUSAL = "This model cannot be trained privately:"
 _PROBE_ROWS = 8
-# Operations that TensorFlow counts as having effects, but which keep and show nothing.
+# Operations that TensorFlow marks as stateful, but which neither store nor output data.
 _HARMLESS = {
     *("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "Assert"),
     *("StatefulPartitionedCall", "While", "If", "Case", "CheckNumerics", "LookupTableFindV2"),
@@ -27,22 +27,26 @@ _EFFECTS = {
     "Assign": "changes a variable as it runs, which keeps exact statistics. Remove that",
     "Scatter": "changes a variable as it runs, which keeps exact statistics. Remove that",
     "Random": "draws from TensorFlow's own generator. Use keras.random with a SeedGenerator",
-    "": "lets values out as it runs. Remove that",
+    "": "has a side effect that lets values out as it runs. Remove that",
 }
 
 
 def checked_step(spec: ModelSpec, dummy: Batch, clip_norm: float) -> Step:
-    """The learner's step, once it has run on dummy rows. The weights are left as they were."""
+    """Build the training step and test it on dummy rows. The weights are left unchanged.
+
+    Raises:
+        InputError: The model cannot be trained privately. The error lists the problems found.
+    """
     refuse_reduced_precision()
     problems = list(_model_problems(spec.model))
     try:
         problems += _probe_problems(spec, dummy)
         if not problems:
             try:
-                return _tried(Step(spec, dummy, clip_norm))
+                return _tested(Step(spec, dummy, clip_norm))
             except FAILURES:
                 # TensorFlow cannot vectorise every operation. A loop over people is as exact.
-                return _tried(Step(spec, dummy, clip_norm, vectorised=False))
+                return _tested(Step(spec, dummy, clip_norm, vectorised=False))
     except InputError as error:
         problems.append(str(error))
     except FAILURES as error:
@@ -50,25 +54,26 @@ def checked_step(spec: ModelSpec, dummy: Batch, clip_norm: float) -> Step:
     raise error_listing(REFUSAL, problems)
 
 
-def _tried(step: Step) -> Step:
-    """Run each of the step's graphs, at each kind of batch that training and its audit use."""
-    spec, example_batch = (
-        step.spec,
-        step.example_batch[0] if step.spec.rows_per_person > 1 else step.example_batch,
-    )
+def _tested(step: Step) -> Step:
+    """Return the step after running its graphs on each kind of batch that training uses.
 
-    def answer() -> tf.Tensor:
+    This includes the batches of the audit. A graph with side effects raises `InputError`.
+    """
+    spec = step.spec
+    example_batch = step.example_batch[0] if spec.rows_per_person > 1 else step.example_batch
+
+    def predict() -> tf.Tensor:
         inputs = (spec.expand or example_batch.packed)(*map(tf.constant, example_batch[:1].inputs))
         return scored(spec.model, inputs)
 
-    answering = tf.function(answer, autograph=False).get_concrete_function().graph
+    predict_graph = tf.function(predict, autograph=False).get_concrete_function().graph
     spec.model._clear_losses()
-    if effects := sorted({*_effects(step.graph), *_effects(answering)}):
+    if effects := sorted({*_side_effects(step.graph), *_side_effects(predict_graph)}):
         raise InputError(" ".join(effects))
     for people in (0, 1, 2, len(step.example_batch)):
         released = step.gradient(step.example_batch[:people], 1.0, 1.0, canaries=np.arange(people))
     clip_norm = step.clip_norm
-    with _restored([*spec.model.variables, *spec.optimizer.variables]):
+    with restored([*spec.model.variables, *spec.optimizer.variables]):
         step.update(released[: step.size])
         spec.optimizer.finalize_variable_values(step.variables)
     step.clip_norm = clip_norm
@@ -76,7 +81,8 @@ def _tried(step: Step) -> Step:
 
 
 @contextmanager
-def _restored(variables: Sequence[keras.Variable]) -> Iterator[None]:
+def restored(variables: Sequence[keras.Variable]) -> Iterator[None]:
+    """Restore the variables' values when the block ends."""
     before = [variable.numpy() for variable in variables]
     try:
         yield
@@ -86,15 +92,20 @@ def _restored(variables: Sequence[keras.Variable]) -> Iterator[None]:
 
 
 def slow_layers_warning(model: keras.Model) -> str | None:
-    """A note that names the layers whose every row's gradient is written out, if there are any."""
+    """Return a warning that names the trainable layers with no fast rule, if there are any.
+
+    Their per-example gradients have to be materialised, which is slower.
+    """
     slow = [
-        named(layer) for layer in layers_of(model) if _own_weights(layer) and not rule_for(layer)
+        named(layer)
+        for layer in layers_of(model)
+        if _has_trainable_weights(layer) and not rule_for(layer)
     ]
     note = f"No fast rule covers {', '.join(slow)}. Training is exact, but slower than it could be."
     return note if slow else None
 
 
-def _own_weights(layer: keras.Layer) -> bool:
+def _has_trainable_weights(layer: keras.Layer) -> bool:
     return bool(layer.trainable) and any(
         variable.trainable for variable in layer._trainable_variables
     )
@@ -112,6 +123,8 @@ def _model_problems(model: keras.Model) -> Iterator[str]:
 
 
 def _probe_problems(spec: ModelSpec, dummy: Batch) -> Iterator[str]:
+    """Check that each row's loss is the same in a batch, alone, and under the fast rules."""
+
     def losses(batch: Batch) -> NDArray[np.float32]:
         inputs = (spec.expand or batch.packed)(*map(tf.constant, batch.inputs))
         outputs = spec.model(inputs, training=False)
@@ -121,7 +134,7 @@ def _probe_problems(spec: ModelSpec, dummy: Batch) -> Iterator[str]:
         same_shape = first.shape == second.shape
         return not (same_shape and np.allclose(first, second, rtol=1e-3, atol=1e-5, equal_nan=True))
 
-    with _restored(spec.model.variables):
+    with restored(spec.model.variables):
         # A layer of zeros would hide whatever comes before it.
         for variable in spec.model.trainable_variables:
             if not variable.numpy().any():
@@ -134,15 +147,15 @@ def _probe_problems(spec: ModelSpec, dummy: Batch) -> Iterator[str]:
     # Training would see each row alone, and so would not train the model that was meant.
     if differ(together, alone):
         yield (
-            "One row's loss depends on the other rows of its batch, or on chance. Remove whatever "
+            "One row's loss depends on the other rows of its batch, or is random. Remove whatever "
             "in a layer or the loss works along the first axis."
         )
     elif differ(together, by_rules):
         yield "A registered rule gives other outputs than its layer. Correct the rule."
 
 
-def _effects(graph: tf.Graph) -> Iterator[str]:
-    """Whatever a step does besides giving its sum would escape both clipping and noise."""
+def _side_effects(graph: tf.Graph) -> Iterator[str]:
+    """Describe the graph's side effects, which would bypass both clipping and noise."""
     definition = graph.as_graph_def()
     nodes = [*definition.node, *(n for f in definition.library.function for n in f.node_def)]
     for kind in sorted({node.op for node in nodes} - _HARMLESS):

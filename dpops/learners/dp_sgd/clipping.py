@@ -1,4 +1,4 @@
-"""The sum of people's gradients, each clipped in global L2 norm, in one backward pass.
+"""Computes the sum of per-person gradients, each clipped in L2 norm, in one backward pass.
 
 The model and its loss are traced on one person's rows, and TensorFlow vectorises that trace. So no
 layer, operation or loss ever sees two people, and none can make one's gradient depend on another.
@@ -19,14 +19,19 @@ from dpops.learners.dp_sgd.row_by_row import map_rows
 
 @dataclass(frozen=True)
 class Traced:
-    """`gradients` has an entry for each of the model's trainable variables in turn."""
+    """The per-person gradients of a batch.
+
+    Attributes:
+        gradients: One entry for each of the model's trainable variables, in order.
+        floats_per_person: How many floats are held in memory for each person.
+    """
 
     gradients: list[RowGradients]
-    floats_a_person: int
+    floats_per_person: int
 
 
 def person_loss(model: keras.Model, loss: RowLoss, inputs: Any, labels: tf.Tensor) -> tf.Tensor:
-    """With what layers add through `add_loss`, but without penalties on weights alone."""
+    """Return one person's mean loss, including `add_loss` terms but not weight regularizers."""
     try:
         value = tf.reduce_mean(loss(labels, model(inputs, training=True)))
         return sum(
@@ -45,42 +50,46 @@ def people_gradients(
     seed: tf.Tensor,
     vectorised: bool,
 ) -> Traced:
-    """From tensors whose first axis is people, and whose second is each person's rows."""
+    """Compute each person's gradient of each trainable variable.
+
+    The first axis of `inputs` and `labels` is people, and the second is each person's rows.
+    """
     people, variables = tf.shape(labels)[0], model.trainable_variables
     taken: list[RecordedOp] = []
 
-    def of_one(given: tuple[Any, ...]) -> tuple[list[Any], dict[int, tf.Tensor]]:
+    def person_gradients(given: tuple[Any, ...]) -> tuple[list[Any], dict[int, tf.Tensor]]:
         x, y, index = given
         # Vectorised, all people's random numbers are one draw. In a loop, each draws their own.
         own_seed = seed + tf.cast([0, index], tf.int64)
         taps = OpRecorder(index, people, seed) if vectorised else OpRecorder(0, 1, own_seed)
         with following_rules(model, taps), taps.tape as tape:
             value = person_loss(model, loss, x, y)
-        outputs = [tap.output for tap in taps.taken]
+        outputs = [op.output for op in taps.taken]
         backwards, rest = tape.gradient(value, (outputs, [v.value for v in variables]))
-        reached = [(tap, g) for tap, g in zip(taps.taken, backwards, strict=True) if g is not None]
-        taken[:] = [tap for tap, _ in reached]
+        reached = [(op, g) for op, g in zip(taps.taken, backwards, strict=True) if g is not None]
+        taken[:] = [op for op, _ in reached]
         return (
-            [(tap.given, tf.reshape(g, [-1, tap.output.shape[-1]])) for tap, g in reached],
+            [(op.given, tf.reshape(g, [-1, op.output.shape[-1]])) for op, g in reached],
             {i: tf.reshape(g, variables[i].shape) for i, g in enumerate(rest) if g is not None},
         )
 
-    kept, untapped = map_rows(of_one, (inputs, labels, tf.range(people)), vectorised=vectorised)
+    batch = (inputs, labels, tf.range(people))
+    kept, unrecorded = map_rows(person_gradients, batch, vectorised=vectorised)
     uses: dict[int, list[RowGradients]] = defaultdict(list)
-    for tap, tensors in zip(taken, kept, strict=True):
-        uses[id(tap.variable)].append(tap.gradients(*tensors))
-    for i, rows in untapped.items():
+    for op, tensors in zip(taken, kept, strict=True):
+        uses[id(op.variable)].append(op.gradients(*tensors))
+    for i, rows in unrecorded.items():
         uses[id(variables[i])].append(Materialized(rows))
-    gradients = [_together(uses[id(variable)], variable, people) for variable in variables]
+    gradients = [_sum_of_uses(uses[id(variable)], variable, people) for variable in variables]
     held = [tensor for part in gradients for tensor in vars(part).values() if tf.is_tensor(tensor)]
     held += tf.nest.flatten(kept)
     return Traced(gradients, sum(tensor.shape[1:].num_elements() or 0 for tensor in held))
 
 
-def _together(
+def _sum_of_uses(
     uses: list[RowGradients], variable: keras.Variable, people: tf.Tensor
 ) -> RowGradients:
-    """The uses of a shared variable add up before their norm is taken."""
+    """Add up the gradients from each use of a shared variable, before the norm is taken."""
     if len(uses) == 1:
         return uses[0]
     shape = [people, *variable.shape]
@@ -90,11 +99,12 @@ def _together(
 
 
 def squared_norms(gradients: Sequence[RowGradients]) -> tf.Tensor:
+    """Return each person's squared gradient norm, over all variables."""
     return tf.add_n([part.squared_norms() for part in gradients])
 
 
 def clipped_sum(gradients: Sequence[RowGradients], clip_norm: tf.Tensor) -> list[tf.Tensor]:
-    """A person whose norm is not finite counts as zero."""
+    """Clip each person's gradient and sum them. One whose norm is not finite counts as zero."""
     squares = squared_norms(gradients)
     factors = clip_norm / tf.maximum(tf.sqrt(squares), clip_norm)
     finite = tf.math.is_finite(squares)

@@ -1,7 +1,7 @@
-"""The machines that train one model together, over `tf.distribute`.
+"""Multi-worker training over `tf.distribute`.
 
-All run the same code in step. Each holds its own people, and what leaves it is a sum of their
-clipped gradients with its part of the noise already added.
+All workers run the same code in lockstep. Each holds its own people, and sends the others only the
+sum of their clipped gradients, with its part of the noise already added.
 """
 
 import json
@@ -21,7 +21,7 @@ _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "work
 
 @dataclass(frozen=True)
 class WorkerGroup:
-    """By default, this process alone. The worker with the index 0 leads."""
+    """The workers that train one model; by default, this process alone. Index 0 is the chief."""
 
     index: int = 0
     size: int = 1
@@ -29,13 +29,13 @@ class WorkerGroup:
 
     @classmethod
     def join(cls) -> "WorkerGroup":
-        """Wait for the workers that TF_CONFIG lists. It must come before any other TensorFlow."""
-        index, size = _place()
+        """Connect to the workers that TF_CONFIG lists. Call it before any other TensorFlow use."""
+        index, size = _index_and_size()
         try:
             strategy = tf.distribute.MultiWorkerMirroredStrategy()
         except tf.errors.OpError:
             raise WorkerLost(
-                "The workers could not meet. Check TF_CONFIG, and that its ports are free."
+                "The workers could not connect. Check TF_CONFIG, and that its ports are free."
             ) from None
         if strategy.num_replicas_in_sync != size:
             # A worker's sum would be added once for each of its devices.
@@ -55,7 +55,7 @@ class WorkerGroup:
         return self.index == 0
 
     def owns(self, numbers: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Each number belongs to exactly one worker."""
+        """Return a mask of the numbers assigned to this worker. Each has exactly one owner."""
         owned: NDArray[np.bool_] = numbers % self.size == self.index
         return owned
 
@@ -67,17 +67,17 @@ class WorkerGroup:
             return np.array(self._all_reduce(own))
         except tf.errors.OpError:
             raise WorkerLost(
-                "A worker was lost. Nothing was let out, so start all of them again: the cycle is "
+                "A worker was lost. Nothing was released, so restart all the workers: the cycle is "
                 "still paid for."
             ) from None
 
     def broadcast(self, values: NDArray[Any]) -> NDArray[np.float32]:
-        """The leader's values, in place of one's own of the same shape."""
+        """Return the chief's values. Every worker must pass an array of the same shape."""
         own = values.astype(np.float32) if self.is_chief else np.zeros(values.shape, np.float32)
         return self.all_reduce_sum(own.ravel()).reshape(values.shape)
 
     def broadcast_text(self, text: str) -> str:
-        """The leader's text."""
+        """Return the chief's text."""
         own = np.frombuffer(text.encode(), np.uint8)
         (length,) = self.broadcast(np.array([len(own)]))
         return self.broadcast(np.resize(own, int(length))).astype(np.uint8).tobytes().decode()
@@ -87,12 +87,13 @@ class WorkerGroup:
         return not self.all_reduce_sum(np.array([self.broadcast_text(text) != text], np.float32))[0]
 
     def sync_weights(self, model: keras.Model) -> None:
+        """Give every worker the chief's float32 weights."""
         for weight in model.weights if self.size > 1 else ():
             if weight.dtype == "float32":
                 weight.assign(self.broadcast(weight.numpy()))
 
 
-def _place() -> tuple[int, int]:
+def _index_and_size() -> tuple[int, int]:
     """This worker's index and the number of workers. A chief comes first."""
     try:
         config = json.loads(os.environ.get("TF_CONFIG", ""))

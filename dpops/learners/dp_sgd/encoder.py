@@ -1,4 +1,4 @@
-"""The TensorFlow operations that make a network's inputs, in training and in an export.
+"""TensorFlow operations that encode columns as a network's inputs, in training and serving.
 
 Rows are held as `dpops.data.encoding` gives them, and are expanded only within a batch.
 """
@@ -11,8 +11,8 @@ from dpops.data import values
 from dpops.data.encoding import BUCKETS, Encoder
 from dpops.learners.dp_sgd.backend import tf
 
-# With no range, a number is placed by its inverse hyperbolic sine, which this spans to ±11,000.
-_UNRANGED = 10.0
+# A number with no range is scaled by asinh. This limit on the result covers about ±11,000.
+_ASINH_LIMIT = 10.0
 
 
 def _canonical(text: tf.Tensor) -> tf.Tensor:
@@ -29,9 +29,11 @@ def _position(text: tf.Tensor, among: tuple[str, ...]) -> tf.Tensor:
 
 
 class NetworkEncoder(Encoder):
+    """An `Encoder` that also expands numbers and slots into a network's input vector."""
+
     @property
     def inputs(self) -> list[Hashable]:
-        """What each of the model's inputs means; equal across models where the meaning is."""
+        """A key for each network input. Equal keys mean the same input, in any model."""
         forms = ("line", "root", "missing")
         return [
             *((name, self.schema.range_of(name), f) for f in forms for name in self.numbers),
@@ -39,7 +41,7 @@ class NetworkEncoder(Encoder):
         ]
 
     def slot(self, name: str, raw: tf.Tensor) -> tf.Tensor:
-        """What `slots` gives, as operations that an exported model can run."""
+        """Compute `Encoder.slots` with TensorFlow operations, which an exported model can run."""
         distinct, codes = tf.unique(raw)
         text, declared = _canonical(distinct), self.declared_values(name)
         markers = ("", *self.schema.missing)
@@ -53,30 +55,36 @@ class NetworkEncoder(Encoder):
         return tf.gather(tf.where(missing, len(self.slot_names(name)) - 1, slots), codes)
 
     def expand(self, numbers: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
-        parts = self._of_numbers(numbers) if self.numbers else []
+        """Build the input matrix: three inputs per number, and a one-hot vector per text."""
+        parts = self._encode_numbers(numbers) if self.numbers else []
         for i, name in enumerate(self.texts):
             parts.append(tf.one_hot(tf.cast(slots[:, i], tf.int32), len(self.slot_names(name))))
         return tf.concat(parts, axis=1)
 
     def from_raw(self, columns: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        def side_by_side(parts: list[tf.Tensor]) -> tf.Tensor:
+        """Build the input matrix from raw columns, as a served model receives them."""
+
+        def stacked(parts: list[tf.Tensor]) -> tf.Tensor:
             return tf.stack(parts, axis=1) if parts else None
 
         return self.expand(
-            side_by_side([columns[name] for name in self.numbers]),
-            side_by_side([self.slot(name, columns[name]) for name in self.texts]),
+            stacked([columns[name] for name in self.numbers]),
+            stacked([self.slot(name, columns[name]) for name in self.texts]),
         )
 
-    def _of_numbers(self, numbers: tf.Tensor) -> list[tf.Tensor]:
-        """A number's place in its range, and the root of that place, which spreads out the small
-        counts and amounts that most rows have. Both run from -1 to 1, and are 0 when missing."""
+    def _encode_numbers(self, numbers: tf.Tensor) -> list[tf.Tensor]:
+        """Encode each number as its position in its range, the root of that, and a missing flag.
+
+        The square root spreads out the small counts and amounts that most rows have. The first two
+        run from -1 to 1, and are 0 when the number is missing.
+        """
         missing = tf.math.is_nan(numbers)
         for marker in self.missing_numbers:
             missing |= tf.equal(numbers, marker)
         ranges = [self.schema.range_of(name) for name in self.numbers]
         if None in ranges:
             numbers = tf.where([r is None for r in ranges], tf.asinh(numbers), numbers)
-        low, high = np.array([r or (-_UNRANGED, _UNRANGED) for r in ranges]).T
+        low, high = np.array([r or (-_ASINH_LIMIT, _ASINH_LIMIT) for r in ranges]).T
         offset = tf.where(missing, 0.0, numbers - low.astype(np.float32))
         place = tf.clip_by_value(offset / (high - low).astype(np.float32), 0.0, 1.0)
         present = tf.cast(~missing, tf.float32)

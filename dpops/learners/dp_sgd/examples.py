@@ -20,7 +20,7 @@ _LONGEST_NUMBER = 31
 def parse_examples(
     examples: tf.Tensor, numbers: Sequence[str], texts: Sequence[str]
 ) -> dict[str, tf.Tensor]:
-    """Numbers as float32 and the rest as text. An absent or empty feature is a missing value."""
+    """Parse `numbers` as float32 and `texts` as strings. An absent or empty feature is missing."""
     names = [*numbers, *texts]
     # TensorFlow cannot decode an empty batch, so a blank example goes first and is dropped after.
     features = _features(tf.concat([[""], examples], 0), names)
@@ -47,7 +47,9 @@ def _features(examples: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
     _, features = _first(examples, "Example", "features")
     _, (entries,) = tf.io.decode_proto(features, "tensorflow.Features", ["feature"], [tf.string])
     keys, values = (_first(entries, "Features.FeatureEntry", f)[1] for f in ("key", "value"))
-    matches = tf.equal(_folded(keys)[:, None, :], _folded(tf.constant(names))[:, None])
+    matches = tf.equal(
+        _normalised_names(keys)[:, None, :], _normalised_names(tf.constant(names))[:, None]
+    )
     found = tf.gather(values, tf.argmax(tf.cast(matches, tf.int32), axis=2), batch_dims=1)
     return tf.where(tf.reduce_any(matches, axis=2), found, "")
 
@@ -60,7 +62,7 @@ def _first(
     return sizes[..., 0] > 0, values[..., 0]
 
 
-def _folded(names: tf.Tensor) -> tf.Tensor:
+def _normalised_names(names: tf.Tensor) -> tf.Tensor:
     # CsvExampleGen leaves a file's byte order mark in its first column's name.
     return tf.strings.lower(_trimmed(tf.strings.regex_replace(names, "^\ufeff", "")), "utf-8")
 
@@ -70,7 +72,7 @@ def _trimmed(text: tf.Tensor) -> tf.Tensor:
 
 
 def _number(text: tf.Tensor) -> tf.Tensor:
-    """Text that is no number, such as a marker of a missing value, is NaN."""
+    """Parse text as float32. Anything else, such as a missing-value marker, becomes NaN."""
     text = tf.strings.regex_replace(_trimmed(text), "−", "-")
     valid = tf.strings.regex_full_match(text, _NUMBER)
     valid &= tf.strings.length(text) <= _LONGEST_NUMBER

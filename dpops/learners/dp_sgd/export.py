@@ -1,7 +1,8 @@
-"""Writing a SavedModel that loads without dpops, and scoring with one.
+"""Exports a SavedModel that loads without dpops, and computes predictions with one.
 
-Every answer is computed from its own row alone. Measurements are priced on that: if one row could
-move the others' scores, one person could move a histogram by far more than one count.
+Every prediction is computed from its own row alone. The privacy cost of a measurement relies on
+that: if one row could change the others' scores, one person could change a histogram by far more
+than one count.
 """
 
 import json
@@ -26,11 +27,11 @@ from dpops.project.schema import Label, Schema
 from dpops.targets.artifact import Artifact
 
 NOTES = "assets.extra/dpops.json"
-_SCORED_ROWS = 8192
+_CHUNK_ROWS = 8192
 
 
 def input_names(columns: Iterable[str]) -> dict[str, str]:
-    """Each column's name in the signature, which TensorFlow holds to a Python identifier."""
+    """Map each column to its name in the signature, which must be a Python identifier."""
     names: dict[str, str] = {}
     for column in sorted(columns, key=lambda column: (not column.isidentifier(), column)):
         name = re.sub(r"[^A-Za-z0-9]", "_", column)
@@ -42,7 +43,7 @@ def input_names(columns: Iterable[str]) -> dict[str, str]:
 
 
 def export_tabular(model: keras.Model, encoder: NetworkEncoder, notes: str) -> Artifact:
-    """A model of raw columns: numbers as float32, with NaN for missing, and the rest as text."""
+    """Export a model that takes raw columns: float32 numbers (NaN if missing), and text."""
     names = input_names(encoder.schema.features)
     # The encoder is dpops's own code, which reads each cell by itself, so it takes whole batches.
     network = row_by_row(
@@ -52,7 +53,7 @@ def export_tabular(model: keras.Model, encoder: NetworkEncoder, notes: str) -> A
 
     def serve(**given: tf.Tensor) -> Tensors:
         inputs = encoder.from_raw({column: given[name] for column, name in names.items()})
-        return _answers(network(inputs=inputs)["logits"], encoder.schema.label)
+        return _serving_outputs(network(inputs=inputs)["logits"], encoder.schema.label)
 
     specs = {
         name: tf.TensorSpec([None], tf.float32 if column in encoder.numbers else tf.string, name)
@@ -71,7 +72,7 @@ def export_tabular(model: keras.Model, encoder: NetworkEncoder, notes: str) -> A
 
 
 def named_inputs(rows: Batch) -> dict[str, Column]:
-    """A batch's arrays under their names in the signature of a caller's own model."""
+    """Key a batch's arrays by their names in the exported signature of a caller's own model."""
     if isinstance(rows.layout, dict):
         names = input_names(rows.layout)
         return {names[key]: rows.inputs[at] for key, at in rows.layout.items()}
@@ -80,7 +81,10 @@ def named_inputs(rows: Batch) -> dict[str, Column]:
 
 
 def keras_exporter(model: keras.Model, example_batch: Batch) -> Callable[[str], Artifact]:
-    """Trace a caller's model. The result takes notes, and saves it with its present weights."""
+    """Trace a caller's model, and return a function that exports it.
+
+    The function takes the JSON notes to embed, and saves the weights as they are when it is called.
+    """
     specs = {
         name: tf.TensorSpec((None, *part.shape[1:]), tf.as_dtype(part.dtype), name)
         for name, part in zip(named_inputs(example_batch), example_batch.inputs, strict=True)
@@ -92,7 +96,7 @@ def keras_exporter(model: keras.Model, example_batch: Batch) -> Callable[[str], 
     return partial(_save, model, {"serving_default": row_by_row(serve, specs)})
 
 
-def _answers(logits: tf.Tensor, label: Label) -> dict[str, tf.Tensor]:
+def _serving_outputs(logits: tf.Tensor, label: Label) -> dict[str, tf.Tensor]:
     if label.classes:
         probabilities = tf.nn.softmax(logits)
         return {
@@ -107,7 +111,7 @@ def _answers(logits: tf.Tensor, label: Label) -> dict[str, tf.Tensor]:
 
 
 def _save(model: keras.Model, signatures: Mapping[str, Any], notes: str) -> Artifact:
-    # Only weights and vocabularies are tracked, so no optimizer state or metric goes out.
+    # Only weights and vocabularies are tracked, so no optimizer state or metric is exported.
     module = tf.Module()
     module.weights = [variable.value for variable in model.weights]
     module.tables = [
@@ -121,10 +125,11 @@ def _save(model: keras.Model, signatures: Mapping[str, Any], notes: str) -> Arti
 
 
 def by_rows(signature: Any, notes: Mapping[str, Any]) -> Any:
-    """A loaded signature, made to answer each row by itself unless it was built to.
+    """Wrap a loaded signature so that it scores each row separately, unless it already does.
 
-    `notes` are the model's own. Those built so are marked, or are dpops's own encoder and dense
-    layers, whose architecture is written like "hidden [64]".
+    `notes` are those embedded in the model. A model needs no wrapper if they mark it "row_by_row",
+    or if it is dpops's own encoder and dense layers, whose architecture is written like "hidden
+    [64]".
     """
     if notes.get("row_by_row") or notes.get("architecture", "").startswith("hidden ["):
         return signature
@@ -132,7 +137,7 @@ def by_rows(signature: Any, notes: Mapping[str, Any]) -> Any:
 
 
 class _RowByRow:
-    """Stands in for a signature. It is traced at the first call, which fixes any open sizes."""
+    """A row-by-row wrapper of a signature, traced on first use, when all sizes are known."""
 
     def __init__(self, signature: Any) -> None:
         self.structured_input_signature = signature.structured_input_signature
@@ -147,11 +152,11 @@ class _RowByRow:
 
 
 def call_signature(serve: Any, inputs: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
-    """A signature's outputs for these inputs, asked for in chunks."""
+    """Call a signature on the inputs in chunks, and concatenate its outputs."""
     specs = serve.structured_input_signature[1]
 
     def tensor(name: str, at: int) -> tf.Tensor:
-        column, spec = inputs[name][at : at + _SCORED_ROWS], specs[name]
+        column, spec = inputs[name][at : at + _CHUNK_ROWS], specs[name]
         given = (
             tf.gather(texts[name], column.codes.astype(int)) if isinstance(column, Text) else column
         )
@@ -162,13 +167,13 @@ def call_signature(serve: Any, inputs: Mapping[str, Column], rows: int) -> dict[
     texts = {n: tf.constant(c.values, tf.string) for n, c in inputs.items() if isinstance(c, Text)}
     parts = [
         serve(**{name: tensor(name, at) for name in inputs})
-        for at in range(0, max(rows, 1), _SCORED_ROWS)
+        for at in range(0, max(rows, 1), _CHUNK_ROWS)
     ]
     return {name: np.concatenate([part[name].numpy() for part in parts]) for name in parts[0]}
 
 
 class SavedModelPredictor:
-    """A stored model, loaded as a server would load it, which answers each row by itself."""
+    """A stored model, loaded as a server would load it, which scores each row separately."""
 
     def __init__(self, artifact: Artifact) -> None:
         files = artifact.files()
@@ -182,12 +187,12 @@ class SavedModelPredictor:
         return all(np.isfinite(weight).all() for weight in self.weights)
 
     def predict(self, columns: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
-        """The model's outputs. The inputs go by their names in its signature."""
+        """Return the model's outputs for columns that are keyed by their signature names."""
         return call_signature(self._serve, columns, rows)
 
 
 class TablePredictor(SavedModelPredictor):
-    """A `Predictor` of a stored network, whose inputs go by the names of the project's columns."""
+    """A `Predictor` for a stored network, with inputs keyed by the project's column names."""
 
     def __init__(self, artifact: Artifact, schema: Schema) -> None:
         super().__init__(artifact)

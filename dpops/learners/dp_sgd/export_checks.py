@@ -1,4 +1,4 @@
-"""Saves, loads and scores an untrained model, so that a paid one cannot fail at any of those."""
+"""Saves, loads and scores an untrained model, so that none of these fails after a charge."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ from dpops.targets.artifact import Artifact
 def checked_exporter(
     model: keras.Model, dummy: Batch
 ) -> tuple[Callable[[str], Artifact], SavedModelPredictor]:
-    """The function that exports a caller's model, and the untrained model as it was loaded."""
+    """Test the export of a caller's model. Return the exporter and the reloaded untrained model."""
     with _refused_on_failure():
         export = keras_exporter(model, dummy)
         exported = SavedModelPredictor(export("{}"))
@@ -33,6 +33,7 @@ def checked_exporter(
 
 
 def check_tabular_export(model: keras.Model, encoder: NetworkEncoder) -> None:
+    """Raise `InputError` if a project's network cannot be exported, loaded and scored."""
     columns: dict[str, Column] = dict.fromkeys(encoder.numbers, np.zeros(2, np.float32))
     columns |= dict.fromkeys(encoder.texts, Text(np.array([""], object), np.zeros(2, int)))
     with _refused_on_failure():

@@ -21,12 +21,12 @@ from dpops.project.card import TableCard
 from dpops.project.project import Project
 from dpops.project.schema import Schema
 
-# The export leaves the ledger, so it carries only these parts of the card.
+# The artifact is deployed outside the ledger, so it carries only these parts of the card.
 _EXPORTED = ("encoding", "architecture", "people", "warm_start")
 
 
 def check_network(project: Project, schema: Schema) -> list[str]:
-    """Take a step on dummy rows and, for a user's own network, export it too."""
+    """Try a step on dummy rows, and the export of a user's own network. Return any warnings."""
     encoder = NetworkEncoder(schema)
     model = tabular.project_step(project, encoder).spec.model
     if project.settings.model.build:
@@ -38,11 +38,8 @@ def fit_network(
     project: Project, architecture: str, run: TrainingRun, workers: WorkerGroup | None
 ) -> FitResult:
     """Train, audit and export. All workers end with the same weights."""
-    workers, parent, mechanism = (
-        workers or WorkerGroup(),
-        run.parent,
-        run.noise.take("training", DpSgd),
-    )
+    workers, parent = workers or WorkerGroup(), run.parent
+    mechanism = run.noise.take("training", DpSgd)
     # If the workers read or clipped differently, one person could outweigh the noise.
     if not workers.agrees(run.identity):
         raise InputError(

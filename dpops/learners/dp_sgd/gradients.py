@@ -1,19 +1,24 @@
-"""Forms that rows' gradients of one variable take. Each gives the rows' norms and their weighted
-sum, and most do so without ever building a row's gradient."""
+"""Representations of the per-example gradients of one variable.
+
+Each computes the gradients' norms and their weighted sum, and most do so without materialising any
+gradient. A "row" here is one entry of the first axis, which in training is one person.
+"""
 
 from dataclasses import dataclass
 from typing import Protocol
 
 from dpops.learners.dp_sgd.backend import tf
 
-# A square below float32's range reads as zero, which would hide a huge factor beside it.
+# Added to squares: one that underflows to zero would hide a huge factor that multiplies it.
 _UNDERFLOW = 1e-30
-_CANCELLING = 1e-6
-# Writing a number out and reading it twice takes about as long as this many multiplications.
-_WRITING = 16
+_CANCELLATION_MARGIN = 1e-6
+# Storing a number and reading it twice takes about as long as this many multiplications.
+_STORAGE_COST = 16
 
 
 class RowGradients(Protocol):
+    """The gradients of one variable, one for each row of a batch."""
+
     def squared_norms(self) -> tf.Tensor: ...
 
     def weighted_sum(self, factors: tf.Tensor) -> tf.Tensor: ...
@@ -22,7 +27,7 @@ class RowGradients(Protocol):
 
 
 def only(part: RowGradients, kept: tf.Tensor) -> RowGradients:
-    """The same form, with only the rows that the mask keeps."""
+    """Return the same representation with only the rows where `kept` is true."""
     tensors = {name: value for name, value in vars(part).items() if tf.is_tensor(value)}
     return type(part)(**vars(part) | {n: tf.boolean_mask(t, kept) for n, t in tensors.items()})
 
@@ -37,7 +42,7 @@ def _scaled(rows: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
 
 @dataclass(frozen=True)
 class Materialized:
-    """Rows' gradients written out, one above another."""
+    """Per-example gradients stored in full, stacked along the first axis."""
 
     rows: tf.Tensor
 
@@ -93,9 +98,9 @@ def _gram(rows: tf.Tensor) -> tf.Tensor:
     return tf.matmul(rows, rows, transpose_b=True)
 
 
-def _summed(products: tf.Tensor) -> tf.Tensor:
+def _sum_upper_bound(products: tf.Tensor) -> tf.Tensor:
     """The sum of each row's matrix. Its terms can cancel, so a margin keeps it an upper bound."""
-    return tf.reduce_sum(products + _CANCELLING * tf.abs(products), axis=[1, 2])
+    return tf.reduce_sum(products + _CANCELLATION_MARGIN * tf.abs(products), axis=[1, 2])
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,7 @@ class GhostNorm:
 
     def squared_norms(self) -> tf.Tensor:
         floor = _UNDERFLOW * (_squares(self.inputs) + _squares(self.backward))
-        return _summed(_gram(self.inputs) * _gram(self.backward)) + floor
+        return _sum_upper_bound(_gram(self.inputs) * _gram(self.backward)) + floor
 
     def weighted_sum(self, factors: tf.Tensor) -> tf.Tensor:
         backward = _scaled(self.backward, factors)
@@ -120,7 +125,7 @@ class GhostNorm:
 
 @dataclass(frozen=True)
 class Lookups:
-    """Each row's gradient touches only the lines of a table that the row looked up."""
+    """Gradients of an embedding table, nonzero only in the `lines` that each row looked up."""
 
     lines: tf.Tensor
     backward: tf.Tensor
@@ -128,7 +133,7 @@ class Lookups:
 
     def squared_norms(self) -> tf.Tensor:
         same = tf.cast(self.lines[:, :, None] == self.lines[:, None, :], tf.float32)
-        return _summed(same * _gram(self.backward))
+        return _sum_upper_bound(same * _gram(self.backward))
 
     def weighted_sum(self, factors: tf.Tensor) -> tf.Tensor:
         return tf.math.unsorted_segment_sum(_scaled(self.backward, factors), self.lines, self.size)
@@ -145,16 +150,22 @@ def _flat(tensor: tf.Tensor) -> tf.Tensor:
 
 
 def of_product(inputs: tf.Tensor, backward: tf.Tensor) -> RowGradients:
-    """The cheaper form for a matrix product, from tensors of shape (rows, positions, units)."""
+    """Return the cheaper representation for the kernel of a matrix product.
+
+    Both tensors have the shape (rows, positions, units).
+    """
     _, positions, ins = inputs.shape
     outs = backward.shape[-1]
     if positions == 1:
         return OuterProduct(_flat(inputs), _flat(backward))
     ghost = GhostNorm(inputs, backward)
-    cheaper = positions**2 * (ins + outs) < _WRITING * ins * outs
+    cheaper = positions**2 * (ins + outs) < _STORAGE_COST * ins * outs
     return ghost if cheaper else Materialized(ghost.materialize())
 
 
 def of_lookup(lines: tf.Tensor, backward: tf.Tensor, size: int) -> RowGradients:
+    """Return the cheaper representation for an embedding table with `size` entries."""
     ghost = Lookups(lines, backward, size)
-    return ghost if lines.shape[1] ** 2 < _WRITING * size else Materialized(ghost.materialize())
+    return (
+        ghost if lines.shape[1] ** 2 < _STORAGE_COST * size else Materialized(ghost.materialize())
+    )

@@ -1,4 +1,4 @@
-"""What is wrong with a layer by its kind and options alone, before anything runs."""
+"""Finds layers that cannot be trained privately, from their types and options alone."""
 
 from collections.abc import Iterator
 
@@ -22,6 +22,7 @@ _REFUSED_KINDS = {
 
 
 def named(layer: keras.Layer) -> str:
+    """Return the layer's type and name, for a message."""
     return f'{type(layer).__name__} "{layer.name}"'
 
 
@@ -43,14 +44,18 @@ def _problem(layer: keras.Layer) -> str | None:
         return "carries its state from one person's row to the next. Remove stateful=True."
     if isinstance(layer, LOOKUPS) and not (layer.num_oov_indices or layer.invert):
         return (
-            "stops at a value that is not in its vocabulary, which would end the paid run. "
+            "fails on a value outside its vocabulary, which would abort a charged run. "
             "Set num_oov_indices to 1 or more."
         )
     return next((text for kind, text in _REFUSED_KINDS.items() if isinstance(layer, kind)), None)
 
 
 def _statistics_problem(layer: keras.Layer) -> str | None:
-    """A stock layer that was given its table as an argument refuses `adapt`, so it holds none."""
+    """Describe how the layer may hold exact statistics of the data, if it can.
+
+    A built-in layer that was given its vocabulary or statistics as an argument refuses `adapt`, so
+    it holds none.
+    """
     adapted = "may hold exact statistics from adapt()."
     if isinstance(layer, _layers.BatchNormalization) and layer.trainable:
         return (
@@ -72,7 +77,10 @@ def _statistics_problem(layer: keras.Layer) -> str | None:
 
 
 def likely_causes(model: keras.Model) -> list[str]:
-    """Stock layers that can make a model fail outside training, though others train with them."""
+    """Describe built-in layers that may explain why a model failed on dummy rows.
+
+    They are not refused outright, because some models work with them.
+    """
     cause = (
         "crops only in training, so later layers get whole images when the model is scored. "
         "Follow it with Resizing to the same size."

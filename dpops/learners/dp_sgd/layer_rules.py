@@ -1,4 +1,9 @@
-"""Fast rules: a layer's `call`, written again so that its large variables go through taps."""
+"""Fast rules: replacements for layers' `call` methods that make per-example clipping cheap.
+
+A rule computes what its layer does, but uses the layer's large variables through an `OpRecorder`,
+named `taps`. Gradient norms then follow from the recorded tensors, usually without materialising
+each example's gradient.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -15,16 +20,16 @@ Rule = Callable[..., tf.Tensor]
 _layers = keras.layers
 
 
-def _finish(layer: Any, outputs: tf.Tensor) -> tf.Tensor:
+def _bias_and_activation(layer: Any, outputs: tf.Tensor) -> tf.Tensor:
     return layer.activation(outputs if layer.bias is None else outputs + layer.bias)
 
 
 def _dense(layer: Any, taps: OpRecorder, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
-    return _finish(layer, taps.matmul(tf.cast(inputs, tf.float32), layer.kernel))
+    return _bias_and_activation(layer, taps.matmul(tf.cast(inputs, tf.float32), layer.kernel))
 
 
 def _contracted_axes(layer: Any) -> int:
-    """How many, if the equation is a plain product of leading and trailing axes; else 0."""
+    """Count the axes that the equation contracts, or return 0 if it is no plain matrix product."""
     product = re.fullmatch(r"([.\w]+)(\w+),\2(\w+)->\1\3", layer.equation.replace(" ", ""))
     return len(product[2]) if product else 0
 
@@ -32,7 +37,7 @@ def _contracted_axes(layer: Any) -> int:
 def _einsum_dense(
     layer: Any, taps: OpRecorder, inputs: tf.Tensor, training: Any = None
 ) -> tf.Tensor:
-    return _finish(layer, taps.matmul(inputs, layer.kernel, _contracted_axes(layer)))
+    return _bias_and_activation(layer, taps.matmul(inputs, layer.kernel, _contracted_axes(layer)))
 
 
 def _embedding(layer: Any, taps: OpRecorder, inputs: tf.Tensor) -> tf.Tensor:
@@ -41,7 +46,7 @@ def _embedding(layer: Any, taps: OpRecorder, inputs: tf.Tensor) -> tf.Tensor:
 
 def _conv_2d(layer: Any, taps: OpRecorder, inputs: tf.Tensor) -> tf.Tensor:
     geometry = layer.strides, layer.padding.upper(), layer.dilation_rate
-    return _finish(layer, taps.convolve(inputs, layer.kernel, *geometry))
+    return _bias_and_activation(layer, taps.convolve(inputs, layer.kernel, *geometry))
 
 
 def _conv_1d(layer: Any, taps: OpRecorder, inputs: tf.Tensor) -> tf.Tensor:
@@ -50,11 +55,11 @@ def _conv_1d(layer: Any, taps: OpRecorder, inputs: tf.Tensor) -> tf.Tensor:
         reach = dilation * (layer.kernel_size[0] - 1)
         inputs, padding = tf.pad(inputs, [[0, 0], [reach, 0], [0, 0]]), "VALID"
     lines = taps.convolve(inputs[:, None], layer.kernel, (1, stride), padding, (1, dilation))
-    return _finish(layer, tf.squeeze(lines, 1))
+    return _bias_and_activation(layer, tf.squeeze(lines, 1))
 
 
-def _as_it_is(layer: Any, taps: OpRecorder, *given: Any, **named: Any) -> tf.Tensor:
-    """For variables no larger than the layer's output, rows' own gradients are the cheaper form."""
+def _own_call(layer: Any, taps: OpRecorder, *given: Any, **named: Any) -> tf.Tensor:
+    """Run the layer's own `call`: for variables no larger than its output, that is cheaper."""
     return type(layer).call(layer, *given, **named)
 
 
@@ -62,7 +67,7 @@ def _dropout(layer: Any, taps: OpRecorder, inputs: tf.Tensor, training: Any = No
     if not (training and layer.rate):
         return inputs
     if layer.noise_shape or layer.rate == 1 or not inputs.shape.is_fully_defined():
-        return _as_it_is(layer, taps, inputs, training)
+        return _own_call(layer, taps, inputs, training)
     kept = taps.uniform(tuple(inputs.shape)) >= layer.rate
     return inputs * tf.cast(kept, inputs.dtype) / (1 - layer.rate)
 
@@ -74,17 +79,23 @@ _RULES: dict[type, Rule] = {
     _layers.Embedding: _embedding,
     _layers.Conv1D: _conv_1d,
     _layers.Conv2D: _conv_2d,
-    _layers.LayerNormalization: _as_it_is,
-    _layers.GroupNormalization: _as_it_is,
+    _layers.LayerNormalization: _own_call,
+    _layers.GroupNormalization: _own_call,
     _layers.Dropout: _dropout,
 }
 
 
 def register_rule(layer_class: type, rule: Rule) -> None:
-    """Train layers of exactly this class with `rule(layer, taps, inputs)` in place of `call`.
+    """Register a fast rule, which replaces a layer's `call` during private training.
 
-    The rule must give what `call` gives, and is fast where it uses its variables through
-    `taps.matmul`, `taps.lookup` and `taps.convolve`.
+    Args:
+        layer_class: The class of Keras layer. The rule does not apply to its subclasses.
+        rule: A function `rule(layer, taps, inputs)` that returns the same as `call`. It is fast
+            where it uses the layer's variables through `taps.matmul`, `taps.lookup` and
+            `taps.convolve`.
+
+    Raises:
+        InputError: `layer_class` is not a class of Keras layer, or `rule` is not callable.
     """
     if not (
         isinstance(layer_class, type) and issubclass(layer_class, keras.Layer) and callable(rule)
@@ -94,6 +105,7 @@ def register_rule(layer_class: type, rule: Rule) -> None:
 
 
 def rule_for(layer: keras.Layer) -> Rule | None:
+    """Return the layer's fast rule, or None if none covers its class and options."""
     rule = _RULES.get(type(layer))
     if getattr(layer, "lora_enabled", False) or (
         rule is _einsum_dense and not _contracted_axes(layer)
@@ -110,10 +122,10 @@ def layers_of(model: keras.Layer) -> list[keras.Layer]:
 
 
 def scored(model: Any, inputs: Any) -> tf.Tensor:
-    """The model's outputs outside training, as an export computes them.
+    """Return the model's outputs in inference mode, as an exported model computes them.
 
-    Some stock layers advance their seed even then, and use nothing that they draw. A fixed seed
-    keeps that write out of the graph.
+    Some built-in layers advance their random seed even in inference, without using it. A fixed seed
+    keeps that variable update out of the graph.
     """
 
     def fixed_seed(generator: object, ordered: bool = True) -> tf.Tensor:
@@ -125,10 +137,10 @@ def scored(model: Any, inputs: Any) -> tf.Tensor:
 
 @contextmanager
 def following_rules(model: keras.Model, taps: OpRecorder) -> Iterator[None]:
-    """Let the model's layers run their rules, and draw their random numbers from secret seeds.
+    """Make the model's layers run their fast rules and use secret random seeds, temporarily.
 
-    Numbers from Keras's own seeds follow a row's place in the batch, so one added person would
-    change everybody's gradient in a way that could be known.
+    With Keras's own seeds, a row's random numbers depend on its position in the batch, so adding
+    one person would change everybody's gradient in a predictable way.
     """
 
     def secret_seed(generator: object, ordered: bool = True) -> tf.Tensor:

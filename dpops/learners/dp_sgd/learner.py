@@ -29,10 +29,12 @@ class DpSgdLearner:
         self._project, self._workers = project, workers
 
     def mechanism(self) -> DpSgd:
+        """Return the configured DP-SGD mechanism, with a placeholder noise multiplier of 1."""
         training = self._project.settings.training
         return DpSgd(sampling_rate=training.sampling_rate, noise_multiplier=1, steps=training.steps)
 
     def architecture(self) -> str:
+        """Identify the network by its hidden sizes, or by its build function and file hash."""
         if builder := find_builder(self._project):
             return f"{builder[1]} {hashlib.sha256(builder[0].read_bytes()).hexdigest()}"
         return f"hidden {list(self._project.settings.model.hidden)}"
@@ -43,7 +45,7 @@ class DpSgdLearner:
         return check_network(self._project, schema)
 
     def can_start_from(self, card: TableCard, schema: Schema) -> bool:
-        # Only dpops's own networks are known to hold a row of their first weight for each input.
+        # Only dpops's own networks are known to have one row of the first kernel for each input.
         old = card.table_schema
         same_inputs = (old.features, old.found_ranges) == (schema.features, schema.found_ranges)
         return not self._project.settings.model.build or (

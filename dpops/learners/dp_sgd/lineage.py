@@ -1,4 +1,4 @@
-"""Finding the stored models whose weights a run starts from."""
+"""Finds the stored models whose weights a run starts from."""
 
 from sqlalchemy.orm import Session
 
@@ -8,8 +8,8 @@ from dpops.ledger import models
 from dpops.ledger.tables import ModelRow
 from dpops.targets.artifact import Artifact
 
-# By the model's digest. A stored model never changes, and reading its archive takes a while.
-_read_from_archives: dict[str, set[str]] = {}
+# A cache by model digest. A stored model never changes, and reading its archive is slow.
+_digest_cache: dict[str, set[str]] = {}
 
 
 def find_origin(session: Session, start: StartingWeights) -> Origin:
@@ -18,7 +18,7 @@ def find_origin(session: Session, start: StartingWeights) -> Origin:
     for model in models.every(session) if start.digests else []:
         if shared := start.digests & _weight_digests(model):
             parents.append(model)
-            # An older cycle's own network may have brought the array along, and never trained it.
+            # On an old card with no "weights", a user's network may have come with the array.
             if "weights" in model.card or model.card["architecture"].startswith("hidden ["):
                 known |= shared
     return Origin(
@@ -28,9 +28,12 @@ def find_origin(session: Session, start: StartingWeights) -> Origin:
 
 
 def _weight_digests(model: ModelRow) -> set[str]:
-    """The arrays that the model's run changed. An older cycle lists none, so all of its count."""
+    """Return the digests of the arrays that the model's training changed.
+
+    Older cards do not list them, so every array in such a model's archive counts.
+    """
     if "weights" in model.card:
         return set(model.card["weights"])
-    if model.digest not in _read_from_archives:
-        _read_from_archives[model.digest] = exported_digests(Artifact.from_row(model))
-    return _read_from_archives[model.digest]
+    if model.digest not in _digest_cache:
+        _digest_cache[model.digest] = exported_digests(Artifact.from_row(model))
+    return _digest_cache[model.digest]

@@ -1,4 +1,4 @@
-"""One loss value for each row, from whatever a Keras model was compiled with."""
+"""Computes one loss value per row from the loss that a Keras model was compiled with."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +11,11 @@ from dpops.project.schema import Task
 
 @dataclass(frozen=True)
 class RowLoss:
+    """A loss function that returns one value per row, with masks and class weights applied.
+
+    `ignored` is the loss's `ignore_class`: the label that does not count.
+    """
+
     function: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
     name: str
     from_logits: bool
@@ -25,12 +30,8 @@ class RowLoss:
         if not isinstance(loss, keras.losses.Loss):
             return cls(loss, getattr(loss, "__name__", "loss"), from_logits=False)
         name = getattr(getattr(loss, "fn", None), "__name__", type(loss).__name__)
-        return cls(
-            loss.call,
-            name,
-            bool(getattr(loss, "from_logits", False)),
-            getattr(loss, "ignore_class", None),
-        )
+        from_logits = bool(getattr(loss, "from_logits", False))
+        return cls(loss.call, name, from_logits, getattr(loss, "ignore_class", None))
 
     @property
     def task(self) -> Task:

@@ -1,7 +1,8 @@
-"""A folder in this process's memory, through which a SavedModel is saved and loaded.
+"""In-memory folders, through which a SavedModel is saved and loaded without using the disk.
 
-A charge pays for one result, and a retry is free until the result is in the ledger. A model on
-disk would outlive a kill, so each kill would leave one more result for the same charge.
+A charge pays for one result, and a retry is free until the result is in the ledger. A model on disk
+would survive if the process were killed, so each retry could leave another result for the same
+charge.
 """
 
 import secrets
@@ -13,7 +14,7 @@ from dpops.learners.dp_sgd.backend import tf
 
 @contextmanager
 def memory_folder(files: Mapping[str, bytes] | None = None) -> Iterator[str]:
-    """Give the address of a new folder that holds these files, and remove it afterwards."""
+    """Yield the path of a new in-memory folder with these files, and remove it afterwards."""
     folder = f"ram://dpops-{secrets.token_hex(16)}"
     tf.io.gfile.makedirs(folder)
     try:

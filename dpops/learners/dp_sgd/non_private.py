@@ -1,4 +1,4 @@
-"""The project's model trained by plain Keras, with no privacy: for public files only."""
+"""Trains a project's model with plain Keras and no privacy. Use it on public data only."""
 
 import numpy as np
 
@@ -15,6 +15,7 @@ _STEPS, _BATCH, _RATE = 2_000, 512, 0.02
 
 
 def train_without_privacy(project: Project, rows: Rows, schema: Schema) -> Artifact:
+    """Train and export the project's network with no clipping or noise."""
     encoder = NetworkEncoder(schema)
     spec, batch = project_step(project, encoder).spec, encode_rows(rows, encoder)
     rate = _RATE if len(spec.model.trainable_variables) <= 2 else _RATE / 10

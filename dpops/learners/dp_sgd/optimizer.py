@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from dpops.learners.dp_sgd.backend import keras, tf
 
-_MOMENTUM, _MEMORY = 0.9, 0.999
+_BETA_1, _BETA_2 = 0.9, 0.999
 
 
 class SharedAdam(keras.optimizers.Optimizer):  # type: ignore[misc]
     """Adam with one second moment for each variable, not for each weight.
 
-    The noise is alike in every weight. Adam's own scaling would lift the weights that hold
-    nothing else to the pace of those that carry signal.
+    DP noise has the same scale in every weight. Adam's per-weight scaling would move the weights
+    whose gradient is only noise as fast as those whose gradient carries signal.
     """
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
@@ -23,7 +23,7 @@ class SharedAdam(keras.optimizers.Optimizer):  # type: ignore[misc]
         index = self._get_variable_index(variable)
         mean, square = self._means[index], self._squares[index]
         steps = tf.cast(self.iterations + 1, tf.float32)
-        mean.assign(_MOMENTUM * mean + (1 - _MOMENTUM) * gradient)
-        square.assign(_MEMORY * square + (1 - _MEMORY) * tf.reduce_mean(tf.square(gradient)))
-        scale = tf.sqrt(square / (1 - _MEMORY**steps)) + 1e-12
-        variable.assign_sub(rate * mean / (1 - _MOMENTUM**steps) / scale)
+        mean.assign(_BETA_1 * mean + (1 - _BETA_1) * gradient)
+        square.assign(_BETA_2 * square + (1 - _BETA_2) * tf.reduce_mean(tf.square(gradient)))
+        scale = tf.sqrt(square / (1 - _BETA_2**steps)) + 1e-12
+        variable.assign_sub(rate * mean / (1 - _BETA_1**steps) / scale)

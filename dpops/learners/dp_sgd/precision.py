@@ -1,8 +1,8 @@
-"""Keeps TensorFlow from computing float32 products with fewer bits.
+"""Keeps TensorFlow from computing float32 products at reduced precision.
 
-A person's norm and their part of the sum come from different products. The norms have a margin
-for float32's rounding. TF32 and bfloat16 round thousands of times more, which could let a person
-pass the clip norm.
+A person's gradient norm and their contribution to the sum come from different matrix products. The
+norms have a margin for float32's rounding error. The errors of TF32 and bfloat16 are thousands of
+times larger, which could let a contribution exceed the clip norm.
 """
 
 import os
@@ -14,12 +14,12 @@ _VARIABLES = ("TF_SET_ONEDNN_FPMATH_MODE", "ONEDNN_DEFAULT_FPMATH_MODE", "DNNL_D
 
 
 def turn_off_tf32() -> None:
-    """Call it before each step: the setting is the whole process's, and is on by default."""
+    """Disable TF32. Call it before each step: the setting is process-wide and on by default."""
     tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 def refuse_reduced_precision() -> None:
-    """Refuse the other settings of this kind, which are off unless the user chose them."""
+    """Raise `InputError` if the user turned on mixed precision or oneDNN's reduced precision."""
     options = tf.config.optimizer.get_experimental_options()
     chosen = [name for name, on in options.items() if on and "mixed_precision" in name]
     chosen += [

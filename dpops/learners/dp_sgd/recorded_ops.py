@@ -1,8 +1,8 @@
-"""The few operations through which a rule may use a large variable.
+"""The operations through which a fast rule uses a layer's large variables.
 
-Each keeps what it was given and what it gave, from which every row's gradient of that variable
-follows. Norm and sum come from the same kept tensors, so no rule, however wrong, can make a row
-exceed the clip norm.
+Each records its input and output, from which every row's gradient of the variable is derived. The
+norm and the sum come from the same recorded tensors, so even a wrong rule cannot make a row exceed
+the clip norm.
 """
 
 import math
@@ -17,6 +17,8 @@ from dpops.learners.dp_sgd.gradients import RowGradients
 
 @dataclass(frozen=True)
 class RecordedOp:
+    """One use of a variable, with the operation's input (`given`) and output."""
+
     variable: keras.Variable
     given: tf.Tensor
     output: tf.Tensor
@@ -25,7 +27,10 @@ class RecordedOp:
 
 
 class OpRecorder:
-    """What a rule is handed. Any other use of a variable takes the general path."""
+    """Runs and records a rule's operations. Rules receive it as their `taps` argument.
+
+    If a variable is used in any other way, its per-example gradients are materialised.
+    """
 
     def __init__(self, row: tf.Tensor, rows: tf.Tensor, seed: tf.Tensor) -> None:
         self.tape = tf.GradientTape()
@@ -37,7 +42,7 @@ class OpRecorder:
         """Contract the last `axes` axes of `inputs` with the first of `kernel`."""
         ins, outs = math.prod(kernel.shape[:axes]), math.prod(kernel.shape[axes:])
         flat = tf.reshape(inputs, [-1, ins])
-        output = self._tap(
+        output = self._record(
             kernel,
             flat,
             lambda k: tf.matmul(flat, tf.reshape(k, [ins, outs])),
@@ -47,11 +52,11 @@ class OpRecorder:
         return tf.reshape(output, [*leading, *kernel.shape[axes:]])
 
     def lookup(self, table: keras.Variable, lines: tf.Tensor) -> tf.Tensor:
-        """The table's lines. One outside the table counts as its nearest, and stops no step."""
+        """Gather the table's rows at the indices `lines`, clamping any that are out of range."""
         size = table.shape[0]
         lines = tf.cast(lines, tf.int32)
         flat = tf.clip_by_value(tf.reshape(lines, [-1]), -size, size - 1) % size
-        output = self._tap(
+        output = self._record(
             table, flat, lambda t: tf.gather(t, flat), partial(gradients.of_lookup, size=size)
         )
         return tf.reshape(output, [*keras.ops.shape(lines), table.shape[1]])
@@ -64,7 +69,7 @@ class OpRecorder:
         padding: str,
         dilations: tuple[int, int] = (1, 1),
     ) -> tf.Tensor:
-        """A convolution over images with channels last. A kernel of three axes is one line high."""
+        """Convolve channels-last images. A kernel with three axes is taken to have height 1."""
         shape = (1, *kernel.shape)[-4:]
 
         def convolved(value: tf.Tensor) -> tf.Tensor:
@@ -80,7 +85,7 @@ class OpRecorder:
             inputs = tf.reshape(patches, [-1, backward.shape[1], math.prod(shape[:3])])
             return gradients.of_product(inputs, backward)
 
-        return self._tap(kernel, images, convolved, of_rows)
+        return self._record(kernel, images, convolved, of_rows)
 
     def uniform(self, shape: tuple[int, ...]) -> tf.Tensor:
         """Secret random values from 0 to 1, fresh for each row and each step."""
@@ -88,7 +93,7 @@ class OpRecorder:
         seed = self._seed + tf.constant([self._draws, 0], tf.int64)
         return tf.gather(tf.random.stateless_uniform([self._rows, *shape], seed), self._row)
 
-    def _tap(
+    def _record(
         self,
         variable: keras.Variable,
         given: tf.Tensor,
@@ -96,13 +101,13 @@ class OpRecorder:
         of_rows: Callable[[tf.Tensor, tf.Tensor], RowGradients],
     ) -> tf.Tensor:
         value = tf.convert_to_tensor(variable)
-        # Nothing can be kept from inside a loop or a branch, nor if its size depends on the row.
-        keepable = (
+        # A tensor cannot be recorded inside a loop or branch, or if its size depends on the row.
+        recordable = (
             tf.compat.v1.get_default_graph() is self._graph and given.shape.is_fully_defined()
         )
-        if not (keepable and isinstance(variable, keras.Variable) and variable.trainable):
+        if not (recordable and isinstance(variable, keras.Variable) and variable.trainable):
             return apply(value)
-        # The gradient stops here, so the tape gives the variable only what no tap accounts for.
+        # Stop the gradient, so that the tape's gradient of the variable covers only other uses.
         output = apply(tf.stop_gradient(value))
         self.tape.watch(output)
         self.taken.append(RecordedOp(variable, given, output, of_rows))

@@ -42,10 +42,10 @@ def map_rows(function: Callable[[Any], Any], rows: Any, *, vectorised: bool) -> 
 
 
 def row_by_row(serve: Callable[..., Tensors], specs: Mapping[str, tf.TensorSpec]) -> Any:
-    """A concrete function of batches, which gives each row what `serve` gives that row alone.
+    """Return a concrete function of batches that applies `serve` to each row separately.
 
     Args:
-        serve: Takes a batch for each name in `specs`, and gives named batches.
+        serve: Takes a batch for each name in `specs`, and returns named batches.
         specs: The inputs, with a first axis of any length.
     """
 
@@ -53,13 +53,13 @@ def row_by_row(serve: Callable[..., Tensors], specs: Mapping[str, tf.TensorSpec]
         answers = serve(**{name: part[None] for name, part in row.items()})
         return {name: answer[0] for name, answer in answers.items()}
 
-    def blank(rows: int) -> Tensors:
+    def zero_rows(rows: int) -> Tensors:
         return {name: tf.zeros([rows, *s.shape[1:]], s.dtype) for name, s in specs.items()}
 
     def traced(*, vectorised: bool) -> Any:
         def of_all(**given: tf.Tensor) -> Tensors:
             count = tf.shape(next(iter(given.values())))[0]
-            rows = tf.cond(count > 0, lambda: given, lambda: blank(1))
+            rows = tf.cond(count > 0, lambda: given, lambda: zero_rows(1))
             answers = map_rows(of_one, rows, vectorised=vectorised)
             return {name: answer[:count] for name, answer in answers.items()}
 
@@ -67,14 +67,14 @@ def row_by_row(serve: Callable[..., Tensors], specs: Mapping[str, tf.TensorSpec]
 
     with suppress(*FAILURES):
         fast = traced(vectorised=True)
-        alone = serve(**blank(1))
-        if all(_agree(fast(**blank(rows)), alone) for rows in (1, 3)):
+        alone = serve(**zero_rows(1))
+        if all(_agree(fast(**zero_rows(rows)), alone) for rows in (1, 3)):
             return fast
     return traced(vectorised=False)
 
 
 def _agree(batch: Tensors, alone: Tensors) -> bool:
-    """Whether each row of the batch got the answer of the one row, up to rounding."""
+    """Return whether every row of `batch` equals the single row of `alone`, up to rounding."""
     return all(
         np.allclose(batch[name], answer, rtol=1e-3, atol=1e-4, equal_nan=True)
         for name, answer in alone.items()
@@ -84,7 +84,7 @@ def _agree(batch: Tensors, alone: Tensors) -> bool:
 
 @contextmanager
 def _corrected_conversions() -> Iterator[None]:
-    """Replace those of TensorFlow's rules for vectorising that can give a row a wrong result."""
+    """Temporarily replace TensorFlow's vectorisation rules that can give a row a wrong result."""
     registry, loop = pfor._pfor_converter_registry, pfor._fallback_converter
 
     def in_a_loop(given: Any, root_cause: str = "", warn: bool = False) -> Any:
@@ -93,10 +93,14 @@ def _corrected_conversions() -> Iterator[None]:
             raise ValueError(f"The size of {given.op_type}'s result may depend on the row.")
         return loop(given, root_cause, warn)
 
-    # Their own rules offset each row's ids, so an id past the end would reach the next row.
+    # Segment rules offset each row's ids, so an id past the end would reach the next row.
     corrected: dict[str, Any] = {kind: in_a_loop for kind in registry if "Segment" in kind}
     corrected["PadV2"] = _pad
-    corrected |= {"Squeeze": _squeeze, "BatchMatMulV2": _product, "LookupTableFindV2": _look_up}
+    corrected |= {
+        "Squeeze": _squeeze,
+        "BatchMatMulV2": _batch_matmul,
+        "LookupTableFindV2": _look_up,
+    }
     with (
         patch.dict(registry, corrected),
         patch.object(pfor, "_fallback_converter", in_a_loop),
@@ -107,7 +111,7 @@ def _corrected_conversions() -> Iterator[None]:
 
 
 def _squeeze(given: Any) -> Any:
-    """With no axes named, TensorFlow's rule also removes the axis of rows if there is one row."""
+    """Vectorise Squeeze. Given no axes, TensorFlow's rule also drops a batch axis of size 1."""
     rows, shape = given.stacked_input(0), given.op.inputs[0].shape
     axes = given.get_attr("squeeze_dims")
     if not axes:
@@ -118,14 +122,14 @@ def _squeeze(given: Any) -> Any:
 
 
 def _pad(given: Any) -> Any:
-    """TensorFlow's rule pads with zeros, whatever value was asked for."""
+    """Vectorise PadV2. TensorFlow's rule pads with zeros, whatever value was asked for."""
     widths = tf.pad(given.unstacked_input(1), [[1, 0], [0, 0]])
     rows, value = given.stacked_input(0), given.unstacked_input(2)
     return pfor.wrap(tf.pad(rows, widths, constant_values=value), True)
 
 
-def _product(given: Any) -> Any:
-    """A product of stacks of matrices, always computed with one leading axis.
+def _batch_matmul(given: Any) -> Any:
+    """Vectorise BatchMatMulV2, always computing it with a single leading axis.
 
     oneDNN 3.7 gives wrong values and writes past its buffer when it broadcasts one matrix over
     leading axes of sizes (n, 1), which is just what n batches of one row are.
@@ -146,7 +150,7 @@ def _product(given: Any) -> Any:
 
 
 def _look_up(given: Any) -> Any:
-    """TensorFlow has no rule for this, and would loop. A table looks up each key by itself."""
+    """Vectorise a table lookup, for which TensorFlow would loop. Keys are independent."""
     table, (keys, default) = given.unstacked_input(0), given.inputs[1:]
     found = tf.raw_ops.LookupTableFindV2(table_handle=table, keys=keys.t, default_value=default.t)
     return pfor.wrap(found, keys.is_stacked)

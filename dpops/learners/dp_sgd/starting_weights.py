@@ -1,7 +1,7 @@
-"""Telling which of a model's starting weights were trained before dpops saw them.
+"""Detects which of a model's starting weights were trained before dpops saw them.
 
-A Keras initializer gives the same values each time that it is called, so a weight is untrained if
-one of its layer's initializers gives it again. This holds for Keras 3 and for Keras 2.
+A Keras initializer returns the same values on every call, so a weight is untrained if one of its
+layer's initializers reproduces it. This holds for Keras 3 and for Keras 2.
 """
 
 import hashlib
@@ -32,6 +32,7 @@ class StartingWeights:
 
 
 def starting_weights(model: Any, optimizer_state: Sequence[Any] = ()) -> StartingWeights:
+    """Classify the model's weights and the optimizer's momentum as trained or not."""
     # Keras's own fit leaves a history, and an optimizer that has stepped leaves momentum.
     momentum = [slot for slot in _momentum(optimizer_state) if np.ptp(slot) != 0]
     fitted = bool(momentum or getattr(getattr(model, "history", None), "epoch", None))
@@ -39,20 +40,20 @@ def starting_weights(model: Any, optimizer_state: Sequence[Any] = ()) -> Startin
     unexplained: set[str] = set()
     for layer, weight in _layers_and_weights(model):
         initializers = _initializers(layer, weight.ndim)
-        if not _is_blank(weight) and not any(_gives(one, weight) for one in initializers):
+        if not _is_blank(weight) and not any(_reproduces(one, weight) for one in initializers):
             (trained if initializers or fitted else unexplained).update(digests_of([weight]))
     return StartingWeights(frozenset(trained | unexplained), frozenset(trained))
 
 
 def state_digests(model: Any, optimizer_state: Sequence[Any] = ()) -> set[str]:
-    """By these a later run knows that it starts from this one's weights or momentum."""
+    """Hash the weights and momentum, so that a later run that starts from them is recognised."""
     return digests_of([*(weight.numpy() for weight in model.weights), *_momentum(optimizer_state)])
 
 
 def exported_digests(artifact: Artifact) -> set[str]:
     """The digests of an exported model's weights, read without loading its graph."""
     with memory_folder(artifact.files()) as folder:
-        # load_checkpoint would take this prefix for a folder, as the memory's file system does.
+        # load_checkpoint would take this prefix for a folder, as the ram:// file system does.
         checkpoint = tf.compat.v1.train.NewCheckpointReader(f"{folder}/variables/variables")
         types = checkpoint.get_variable_to_dtype_map()
         return digests_of(checkpoint.get_tensor(name) for name in types if types[name].is_floating)
@@ -87,11 +88,11 @@ def _initializers(layer: Any, axes: int) -> list[Any]:
 
 
 def _is_blank(weight: NDArray[Any]) -> bool:
-    """Zeros and ones, as in a new bias or scale, or one value throughout."""
+    """Return whether the weight is all zeros and ones, as in a new bias or scale, or constant."""
     return bool(np.isin(weight, (0, 1)).all() or (weight.size > 1 and np.ptp(weight) == 0))
 
 
-def _gives(initializer: Any, weight: NDArray[Any]) -> bool:
+def _reproduces(initializer: Any, weight: NDArray[Any]) -> bool:
     # A caller's own initializer, or a constant array, may well hold trained values.
     stock = type(initializer).__module__.startswith(("keras.", "tf_keras."))
     if not stock or np.ndim(getattr(initializer, "value", 0)):

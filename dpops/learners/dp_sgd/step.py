@@ -19,14 +19,17 @@ from dpops.noise.generator import Generator
 
 MIN_CLIP_NORM, MAX_CLIP_NORM = 1e-6, 1e6
 _CHUNK_PEOPLE, _CHUNK_FLOATS = 4096, 2**25
-# The part of each person's squared clip norm that adaptive clipping gives to their vote.
-_VOTE, _ADAPTING = 0.02, 0.2
-_NOBODY = np.zeros(0, np.int64)
+# Adaptive clipping: the share of the squared clip norm that a vote takes, and the learning rate.
+_VOTE_SHARE, _CLIP_RATE = 0.02, 0.2
+_NO_CANARIES = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """`layout` is the structure of the model's inputs, with places in `inputs` for leaves."""
+    """Input arrays and their labels, indexed together by row.
+
+    `layout` is the nested structure of the model's inputs. Its leaves are indices into `inputs`.
+    """
 
     inputs: tuple[NDArray[Any], ...]
     labels: NDArray[np.float32]
@@ -39,12 +42,16 @@ class Batch:
         return replace(self, inputs=tuple(p[rows] for p in self.inputs), labels=self.labels[rows])
 
     def packed(self, *parts: Any) -> Any:
+        """Arrange one value for each input array in the structure that the model takes."""
         return tf.nest.map_structure(parts.__getitem__, self.layout)
 
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """A model and how it learns. `expand` makes its inputs from a batch's, if they differ."""
+    """A model and its training settings.
+
+    `expand` converts a batch's arrays to the model's inputs, if the two differ.
+    """
 
     model: keras.Model
     loss: RowLoss
@@ -55,9 +62,13 @@ class ModelSpec:
 
 
 class Step:
-    """The compiled graphs of a learner's steps. `example_batch` holds dummy rows.
+    """The compiled graphs that compute a noised gradient and apply it.
 
-    With several rows for each person, a batch's arrays have those along a second axis.
+    `example_batch` holds dummy rows. With several rows per person, the first axis of a batch's
+    arrays is people and the second is their rows.
+
+    With adaptive clipping, each person also casts a vote: one extra coordinate that says whether
+    their gradient's norm is within the clip norm.
     """
 
     def __init__(
@@ -68,9 +79,11 @@ class Step:
         self.workers = WorkerGroup()
         self.variables = spec.model.trainable_variables
         self._shapes = [part.shape[1:] for part in (example_batch.labels, *example_batch.inputs)]
-        turns = np.arange(len(example_batch))[:, None] + np.arange(spec.rows_per_person)
+        row_indices = np.arange(len(example_batch))[:, None] + np.arange(spec.rows_per_person)
         self.example_batch = (
-            example_batch[turns % len(example_batch)] if spec.rows_per_person > 1 else example_batch
+            example_batch[row_indices % len(example_batch)]
+            if spec.rows_per_person > 1
+            else example_batch
         )
         # The released vector: each variable's gradient, then the votes on the clip norm, if any.
         self.sizes = [math.prod(variable.shape) for variable in self.variables]
@@ -99,29 +112,31 @@ class Step:
         canaries: NDArray[np.int64] | None = None,
         masks: NDArray[np.int64] | None = None,
     ) -> NDArray[np.float32]:
-        """The noised gradient of a batch, which may be empty, as one flat vector.
+        """Return the noised gradient of a batch, which may be empty, as one flat vector.
 
-        Given the sampled `canaries`, all canaries' coordinates follow the model's. `masks` fixes
-        dropout, so that a check can compare two batches. In a team, the batch is this worker's
-        part, and the result is that of all parts together.
+        Args:
+            batch: The sampled people's rows. With several workers it is this worker's part, and the
+                result covers all the parts.
+            noise_multiplier: The noise's standard deviation, as a multiple of the clip norm.
+            divisor: The public constant by which the noised sum is divided.
+            canaries: The sampled canaries. If given, all canaries' coordinates follow the model's.
+            masks: A fixed seed for dropout, so that a check can compare two batches.
         """
         turn_off_tf32()
         clip_norm = np.float32(self.clip_norm)
         total = self._generator.normal(self.size + (0 if canaries is None else CANARIES))
         # Workers draw their noise independently, so the variances add up to the charged one.
         total *= np.float32(noise_multiplier / math.sqrt(self.workers.size)) * clip_norm
-        waiting = _NOBODY if canaries is None else canaries
+        pending = _NO_CANARIES if canaries is None else canaries
         if not len(batch):
-            total[self.size :] += self._clipped_canaries(clip_norm, waiting)[
-                : len(total) - self.size
-            ]
+            spikes = self._clipped_canaries(clip_norm, pending)
+            total[self.size :] += spikes[: len(total) - self.size]
         for start in range(0, len(batch), self._chunk):
             chunk = batch[start : start + self._chunk]
             seed = self._generator.words(2).view(np.int64) if masks is None else masks
-            total += self._clipped(clip_norm, waiting, seed, chunk.labels, *chunk.inputs)[
-                : len(total)
-            ]
-            waiting = _NOBODY
+            clipped = self._clipped(clip_norm, pending, seed, chunk.labels, *chunk.inputs)
+            total += clipped[: len(total)]
+            pending = _NO_CANARIES
         total = self.workers.all_reduce_sum(total)
         total /= np.float32(divisor)
         return total
@@ -132,11 +147,14 @@ class Step:
         return self.example_batch[chosen[self.workers.owns(chosen)]]
 
     def update(self, released: NDArray[np.float32]) -> None:
+        """Apply a noised gradient and, with adaptive clipping, adjust the clip norm."""
         self._update(released)
         if quantile := self.spec.clip_quantile:
             # Andrew, Thakkar, McMahan and Ramaswamy (2021). The votes were noised with the rest.
-            excess = released[-1] * max(quantile, 1 - quantile) / self.clip_norm / math.sqrt(_VOTE)
-            factor = math.exp(-_ADAPTING * min(1, max(-1, excess)))
+            excess = (
+                released[-1] * max(quantile, 1 - quantile) / self.clip_norm / math.sqrt(_VOTE_SHARE)
+            )
+            factor = math.exp(-_CLIP_RATE * min(1, max(-1, excess)))
             self.clip_norm = min(MAX_CLIP_NORM, max(MIN_CLIP_NORM, self.clip_norm * factor))
 
     def _trace_rows(
@@ -153,11 +171,14 @@ class Step:
         traced = clipping.people_gradients(
             spec.model, spec.loss, *by_person, seed=seed, vectorised=self._vectorised
         )
-        self._chunk = max(1, min(_CHUNK_PEOPLE, _CHUNK_FLOATS // max(1, traced.floats_a_person)))
+        self._chunk = max(1, min(_CHUNK_PEOPLE, _CHUNK_FLOATS // max(1, traced.floats_per_person)))
         votes, spikes = [], _trace_canaries(clip_norm, canaries)
         if quantile := spec.clip_quantile:
             # A vote is one more coordinate of a person's gradient, within the same clip norm.
-            vote, clip_norm = clip_norm * math.sqrt(_VOTE), clip_norm * math.sqrt(1 - _VOTE)
+            vote, clip_norm = (
+                clip_norm * math.sqrt(_VOTE_SHARE),
+                clip_norm * math.sqrt(1 - _VOTE_SHARE),
+            )
             squares = clipping.squared_norms(traced.gradients)
             # Centred on the quantile, votes cancel there whatever the divisor is.
             each = tf.cast(squares <= tf.square(clip_norm), tf.float32) - quantile
@@ -187,6 +208,8 @@ def _trace_canaries(clip_norm: tf.Tensor, sampled: tf.Tensor) -> tf.Tensor:
 
 
 class _Graph:
+    """A traced function that takes and returns NumPy arrays."""
+
     def __init__(self, function: Callable[..., tf.Tensor], *specs: tf.TensorSpec) -> None:
         self.function = tf.function(function, autograph=False).get_concrete_function(*specs)
 

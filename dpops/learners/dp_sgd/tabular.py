@@ -1,4 +1,4 @@
-"""The model that a project file describes, ready to train."""
+"""Builds the network that a project file describes, and encodes its training data."""
 
 import math
 import runpy
@@ -21,15 +21,15 @@ from dpops.project.project import Project
 from dpops.project.schema import Label, Schema
 
 MAX_INPUTS = 50_000
-_MADE_UP_ROWS = 16
+_DUMMY_ROWS = 16
 
 
 def project_step(project: Project, encoder: NetworkEncoder, rate: float = 0.01) -> Step:
-    """Build the project's model and check that it takes a sound step on dummy rows."""
+    """Build the project's model and its training step, and test the step on dummy rows."""
     label, training = encoder.schema.label, project.settings.training
     if (inputs := len(encoder.inputs)) > MAX_INPUTS:
         raise InputError(
-            f"The features widen to {inputs:,} inputs, and the limit is {MAX_INPUTS:,}. "
+            f"The features expand to {inputs:,} inputs, and the limit is {MAX_INPUTS:,}. "
             "Use fewer categories or listed values."
         )
     model = _network(project, inputs, len(label.classes) if label.classes else 1)
@@ -50,16 +50,20 @@ def project_step(project: Project, encoder: NetworkEncoder, rate: float = 0.01) 
 
 
 def learning_rate(project: Project, mechanism: DpSgd, *, warm: bool) -> float:
-    """The noisier the run, the shorter its steps. The constants were chosen on three data sets."""
+    """Return the configured learning rate, or a default that is lower for noisier runs.
+
+    The default's constants were chosen on three data sets.
+    """
     settings = project.settings
     noise = mechanism.noise_multiplier / (mechanism.sampling_rate * math.sqrt(mechanism.steps))
     rate = min(0.035, max(0.01, 0.15 / noise)) * math.sqrt(500 / mechanism.steps)
-    # Shorter ones still keep what a warm start has learnt, and suit networks with hidden layers.
+    # A lower rate preserves what a warm start has learnt, and suits networks with hidden layers.
     rate *= (2 / 3 if warm else 1) * (1 / 2 if settings.model.hidden or settings.model.build else 1)
     return settings.training.learning_rate or rate
 
 
 def encode_rows(rows: Rows, encoder: NetworkEncoder) -> Batch:
+    """Encode rows as a training batch. A regression's labels are scaled to [-1, 1]."""
     labels = _targets(rows.labels, encoder.schema.label)
     return Batch(encoder.encode(rows.columns, len(labels)), labels)
 
@@ -84,12 +88,12 @@ def _targets(labels: NDArray[np.float32], label: Label) -> NDArray[np.float32]:
 
 
 def _dummy(encoder: NetworkEncoder) -> Batch:
-    random, shape = np.random.default_rng(0), (_MADE_UP_ROWS, len(encoder.numbers))
+    random, shape = np.random.default_rng(0), (_DUMMY_ROWS, len(encoder.numbers))
     ranges = [encoder.schema.range_of(name) or (0, 1) for name in encoder.numbers]
     low, high = np.reshape(ranges, (-1, 2)).T
     numbers = random.uniform(low, high, shape).astype(np.float32)
-    slots = random.integers(0, 3, (_MADE_UP_ROWS, len(encoder.texts)), np.int16)
-    return Batch((numbers, slots), (np.arange(_MADE_UP_ROWS) % 2).astype(np.float32))
+    slots = random.integers(0, 3, (_DUMMY_ROWS, len(encoder.texts)), np.int16)
+    return Batch((numbers, slots), (np.arange(_DUMMY_ROWS) % 2).astype(np.float32))
 
 
 def _network(project: Project, inputs: int, outputs: int) -> keras.Model:

@@ -13,14 +13,18 @@ from dpops.learners.dp_sgd.step import Batch, Step
 from dpops.noise.generator import Generator
 from dpops.noise.sampler import Indices, People, poisson_sample
 
-# Told the steps done and the steps in all; never a loss or a batch's size.
+# Called with the steps done and the total, never with a loss or a batch's size.
 Progress = Callable[[int, int], None]
 _MAX_SNAPSHOTS = 64
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """`public_people` must be declared or noised, never counted."""
+    """Runs the DP-SGD steps of a charged mechanism.
+
+    `public_people` is the number of people. It must be a declared or noised figure, never an exact
+    count.
+    """
 
     step: Step
     mechanism: DpSgd
@@ -28,15 +32,16 @@ class Trainer:
 
     @property
     def divisor(self) -> float:
+        """The expected batch size, by which the noised sum is divided."""
         return self.mechanism.sampling_rate * self.public_people
 
     def batches(self, person_index: Indices) -> Iterator[Indices]:
-        """For each charged step, a line of random rows of each person in a Poisson sample."""
-        generator, people, each = (
-            Generator(),
-            People.from_person_index(person_index),
-            self.step.spec.rows_per_person,
-        )
+        """Yield, for each charged step, the row indices of a Poisson sample of people.
+
+        Each array has the shape (people, rows per person). A person's rows are drawn at random.
+        """
+        generator, people = Generator(), People.from_person_index(person_index)
+        each = self.step.spec.rows_per_person
         for _ in range(self.mechanism.steps):
             chosen = poisson_sample(generator, len(people), self.mechanism.sampling_rate)
             yield people.one_row_each(generator, chosen.repeat(each)).reshape(-1, each)
@@ -45,7 +50,7 @@ class Trainer:
         return self.step.gradient(batch, self.mechanism.noise_multiplier, self.divisor, canaries)
 
     def take_step(self, rows: Batch, chosen: Indices, canaries: Canaries) -> None:
-        """Rows past the batch's last are the canaries'."""
+        """Take one step on the `chosen` rows. Indices from `len(rows)` on refer to canaries."""
         step, real = self.step, chosen[:, 0] < len(rows)
         batch = rows[chosen[real] if chosen.shape[1] > 1 else chosen[real, 0]]
         try:
@@ -59,11 +64,11 @@ class Trainer:
     def train(
         self, rows: Batch, person_index: Indices, *, average: bool, progress: Progress | None = None
     ) -> Canaries:
-        """Train the step's model in place, and give the canaries that trained beside it.
+        """Train the step's model in place, and return the canaries that were trained with it.
 
-        With `average`, the model ends as the mean of its weights over the second half of the
-        steps, which cancels much of the noise at no cost in privacy. Otherwise an optimizer
-        with `use_ema` leaves its moving average in the model, as it does after Keras's `fit`.
+        With `average`, the model ends as the mean of its weights over the second half of the steps,
+        which cancels much of the noise at no cost in privacy. Otherwise an optimizer with `use_ema`
+        leaves its moving average in the model, as it does after Keras's `fit`.
         """
         step, steps, canaries = self.step, self.mechanism.steps, Canaries(self.step.workers)
         everyone = np.concatenate(

@@ -1,4 +1,4 @@
-"""Checks of the very step that trained a model, on dummy rows. They read no data."""
+"""Checks the clipping and noise of the step that trained a model, on dummy rows only."""
 
 import math
 from itertools import combinations, islice
@@ -13,56 +13,61 @@ from dpops.ledger.stored_results import Check
 from dpops.noise.histogram import Floats
 
 _OTHERS, _PROBES = 3, 6
-# Rounding can tip a ReLU or a maximum in another row, which moves a sum by more than rounding.
-_ROUNDING, _TIPPING = 1.001, 0.05
+# Rounding can flip a ReLU or a maximum in another row, which moves a sum by more than rounding.
+_ROUNDING, _FLIP_TOLERANCE = 1.001, 0.05
 _COORDINATES, _MAX_PAIRS = 1_000, 500
 
 
 def sensitivity_check(trainer: Trainer) -> Check:
-    """An added row moves the sum by at most the clip norm, whatever the other rows are.
+    """Check that adding a row moves the sum by at most the clip norm, whatever the other rows.
 
-    Dummy rows may have small gradients, so it is tried again with a norm that clips them all.
+    Dummy rows may have small gradients, so the check is repeated with a norm that clips them all.
     """
     step, charged = trainer.step, trainer.step.clip_norm
     try:
-        moved, gap = _movement(trainer)
+        moved, gap = _measure_sensitivity(trainer)
         if not moved > 1e-12:
             return Check(name="sensitivity", passed=None, detail="no dummy row has a gradient")
         step.clip_norm = charged * min(moved, 1) / 1000
-        moved, gap = map(max, (moved, gap), _movement(trainer))
+        moved, gap = map(max, (moved, gap), _measure_sensitivity(trainer))
     finally:
         step.clip_norm = charged
     detail = f"an added row moved the sum by up to {moved:.3g} clip norms"
-    if gap > _TIPPING:
+    if gap > _FLIP_TOLERANCE:
         detail += ", in a way that depends on the other rows"
-    return Check(name="sensitivity", passed=moved <= _ROUNDING and gap <= _TIPPING, detail=detail)
+    return Check(
+        name="sensitivity", passed=moved <= _ROUNDING and gap <= _FLIP_TOLERANCE, detail=detail
+    )
 
 
-def _movement(trainer: Trainer) -> tuple[float, float]:
-    """In clip norms: the most that a row adds, and the most that its company changes that."""
+def _measure_sensitivity(trainer: Trainer) -> tuple[float, float]:
+    """Measure, in clip norms, the most that a row adds, and how far other rows change that."""
     step, masks = trainer.step, np.zeros(2, np.int64)
 
     def total(*rows: int) -> Floats:
         released = step.gradient(step.dummy(rows), 0, trainer.divisor, masks=masks)
         return released.astype(np.float64) * trainer.divisor / step.clip_norm
 
-    company = [range(_OTHERS), range(_OTHERS, 2 * _OTHERS)]
-    before = [total(*others) for others in company]
+    backgrounds = [range(_OTHERS), range(_OTHERS, 2 * _OTHERS)]
+    before = [total(*others) for others in backgrounds]
     moved, gap = 0.0, 0.0
     for row in range(2 * _OTHERS, 2 * _OTHERS + _PROBES):
-        first, second = (total(*c, row) - b for c, b in zip(company, before, strict=True))
-        alone, added = np.linalg.norm(total(row)), np.linalg.norm(first) - _TIPPING
+        first, second = (total(*c, row) - b for c, b in zip(backgrounds, before, strict=True))
+        alone, added = np.linalg.norm(total(row)), np.linalg.norm(first) - _FLIP_TOLERANCE
         moved = max(moved, float(alone), float(added))
         gap = max(gap, float(np.linalg.norm(first - second)))
     return moved, gap
 
 
 def noise_checks(trainer: Trainer) -> list[Check]:
-    """Every test is one-sided: more noise than was charged harms no one's privacy."""
+    """Check that the noise has the charged scale and is independent across steps and layers.
+
+    Every test is one-sided: more noise than was charged harms no one's privacy.
+    """
     step = trainer.step
     draws = 2 * min(150, max(20, 10_000 // step.size))
-    empty = _released(trainer, step.example_batch[:0], draws)
-    full = _released(trainer, step.dummy(range(len(step.example_batch))), draws)
+    empty = _sample_gradients(trainer, step.example_batch[:0], draws)
+    full = _sample_gradients(trainer, step.dummy(range(len(step.example_batch))), draws)
 
     # The difference of two steps on one batch leaves their noise, and none of the gradient.
     scale = [np.hstack(empty), *empty, _between_steps(np.hstack(full))]
@@ -92,8 +97,8 @@ def _differs(enough: bool) -> str:
     return "differs" if enough else "differs too little"
 
 
-def _released(trainer: Trainer, batch: Batch, draws: int) -> list[Floats]:
-    """For each variable, its first coordinates in several steps, in charged standard deviations."""
+def _sample_gradients(trainer: Trainer, batch: Batch, draws: int) -> list[Floats]:
+    """Sample each variable's first coordinates over several steps, in charged noise units."""
     step = trainer.step
     charged = trainer.mechanism.noise_multiplier * step.clip_norm / trainer.divisor
     starts = np.cumsum([0, *step.sizes[:-1]])
