@@ -49,7 +49,7 @@ __all__ = [
     "run_cycle",
 ]
 
-_HOMES = {
+_LAZY_IMPORTS = {
     "Charge": "dpops.ledger.ledger",
     "Ledger": "dpops.ledger.ledger",
     "fit": "dpops.keras_api.fit",
@@ -60,9 +60,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _LAZY_IMPORTS:
         raise AttributeError(f"module 'dpops' has no attribute {name!r}")
     extras.require_file_locks()
     if name in ("fit", "register_rule", "run_audit"):
         extras.require("train")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_LAZY_IMPORTS[name]), name)

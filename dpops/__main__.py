@@ -1,4 +1,4 @@
-"""Starts the `dpops` command, on a system where its modules can be imported."""
+"""The entry point of the `dpops` command. It checks the platform before importing the CLI."""
 
 import sys
 

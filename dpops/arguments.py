@@ -1,4 +1,4 @@
-"""Checks of the numbers and names that callers pass. Each is written so that NaN fails it."""
+"""Validation of the numbers, names and paths that callers pass. NaN fails every check."""
 
 import os
 import re
@@ -7,35 +7,35 @@ from numbers import Integral, Real
 from dpops.errors import InputError
 
 # pathlib shortens s3://bucket to s3:/bucket, and fsspec chains schemes with "::".
-_ADDRESS = re.compile(r"\s*([A-Za-z][\w+.:-]+):/")
+_URL_SCHEME = re.compile(r"\s*([A-Za-z][\w+.:-]+):/")
 
 
 def number(name: str, value: object, low: float, high: float) -> float:
-    """The value as a float, if it lies between the bounds."""
+    """Return the value as a float, or raise `InputError` if it is not a number within bounds."""
     if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
         raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
     return float(value)
 
 
 def whole_number(name: str, value: object, low: int, high: int) -> int:
-    """The value as an int, if it is whole and lies between the bounds."""
+    """Return the value as an int, or raise `InputError` if it is not an integer within bounds."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
     return int(value)
 
 
 def text(name: str, value: object, longest: int = 250) -> str:
-    """The value without outer spaces, if it is text that any database can store."""
+    """Return the value stripped, or raise `InputError` if it is empty, too long or has a NUL."""
     if not isinstance(value, str) or not 0 < len(value.strip()) <= longest or "\0" in value:
         raise InputError(f"{name} must be text of 1 to {longest:,} characters.")
     return value.strip()
 
 
 def local_path(value: str | os.PathLike[str], what: str) -> str:
-    """The path as text, unless it is an address such as s3://bucket/models."""
+    """Return the path as a string, or raise `InputError` for a URL such as s3://bucket/models."""
     path = os.fspath(value)
-    if address := _ADDRESS.match(path):
-        # The rest is not repeated, as it may hold a password.
+    if address := _URL_SCHEME.match(path):
+        # Show only the scheme: the rest may contain a password.
         raise InputError(
             f"{what} is an address ({address[1]}://), and dpops takes only local paths there.\n"
             "  Mount that store, and give the mounted path. Nothing was spent."

@@ -1,8 +1,8 @@
-"""The refusals that dpops foresees. No message here may hold a cell's value."""
+"""The exceptions that dpops raises. No message may contain a value from the data."""
 
 
 class DpopsError(Exception):
-    """Something that dpops refuses, with the cause and the remedy as its message."""
+    """The base class of dpops's errors. The message gives the cause and how to fix it."""
 
 
 class InputError(DpopsError, ValueError):
@@ -18,11 +18,15 @@ class LedgerUnavailable(LedgerError):
 
 
 class WorkerLost(DpopsError):
-    """A machine dropped out of training. The charge is unclaimed, so trying again is free."""
+    """A worker dropped out of training. The charge is unclaimed, so a retry costs no budget."""
 
 
 class Blocked(DpopsError):
-    """A budget or the gate said no."""
+    """A budget or the gate refused the operation.
+
+    Attributes:
+        reasons: One message for each reason for the refusal.
+    """
 
     def __init__(self, *reasons: str) -> None:
         super().__init__(*reasons)
@@ -37,9 +41,9 @@ class BudgetExceeded(Blocked):
 
 
 class RolledBack(Blocked):
-    """The ledger lacks charges that its witness has seen."""
+    """The ledger lacks charges that its witness file records, as after restoring a backup."""
 
 
 def error_listing(heading: str, problems: list[str]) -> InputError:
-    """One error that names every problem, so that a user mends them in one go."""
+    """Build one error that lists every problem, so that a user can fix them all at once."""
     return InputError("\n".join([heading, *(f"  - {problem}" for problem in problems)]))

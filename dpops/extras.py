@@ -1,4 +1,4 @@
-"""Checks that the installation has what a feature needs: an extra's packages, and file locks."""
+"""Checks that an optional extra's packages are installed, and that file locks are available."""
 
 import shlex
 import sys
@@ -21,7 +21,7 @@ _MODULES = {
 
 
 def require(extra: str) -> None:
-    """Refuse, with the install command, unless the extra's packages are present."""
+    """Raise `InputError`, with the install command, if any package of the extra is missing."""
     if missing := [module for module in _MODULES[extra] if find_spec(module) is None]:
         raise InputError(
             f"This needs dpops[{extra}], and this installation lacks {', '.join(missing)}.\n"
@@ -30,7 +30,7 @@ def require(extra: str) -> None:
 
 
 def require_file_locks() -> None:
-    """Refuse on a system without `fcntl`, with which the ledger's witness is locked."""
+    """Raise `InputError` if `fcntl` is missing. It is needed to lock the ledger's witness file."""
     if find_spec("fcntl") is None:
         raise InputError(
             "dpops does not run on Windows: its ledger needs POSIX file locks (fcntl).\n"
@@ -39,7 +39,10 @@ def require_file_locks() -> None:
 
 
 def _install_command(extra: str) -> str:
-    """It names the extra's packages and not dpops, which no package index holds."""
+    """Return the pip command that installs an extra's packages.
+
+    It lists them instead of `dpops[extra]`, because dpops is not on any package index.
+    """
     from importlib.metadata import requires
 
     marked = (line.partition("; extra == ") for line in requires("dpops") or ())

@@ -1,1 +1,4 @@
-"""What mechanisms cost and what a limit admits. Only Gaussian noise needs dp-accounting."""
+"""Privacy accounting: the cost of mechanisms, and whether a cost fits within a limit.
+
+Only mechanisms with Gaussian noise need the dp-accounting package.
+"""

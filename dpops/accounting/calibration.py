@@ -1,4 +1,4 @@
-"""The least noise at which a mechanism costs no more than a given amount."""
+"""Noise calibration: finds the smallest noise multiplier that keeps a cost within a target."""
 
 import math
 from dataclasses import replace
@@ -18,7 +18,7 @@ _PRECISION = 1e-8
 
 
 def calibrate(mechanism: M, limit: Filter, share: float) -> M:
-    """The mechanism with the least noise that keeps it within a share of the filter's room."""
+    """Return the mechanism with the least noise at which it costs at most `share` of the limit."""
     target = share * limit.room * (1 - _MARGIN)
 
     def fits(noise: float) -> bool:
@@ -37,10 +37,11 @@ def calibrate(mechanism: M, limit: Filter, share: float) -> M:
 
 
 def filter_for(epsilon: float, delta: float, run: M, share: float, aside: float = 0.0) -> Filter:
-    """The filter under which a run that takes this share needs the least noise.
+    """Return the filter whose Rényi order lets `run` use the least noise within `share`.
 
-    Noise and order are improved in turn. When no order fits the run better at its present
-    noise, no order allows less noise, so the first repeated order is the best one.
+    It alternates between calibrating the noise and choosing the best order for that noise. When no
+    order makes the run cheaper at its current noise, no order allows less noise, so the first order
+    that repeats is the best. `aside` is the filter's `delta_aside`.
     """
     tried: list[Filter] = []
     limit = best_filter(epsilon, delta, delta_aside=aside)

@@ -1,15 +1,15 @@
-"""Rényi curves: the one currency in which the ledger adds up privacy loss."""
+"""Rényi DP curves. The ledger converts every mechanism to one, and adds them up."""
 
 import math
 from dataclasses import dataclass
 
 # Stored curves are positional, so this grid is part of the ledger's format. The orders are
-# integers because dp-accounting's releases agree on those and differ on fractional ones.
+# integers because dp-accounting's versions agree on those and differ on fractional ones.
 ORDERS = (*range(2, 65), 72, 80, 96, 112, 128, 160, 192, 256, 320, 384, 512, 640, 768, 1024)
 
 
 def conversion_term(order: int, delta: float) -> float:
-    """What turning Rényi DP at this order into (ε, δ)-DP adds to ε.
+    """Return the term added to ε when Rényi DP at this order is converted to (ε, δ)-DP.
 
     Canonne, Kamath and Steinke (2020), Proposition 12.
     """
@@ -41,9 +41,10 @@ class Curve:
         return self.costs[ORDERS.index(order)]
 
     def epsilon(self, delta: float) -> float:
-        """ε at the best order: a guarantee only for a schedule that was fixed in advance.
+        """Convert the curve to ε at this δ, using the order that gives the smallest ε.
 
-        It is infinite if the curve's own δ leaves nothing of this one.
+        The result is a guarantee only if the mechanisms were fixed in advance. It is infinite if
+        the curve's own δ is at least `delta`.
         """
         if (left := delta - self.delta) <= 0:
             return math.inf

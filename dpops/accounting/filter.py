@@ -1,8 +1,8 @@
-"""The Rényi filter that admits charges (Feldman and Zrnic, 2021).
+"""The Rényi privacy filter, which decides whether a charge fits (Feldman and Zrnic, 2021).
 
-Its order is chosen once, before any result is seen. That is what keeps the limit a guarantee
-when each run's settings depend on earlier results; the best order in hindsight would not be.
-The δ's of approximate-DP releases are added up apart, under a cap that is fixed at the same time
+Its order is chosen once, before any result is seen. This keeps the limit valid when each run's
+settings depend on earlier results, which choosing the best order afterwards would not. The δ's of
+approximate-DP releases are summed separately, under a cap that is fixed at the same time
 (Whitehouse, Ramdas, Rogers and Wu, 2023).
 """
 
@@ -15,12 +15,14 @@ from dpops.errors import InputError
 MIN_EPSILON, MAX_EPSILON = 1e-3, 1e4
 MIN_DELTA, MAX_DELTA = 1e-30, 0.1
 MAX_ASIDE = 0.9
-# Ten δ's of 1e-7 add up to a hair more than 1e-6. The hair comes out of the filter's own δ.
+# Ten δ's of 1e-7 add up to just over 1e-6 in floats. The filter's own δ covers the excess.
 _ROUNDING = 1 + 1e-12
 
 
 @dataclass(frozen=True)
 class Filter:
+    """A limit (ε, δ), enforced at one fixed Rényi order."""
+
     epsilon: float
     delta: float
     order: int
@@ -33,17 +35,21 @@ class Filter:
         return self.epsilon - conversion_term(self.order, self.delta - self.delta_aside * _ROUNDING)
 
     def share(self, curve: Curve) -> float:
-        """The part of the room that the curve takes."""
+        """Return the curve's cost as a fraction of `room`."""
         return curve.at(self.order) / self.room
 
     def admits(self, total: Curve) -> bool:
+        """Return whether a person's total cost is within both `room` and `delta_aside`."""
         return total.at(self.order) <= self.room and total.delta <= self.delta_aside * _ROUNDING
 
 
 def best_filter(
     epsilon: float, delta: float, typical: Curve | None = None, delta_aside: float = 0.0
 ) -> Filter:
-    """The filter under this limit that fits the most typical runs, or else the most Gaussians."""
+    """Return the filter for this limit whose order allows the most runs of cost `typical`.
+
+    Without `typical`, the order is chosen for Gaussian mechanisms.
+    """
     epsilon = arguments.number("epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
     delta = arguments.number("delta", delta, MIN_DELTA, MAX_DELTA)
     aside = arguments.number("delta_aside", delta_aside, 0, MAX_ASIDE * delta * _ROUNDING)

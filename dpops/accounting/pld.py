@@ -1,7 +1,7 @@
-"""ε by dp-accounting's privacy loss distributions.
+"""Computes ε with dp-accounting's privacy loss distribution (PLD) accountant.
 
-That can take minutes and gigabytes. Histories that would need much memory are left out
-beforehand, and the others run in a process that is stopped in time.
+That can take minutes and gigabytes. Histories that would need much memory are skipped, and the
+others run in a subprocess with a timeout.
 """
 
 import json
@@ -24,12 +24,17 @@ _MIN_DELTA = 1e-12
 
 
 class LeftOut(Exception):
-    """The message gives the reason."""
+    """The PLD accountant was skipped or failed. The message gives the reason."""
 
 
 def epsilons(
     blocks: Mapping[str, Sequence[Mechanism]], delta: float, renyi_epsilon: float
 ) -> dict[str, float]:
+    """Return each block's ε at `delta`, or raise `LeftOut`.
+
+    `renyi_epsilon` is the largest ε by Rényi accounting. It is used to skip histories that are too
+    expensive to compute.
+    """
     parts = [part for block in blocks.values() for one in block for part in reduced(one)]
     if not parts:
         return dict.fromkeys(blocks, 0.0)

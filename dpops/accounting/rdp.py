@@ -1,7 +1,7 @@
-"""Mechanisms' Rényi costs: from dp-accounting for Gaussian noise, and in closed form for the rest.
+"""Rényi DP costs of mechanisms: from dp-accounting for Gaussian noise, else in closed form.
 
-That library answers 0 for a NaN and can hang on negative noise, so it only ever sees mechanisms
-that checked themselves, and what it returns is checked too.
+dp-accounting returns 0 for a NaN and can hang on negative noise, so it is given only validated
+mechanisms, and its results are checked too.
 """
 
 import math
@@ -23,6 +23,7 @@ _ROUNDING = 1e-14
 
 @lru_cache(maxsize=256)
 def price(mechanism: Mechanism) -> Curve:
+    """Return the mechanism's Rényi cost at every order."""
     total = Curve()
     for part in reduced(mechanism):
         delta = part.count * part.delta if isinstance(part, ApproxDp) else 0.0
@@ -31,11 +32,12 @@ def price(mechanism: Mechanism) -> Curve:
 
 
 def price_at(mechanism: Mechanism, order: int) -> float:
+    """Return the mechanism's Rényi cost at one order, which is faster than `price`."""
     return sum(_costs(part, [order])[0] for part in reduced(mechanism))
 
 
 def pure_epsilon(mechanism: Mechanism) -> float:
-    """The ε at which the mechanism is private with δ = 0. It is infinite for most."""
+    """Return the mechanism's ε at δ = 0, which is infinite unless it is pure DP."""
     total = 0.0
     for part in reduced(mechanism):
         match part:
@@ -53,19 +55,20 @@ def pure_epsilon(mechanism: Mechanism) -> float:
 def _costs(mechanism: Basic, orders: Sequence[int]) -> tuple[float, ...]:
     match mechanism:
         case PureDp(epsilon=epsilon) | ApproxDp(epsilon=epsilon):
-            # No ε-DP release diverges more than a yes or no randomised at that ε, and an (ε, δ)
-            # one is ε-DP but for a chance of δ (Kairouz, Oh and Viswanath, 2015).
-            each = [_response(epsilon, 2, order) for order in orders]
+            # Binary randomised response is the worst case of ε-DP, and an (ε, δ)-DP release is
+            # ε-DP except with probability δ (Kairouz, Oh and Viswanath, 2015).
+            each = [_response_cost(epsilon, 2, order) for order in orders]
         case RandomizedResponse(choices=choices):
-            each = [_response(_response_epsilon(mechanism), choices, order) for order in orders]
+            epsilon = _response_epsilon(mechanism)
+            each = [_response_cost(epsilon, choices, order) for order in orders]
         case Laplace(noise_multiplier=noise):
-            each = [_laplace(1 / noise, order) for order in orders]
+            each = [_laplace_cost(1 / noise, order) for order in orders]
         case Zcdp(rho=rho):
             each = [rho * order for order in orders]
         case GaussianDp(mu=mu):
             each = [mu**2 / 2 * order for order in orders]
         case _:
-            return _gaussian(mechanism, orders)
+            return _gaussian_costs(mechanism, orders)
     return tuple(mechanism.count * cost for cost in each)
 
 
@@ -74,8 +77,11 @@ def _response_epsilon(mechanism: RandomizedResponse) -> float:
     return math.log1p(mechanism.choices * (1 - noise) / noise)
 
 
-def _response(epsilon: float, choices: int, order: int) -> float:
-    """The divergence of an answer that is e^ε times as likely to be the true one as any other."""
+def _response_cost(epsilon: float, choices: int, order: int) -> float:
+    """Return the Rényi divergence of randomised response.
+
+    The true answer is e^ε times as likely as each of the other choices.
+    """
     shift = (order - 1) * epsilon
     true = 1 / (1 + (choices - 1) * math.exp(-epsilon))
     # The moment is 1 + true·(e^shift − 1)(1 − e^(−order·ε)), which loses no digits at a small ε.
@@ -85,14 +91,17 @@ def _response(epsilon: float, choices: int, order: int) -> float:
     return math.log1p(weight * math.expm1(shift)) / (order - 1) + _ROUNDING
 
 
-def _laplace(epsilon: float, order: int) -> float:
-    """Mironov (2017), Proposition 6. dp-accounting 0.4.3 has only a looser bound."""
+def _laplace_cost(epsilon: float, order: int) -> float:
+    """Return the Rényi divergence of the Laplace mechanism.
+
+    Mironov (2017), Proposition 6. dp-accounting 0.4.3 has only a looser bound.
+    """
     width = 2 * order - 1
     below = math.log1p((order - 1) / width * math.expm1(-width * epsilon))
     return epsilon + below / (order - 1) + _ROUNDING
 
 
-def _gaussian(mechanism: DpSgd | Gaussian, orders: Sequence[int]) -> tuple[float, ...]:
+def _gaussian_costs(mechanism: DpSgd | Gaussian, orders: Sequence[int]) -> tuple[float, ...]:
     extras.require("accounting")
     import dp_accounting
 
@@ -105,5 +114,5 @@ def _gaussian(mechanism: DpSgd | Gaussian, orders: Sequence[int]) -> tuple[float
     accountant.compose(event)
     costs = tuple(repeats * (float(cost) + _ROUNDING) for cost in accountant.rdp)
     if not all(0 < cost < math.inf for cost in costs):
-        raise InputError(f"dp-accounting has no usable price for {mechanism}.")
+        raise InputError(f"dp-accounting could not compute a valid privacy cost for {mechanism}.")
     return costs

@@ -1,4 +1,4 @@
-"""Every mechanism as a composition of the few whose privacy loss is known directly."""
+"""Reduces each mechanism to basic ones, whose privacy loss is known directly."""
 
 import math
 
@@ -11,15 +11,16 @@ Basic = DpSgd | Gaussian | Laplace | PureDp | ApproxDp | Zcdp | GaussianDp | Ran
 
 
 def reduced(mechanism: Mechanism) -> list[Basic]:
+    """Return basic mechanisms whose composition bounds this mechanism's privacy loss."""
     match mechanism:
         case Composed(parts=parts):
             return [basic for part in parts for basic in reduced(part)]
         case Rappor(f=f, hashes=hashes, count=count):
-            # Another value clears `hashes` bits and sets as many.
+            # Changing the value clears `hashes` bits and sets as many.
             bits = RandomizedResponse(noise_probability=f, count=hashes * count, roster=True)
             return [bits, bits]
         case ShuffledSgd(noise_multiplier=noise, epochs=epochs):
-            # An added row displaces another from its batch, which moves that sum by two clips.
+            # An added row displaces another from its batch: the sum moves by twice the clip norm.
             return [GaussianDp(mu=2 / noise, count=epochs)]
         case Pate(queries=queries, noise_sd=noise, threshold_noise_sd=check, answers=answers):
             # A changed vote moves two counts by one each, and the top count by at most one.
@@ -27,7 +28,7 @@ def reduced(mechanism: Mechanism) -> list[Basic]:
             return [votes] if check is None else [votes, GaussianDp(mu=1 / check, count=queries)]
         case FederatedRounds(rounds=rounds, noise_multiplier=noise, sampling_rate=rate):
             if mechanism.client == "group":
-                # The client stays when a person leaves, and its update may turn right round.
+                # The client stays when a person leaves, and its update may reverse direction.
                 # The sampled Gaussian's bound is for a client that leaves, so it does not apply.
                 return [GaussianDp(mu=2 / noise, count=rounds)]
             if rate == 1:

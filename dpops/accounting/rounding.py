@@ -1,13 +1,13 @@
-"""Writes an ε for people to read, rounded in the safe direction."""
+"""Formats ε for display, rounded so that it never overstates what is known."""
 
 import math
 
 
 def epsilon(value: float) -> str:
-    """Rounded up, since a figure rounded down would claim more privacy than there is."""
+    """Format an ε, rounded up, since rounding down would claim more privacy than there is."""
     return "∞" if math.isinf(value) else f"{math.ceil(value * 1000 - 1e-9) / 1000:.3f}"
 
 
 def lower_bound(value: float) -> str:
-    """Rounded down, since no more than that was proved."""
+    """Format a lower bound on ε, rounded down, since rounding up would overstate it."""
     return f"{math.floor(value * 1000) / 1000:.3f}"

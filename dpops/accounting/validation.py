@@ -1,4 +1,7 @@
-"""The checks with which a frozen mechanism settles its fields as plain Python values."""
+"""Validators for the fields of mechanisms, which are frozen dataclasses.
+
+The numeric ones also replace the field's value with a plain Python float or int.
+"""
 
 from dpops import arguments
 from dpops.errors import InputError
@@ -21,7 +24,7 @@ def whole(mechanism: object, name: str, low: int = 1, high: int = MAX_REPEATS) -
 
 
 def flag(mechanism: object, name: str) -> bool:
-    """Text such as "no" is true to Python, and must not pass for a statement of fact."""
+    """Return a field that must be a bool. A string is refused, since "no" would count as true."""
     value = getattr(mechanism, name)
     if not isinstance(value, bool):
         raise InputError(f"{name} must be True or False.")
@@ -29,7 +32,11 @@ def flag(mechanism: object, name: str) -> bool:
 
 
 def roster(mechanism: object, what: str) -> None:
-    """Over a public roster, removing a person is replacing their input by the default one."""
+    """Require `roster=True` of a mechanism whose guarantee is for replacing one person's input.
+
+    Budgets cover adding or removing a person. The two are the same only over a public roster (a
+    list of participants) on which an absent person's input is replaced by a default.
+    """
     if not flag(mechanism, "roster"):
         raise InputError(
             f"{what} hides what a person's data is, but not that they took part, and a budget "
@@ -40,4 +47,5 @@ def roster(mechanism: object, what: str) -> None:
 
 
 def times(count: int) -> str:
+    """Return a suffix such as ", 3 releases" for a description, or "" for one release."""
     return f", {count:,} releases" if count > 1 else ""

@@ -1,1 +1,1 @@
-"""The record of budgets, charges, results and releases. It never sees a row of data."""
+"""The database of budgets, charges, results and releases. It never reads a row of data."""

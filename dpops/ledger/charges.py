@@ -1,4 +1,4 @@
-"""Admits charges to a budget and records them. Call these inside one write transaction."""
+"""Checks that charges fit a budget, and records them. Call these in one write transaction."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,14 +20,14 @@ from dpops.ledger.tables import BudgetRow, ChargeRow, CycleRow, EntryRow
 
 _EVERY_GROUP_PAYS = (
     "The budget renews, and that share is its oldest group's. Later groups may have room, but this "
-    "release\n  is charged to every group, because it is not limited to the people who have some. "
-    "Make such releases\n  before a group retires, or raise the limit with `dpops amend`.\n  "
+    "release\n  is not limited to their people, so it is charged to every group. Make such "
+    "releases\n  before any group runs out of budget, or raise the limit with `dpops amend`.\n  "
 )
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A mechanism, what it is for, and the block whose people it reads."""
+    """One mechanism of a charge, with its name and the block whose people it reads."""
 
     name: str
     mechanism: Mechanism
@@ -35,7 +35,7 @@ class Entry:
 
 
 class Details(TypedDict, total=False):
-    """What a charge records besides its entries. `groups` limits it to those people."""
+    """What a charge records besides its entries. See `ChargeRow` for the fields."""
 
     purpose: Required[str]
     source: str | None
@@ -47,19 +47,19 @@ class Details(TypedDict, total=False):
     joint: str | None
 
 
-def cost_of(entries: Iterable[Entry], groups: Sequence[str] | None = None) -> Spend:
-    return Spend().plus(
-        (b, price(e.mechanism)) for e in entries for b in blocks_of(e.block, groups)
-    )
+def cost_of(entries: Iterable[Entry]) -> Spend:
+    """Return what these entries would cost, by block."""
+    return Spend().plus((entry.block, price(entry.mechanism)) for entry in entries)
 
 
 def costs_of(charges: Iterable[ChargeRow]) -> Iterator[tuple[str, Curve]]:
-    """The stored curves of these charges, each with a block that it counts in."""
+    """Yield (block, curve) for each stored entry and each block that it is charged to."""
     for charge in charges:
         yield from ((b, e.curve) for e in charge.entries for b in blocks_of(e.block, charge.groups))
 
 
 def paid_for(charges: Iterable[ChargeRow]) -> Spend:
+    """Return the total that these recorded charges cost, by block."""
     return Spend().plus(costs_of(charges))
 
 
@@ -69,7 +69,10 @@ def admit(
     what: str = "charge",
     groups: Sequence[str] | None = None,
 ) -> Spend:
-    """The budget's spend with these entries added, if that is within its limit."""
+    """Return the budget's spend with these entries added, or raise `BudgetExceeded`.
+
+    Nothing is recorded. `what` names the charge in the error message.
+    """
     before, limit = spend_of(budget), budget.limit
     after = before.plus(
         (block, price(e.mechanism)) for e in entries for block in blocks_of(e.block, groups)
@@ -86,8 +89,8 @@ def admit(
     elif after.used(limit) <= 1:
         cause = (
             f"It needs δ = {needed.delta:g}. The budget set {budget.delta_aside:g} aside for "
-            f"approximate DP, and {before.delta:g} of that is spent.\n  Charge it as the mechanism "
-            "that it is, such as a Gaussian or zCDP, which needs none."
+            f"approximate DP, and {before.delta:g} of that is spent.\n  Charge it as its actual "
+            "mechanism, such as a Gaussian or zCDP, which needs no δ set aside."
         )
     else:
         if budget.renews and groups is None and budget.groups:
@@ -102,7 +105,7 @@ def admit_cycle(
     what: str = "cycle",
     groups: Sequence[str] | None = None,
 ) -> None:
-    """A cycle must also leave what is set aside for drift checks."""
+    """Check a cycle as `admit` does, and also that it leaves the reserve for drift checks."""
     before, after = spend_of(budget), admit(budget, entries, what, groups)
     if groups:
         before, after = before.of_group(groups[-1]), after.of_group(groups[-1])
@@ -123,7 +126,10 @@ def record(
     happened: bool = False,
     **details: Unpack[Details],
 ) -> ChargeRow:
-    """Admit a charge and add it to the ledger. A release that has `happened` is never refused."""
+    """Check that a charge is allowed and fits, then add it to the ledger.
+
+    The checks are skipped for a release that has already `happened`.
+    """
     if not happened:
         budgets.check_purpose(budget, details["purpose"])
         admit(budget, entries, groups=details.get("groups"))
@@ -137,7 +143,7 @@ def record(
 
 
 def insert(session: Session, charge: ChargeRow) -> None:
-    """Add a charge, which was admitted or has happened, to the history and the totals."""
+    """Add a charge to the history and the running totals, without checking that it fits."""
     session.add(charge)
     budgets.add_to_total(charge.budget, costs_of([charge]))
     session.flush()
@@ -155,7 +161,7 @@ def with_key_prefix(session: Session, budget: BudgetRow, prefix: str) -> list[Ch
 
 
 def jointly(charge: ChargeRow) -> list[ChargeRow]:
-    """The charge, and those that other budgets paid for the same result."""
+    """Return all the charges, one for each budget, that paid for this charge's result."""
     session = Session.object_session(charge)
     if charge.joint is None or session is None:
         return [charge]
@@ -170,7 +176,7 @@ def lineage_charges(session: Session, lineage: Sequence[int]) -> list[ChargeRow]
 
 
 def by_budget(charges: Iterable[ChargeRow]) -> dict[BudgetRow, list[ChargeRow]]:
-    """Each charge once."""
+    """Group charges by budget, dropping duplicates."""
     accounts: dict[BudgetRow, list[ChargeRow]] = {}
     for charge in dict.fromkeys(charges):
         accounts.setdefault(charge.budget, []).append(charge)
@@ -182,6 +188,7 @@ def percent(share: float) -> str:
 
 
 def _what_would_fit(budget: BudgetRow, entries: Sequence[Entry], left: float) -> str:
+    """Return advice for a refused charge, given the share of the budget that is `left`."""
     if left < 1e-4:
         return "That group has no room left." if budget.renews else "The budget is exhausted."
     if len(entries) > 1:

@@ -11,6 +11,8 @@ from dpops.accounting.mechanisms import Mechanism
 
 
 class UtcTime(TypeDecorator[datetime]):
+    """A timezone-aware datetime, stored as naive UTC."""
+
     impl = DateTime
     cache_ok = True
 
@@ -22,6 +24,8 @@ class UtcTime(TypeDecorator[datetime]):
 
 
 class CurveJson(TypeDecorator[Curve]):
+    """A Rényi curve, stored as JSON."""
+
     impl = JSON
     cache_ok = True
 
@@ -33,6 +37,8 @@ class CurveJson(TypeDecorator[Curve]):
 
 
 class MechanismJson(TypeDecorator[Mechanism]):
+    """A mechanism, stored as JSON."""
+
     impl = JSON
     cache_ok = True
 

@@ -17,7 +17,7 @@ def last(session: Session, project: str) -> CycleRow | None:
 
 
 def with_key(session: Session, project: str, key: str) -> tuple[CycleRow | None, bool]:
-    """The cycle that the key names, and whether the run with that key found nothing changed."""
+    """Return the cycle with this key or alias, and whether that run found nothing changed."""
     if cycle := session.scalar(select(CycleRow).filter_by(project=project, key=key)):
         return cycle, False
     alias = session.get(AliasRow, (project, key))
@@ -30,6 +30,7 @@ def start(session: Session, project: str, key: str, started_by: str | None) -> C
 
 
 def add_key(session: Session, cycle: CycleRow, key: str, *, unchanged: bool) -> None:
+    """Record `key` as an alias of the cycle, unless it is the cycle's own key."""
     if key != cycle.key:
         alias = AliasRow(project=cycle.project, key=key, cycle_id=cycle.id, unchanged=unchanged)
         session.merge(alias)

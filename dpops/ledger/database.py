@@ -1,7 +1,8 @@
-"""Transactions. A database that is not there is an error, never an empty one.
+"""Creates and opens the ledger's database, and runs transactions on it.
 
-Every write adds a link to the hash chain and tells the witness, and every transaction first makes
-sure that the ledger still holds what the witness has seen.
+A missing database is an error, and is never treated as an empty one. Every write adds a link to the
+hash chain and appends it to the witness. Every transaction first checks that the ledger still has
+the links that the witness records.
 """
 
 import uuid
@@ -26,7 +27,7 @@ _FIRST_REVISION = "0001"
 
 
 class Database:
-    """`create` or `open` comes first, and sets `identity`."""
+    """A connection to one ledger. Call `create` or `open` first: they set `identity`."""
 
     identity: str
 
@@ -48,7 +49,7 @@ class Database:
         return self.witness_of(self.identity)
 
     def witness_of(self, identity: str) -> Witness:
-        # A machine that meets a shared ledger for the first time starts a witness of its own.
+        # A machine that is new to a shared ledger has no witness yet, and starts its own.
         own = self.address.witness is None and isinstance(self.store, Postgres)
         file = self.witness_folder / f"{identity}.witness"
         return Witness(file, self.place, self.store.location, required=not own)
@@ -62,7 +63,7 @@ class Database:
             return self.store.exists()
 
     def create(self, identity: str | None = None) -> str:
-        """Make the tables and return the identity, which is new unless it is given."""
+        """Create the tables and return the ledger's identity, which is generated if not given."""
 
         def begin(session: Session) -> None:
             with chain.extended(session):
@@ -72,7 +73,7 @@ class Database:
         return self.identity
 
     def build(self, identity: str, fill: Callable[[Session], None]) -> None:
-        """Make the tables and fill them. The ledger appears whole or not at all."""
+        """Create the tables and call `fill` to populate them, atomically."""
         self.identity = identity
         with self.store.draft() as draft, self.unchecked(write=True, store=draft) as session:
             taken = set(sa.inspect(session.connection()).get_table_names())
@@ -90,7 +91,7 @@ class Database:
                     witness.append(file, witness.unwitnessed_links(session))
 
     def open(self) -> str:
-        """Bring the tables up to date and return the ledger's identity."""
+        """Migrate the tables if they are out of date, and return the ledger's identity."""
         if not self.exists():
             raise LedgerError(f"There is no ledger at {self.place}.")
         with self.unchecked(write=False) as session:
@@ -110,8 +111,8 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        """A consistent view of the ledger."""
-        # The witness is asked first: later it could tell of a link that this view cannot see.
+        """Open a read transaction on a consistent snapshot of the ledger."""
+        # Read the witness first: later it could record a link that is newer than the snapshot.
         witness = self.witness
         seen = witness.last()
         with self.unchecked(write=False) as session:
@@ -122,40 +123,41 @@ class Database:
 
     @contextmanager
     def write(self, *, recovering: bool = False) -> Iterator[Session]:
-        """A transaction that excludes other writers from its first read to its commit."""
-        witness, standing = self.witness, None
+        """Open a transaction that excludes other writers from its first read to its commit.
+
+        `recovering` skips the check against the witness, and allows the witness to be missing.
+        """
+        witness, outcome = self.witness, None
         try:
-            with ExitStack() as until_told:
+            with ExitStack() as witness_lock:
                 with self.unchecked(write=True) as session:
                     self.refuse_if_moved(session)
-                    file = until_told.enter_context(witness.held(starting=recovering))
+                    file = witness_lock.enter_context(witness.held(starting=recovering))
                     if not recovering:
                         witness.check(session, witness.last())
                         witness.append(file, witness.unwitnessed_links(session))
                     session.info[people.KEY_FILE] = self.key_file
                     with chain.extended(session):
                         yield session
-                    # A full disk must show while the transaction can still be undone.
-                    witness.reserve(
-                        file, len(unwitnessed_links := witness.unwitnessed_links(session))
-                    )
-                    standing = "may have recorded" if unwitnessed_links else None
-                # Only now, or a commit that failed would look like a ledger that was rolled back.
-                standing = "has recorded"
-                witness.append(file, unwitnessed_links)
+                    # Reserve space now, so that a full disk fails before the commit.
+                    witness.reserve(file, len(links := witness.unwitnessed_links(session)))
+                    outcome = "may have recorded" if links else None
+                # Append after the commit, or a failed commit would look like a rolled-back ledger.
+                outcome = "has recorded"
+                witness.append(file, links)
         except LedgerUnavailable as error:
-            if standing is None:
+            if outcome is None:
                 raise
             raise LedgerUnavailable(
-                f"{error}\n  The ledger {standing} this all the same, with any charge in it: see "
-                "`dpops history`. Asking again\n  pays again, unless it is a cycle or has a key."
+                f"{error}\n  The ledger {outcome} this despite the error, including any charge: "
+                "see `dpops history`.\n  A retry pays again, unless it is a cycle or has a key."
             ) from None
 
     @contextmanager
     def unchecked(
         self, *, write: bool, store: Sqlite | Postgres | None = None
     ) -> Iterator[Session]:
-        """A transaction that leaves the chain and the witness to its caller."""
+        """Open a transaction that neither checks nor updates the hash chain and the witness."""
         store = store or self.store
         session = Session(store.engine, expire_on_commit=False)
         with self.plain_errors(), session, session.begin():
@@ -172,11 +174,12 @@ class Database:
 
     @contextmanager
     def plain_errors(self) -> Iterator[None]:
+        """Convert database driver errors to `LedgerError`, or `LedgerUnavailable` if temporary."""
         try:
             yield
         except sa.exc.DBAPIError as error:
-            told = str(error.orig).strip().partition("\n")[0].rstrip(".")
-            cause = f"The ledger at {self.place} cannot be used: {told}."
+            detail = str(error.orig).strip().partition("\n")[0].rstrip(".")
+            cause = f"The ledger at {self.place} cannot be used: {detail}."
             if remedy := self.store.passing_fault(error.orig):
                 raise LedgerUnavailable(f"{cause} {remedy}") from None
             raise LedgerError(f"{cause} If it is damaged, restore it from a backup.") from None

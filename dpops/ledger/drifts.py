@@ -1,4 +1,4 @@
-"""What comparisons of new data with a deployed model's data have found."""
+"""Stores and finds drift results: comparisons of new data with a deployed model's data."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from dpops.ledger.tables import ChargeRow, DriftRow, ModelRow
 
 
 def of_project(session: Session, project: str) -> list[DriftRow]:
-    """Oldest first."""
+    """The project's drift results, oldest first."""
     return list(session.scalars(select(DriftRow).filter_by(project=project).order_by(DriftRow.id)))
 
 
@@ -37,6 +37,7 @@ def add(
 
 
 def load_profile(model: ModelRow) -> Profile | None:
+    """Return the noised histograms of the model's training data, if any were stored."""
     stored = (Profile.model_validate(row.profile) for row in model.measurements if row.profile)
     return next(stored, None)
 

@@ -1,4 +1,4 @@
-"""The ledger as a Python caller uses it."""
+"""`Ledger`, the public Python interface to budgets and charges."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,9 +19,17 @@ from dpops.ledger.releases import Release
 
 @dataclass(frozen=True)
 class Charge:
-    """A receipt for one result. Whatever takes it reads the mechanism from the ledger again.
+    """A payment for one result, as returned by `Ledger.charge`.
 
-    `paid` is False if an earlier call with the same key made the charge.
+    Functions that take a charge read its mechanism from the ledger again, not from this object.
+
+    Attributes:
+        id: The charge's number in the ledger.
+        budget: The name of the budget that paid.
+        mechanism: The mechanism that was paid for.
+        purpose: What the result is for.
+        ledger: The ledger that holds the charge.
+        paid: False if an earlier call with the same key made the charge.
     """
 
     id: int
@@ -43,7 +51,14 @@ class Spent(tuple[BudgetStatus, ...]):
 
 
 class Ledger:
-    """Budgets and all that was charged to them. Get one from `create` or `open`."""
+    """A database of privacy budgets and their charges. Get one from `create` or `open`.
+
+    Every method raises `LedgerError` if the ledger is damaged or cannot be reached. Those that use
+    budgets raise `Blocked` if it lacks charges that its witness file records.
+
+    Attributes:
+        identity: The unique id of this ledger.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -51,6 +66,18 @@ class Ledger:
 
     @classmethod
     def create(cls, url: str) -> "Ledger":
+        """Create an empty ledger.
+
+        Args:
+            url: A SQLite or PostgreSQL URL, such as "sqlite:///ledger.db".
+
+        Returns:
+            The new ledger.
+
+        Raises:
+            InputError: If the URL is not valid.
+            LedgerError: If a ledger exists there already, or one cannot be created.
+        """
         database = Database(url)
         if database.exists():
             raise LedgerError(f"{database.place} exists already. Use Ledger.open for a ledger.")
@@ -59,6 +86,18 @@ class Ledger:
 
     @classmethod
     def open(cls, url: str) -> "Ledger":
+        """Open an existing ledger, and migrate its tables if they are out of date.
+
+        Args:
+            url: A SQLite or PostgreSQL URL, such as "sqlite:///ledger.db".
+
+        Returns:
+            The ledger.
+
+        Raises:
+            InputError: If the URL is not valid.
+            LedgerError: If the ledger is missing, damaged or written by a newer dpops.
+        """
         database = Database(url)
         database.open()
         return cls(database)
@@ -76,9 +115,26 @@ class Ledger:
         delta_aside: float = 0.0,
         purposes: Sequence[str] | None = None,
     ) -> BudgetStatus:
-        """Fix a limit. `typical` is a mechanism of the kind that should fit most often.
+        """Create a budget with the limit (ε, δ).
 
-        `delta_aside` is the part of `delta` that approximate-DP releases may take.
+        Args:
+            name: A name that is unique in this ledger.
+            epsilon: The limit's ε.
+            delta: The limit's δ.
+            unit: What the budget protects, such as "person" or "row".
+            ids: The name of the id scheme that identifies its people.
+            typical: A mechanism like those that will be charged most. The Rényi order is chosen to
+                fit as many of these as possible, or as many Gaussians if it is None.
+            rationale: Why this limit was chosen.
+            delta_aside: The part of `delta` that is reserved for approximate-DP releases.
+            purposes: The only purposes that may be charged. None allows any.
+
+        Returns:
+            The new budget's status.
+
+        Raises:
+            InputError: If an argument is not valid, the name is taken, or the limit is too small
+                for any release.
         """
         name, unit = arguments.text("name", name), arguments.text("unit", unit)
         ids = None if ids is None else arguments.text("ids", ids).casefold()
@@ -109,11 +165,27 @@ class Ledger:
         recipient: str | None = None,
         unit: str | None = None,
     ) -> Charge:
-        """Pay for one run of the mechanism on anyone in the budget, or raise `BudgetExceeded`.
+        """Pay for one run of a mechanism that may read anyone in the budget.
 
-        Asking again with the same `key` returns the same charge and costs nothing. `source` names
-        the data, `recipient` a party whose allowance pays too, and `unit` what the mechanism
-        protects, which must be what the budget does.
+        Args:
+            budget: The budget's name.
+            mechanism: A dpops mechanism, a dp-accounting `DpEvent`, an OpenDP `Measurement` or an
+                Opacus accountant.
+            purpose: What the result is for.
+            key: An idempotency key. A repeated call with it returns the same charge and costs
+                nothing.
+            source: A label for the data that is read.
+            recipient: A party that receives the result. Its allowance is charged too.
+            unit: What the mechanism protects. If given, it must be the budget's unit.
+
+        Returns:
+            The charge, which can be used for one result.
+
+        Raises:
+            BudgetExceeded: If the budget or the recipient's allowance cannot pay.
+            Blocked: If the budget does not allow the purpose.
+            InputError: If an argument is not valid, the recipient has no allowance, or the key was
+                used for a different charge.
         """
         details = {"key": key, "source": source, "recipient": recipient, "unit": unit}
         return self.charge_jointly([budget], mechanism, purpose=purpose, **details)[0]
@@ -129,9 +201,26 @@ class Ledger:
         recipient: str | None = None,
         unit: str | Sequence[str] | None = None,
     ) -> tuple[Charge, ...]:
-        """Charge every budget for one result, or none. Using one of the charges uses them all.
+        """Charge several budgets for one result. Either all of them pay or none does.
 
-        Where the budgets' units differ, `unit` must list each that the mechanism protects.
+        Using one of the charges uses them all.
+
+        Args:
+            budgets: The budgets' names.
+            mechanism: As for `charge`.
+            purpose: As for `charge`.
+            key: As for `charge`.
+            source: As for `charge`.
+            recipient: As for `charge`.
+            unit: What the mechanism protects. If the budgets' units differ, list each of them.
+
+        Returns:
+            One charge for each budget.
+
+        Raises:
+            BudgetExceeded: If a budget or the recipient's allowance cannot pay.
+            Blocked: If a budget does not allow the purpose.
+            InputError: As for `charge`.
         """
         release = Release.checked(
             budgets, mechanism, purpose, unit, key=key, source=source, recipient=recipient
@@ -157,8 +246,25 @@ class Ledger:
     ) -> Spent:
         """Pay for a release that another tool makes, from one budget or jointly from several.
 
-        One that has `happened` is recorded even past a limit, and then overdraws the budget.
-        With a `key`, release only if the result's `paid` is true.
+        Args:
+            budgets: A budget's name, or several names.
+            mechanism: As for `charge`.
+            purpose: As for `charge`.
+            key: An idempotency key. If you give one, release only if the result's `paid` is true.
+            source: As for `charge`.
+            recipient: As for `charge`.
+            unit: As for `charge_jointly`.
+            happened: Whether the release was already made. If so, it is recorded even if it exceeds
+                a limit, which overdraws the budget.
+
+        Returns:
+            A tuple of each budget's status. Its `paid` attribute is False if an earlier call with
+            the same key paid.
+
+        Raises:
+            BudgetExceeded: If a budget or the recipient's allowance cannot pay.
+            Blocked: If a budget does not allow the purpose.
+            InputError: As for `charge`.
         """
         if not isinstance(happened, bool):
             raise InputError(f"happened must be True or False, not {happened!r}.")
@@ -182,7 +288,23 @@ class Ledger:
         delta: float | None = None,
         purposes: Sequence[str] | None = None,
     ) -> BudgetStatus:
-        """Raise a limit or list other purposes. Reports show it, with the name and the reason."""
+        """Raise a budget's limit or replace its purposes. Reports show who did so, and why.
+
+        Args:
+            budget: The budget's name.
+            name: Who made the decision.
+            reason: Why they made it.
+            epsilon: A higher ε.
+            delta: A higher δ. The increase is reserved for approximate-DP releases.
+            purposes: The new list of allowed purposes.
+
+        Returns:
+            The budget's status after the change.
+
+        Raises:
+            InputError: If an argument is not valid, no change is given, or a new limit is not
+                higher.
+        """
         with self._database.write() as session:
             row = budgets.get(session, budget)
             budgets.amend(
@@ -191,27 +313,66 @@ class Ledger:
             return budgets.status(row)
 
     def allow(self, budget: str, party: str, *, epsilon: float, name: str, reason: str) -> None:
-        """Set the limit on all that a party receives from the budget."""
+        """Set a party's allowance: the limit on everything that it receives from a budget.
+
+        Args:
+            budget: The budget's name.
+            party: The recipient's name.
+            epsilon: The allowance's ε, which is at most the budget's.
+            name: Who made the decision.
+            reason: Why they made it.
+
+        Raises:
+            InputError: If an argument is not valid, or the allowance is too small for any release
+                or for what the party has already received.
+        """
         with self._database.write() as session:
             row = budgets.get(session, budget)
             parties.allow(row, party, epsilon=epsilon, name=name, reason=reason)
 
     def share(self, digest: str, party: str) -> None:
-        """Take every charge that a model descends from out of the party's allowance."""
+        """Record that a party receives a model, and charge its lineage to the party's allowance.
+
+        Charges that the party has already received cost nothing more.
+
+        Args:
+            digest: The model's digest.
+            party: The recipient's name.
+
+        Raises:
+            BudgetExceeded: If the allowance cannot pay.
+            Blocked: If a budget that paid for the model is overdrawn.
+            InputError: If no model has that digest, or the party has no allowance.
+        """
         with self._database.write() as session:
             if (model := models.with_digest(session, arguments.text("digest", digest))) is None:
                 raise InputError("No model in this ledger has that digest.")
             parties.share(session, model, party)
 
     def status(self, budget: str) -> BudgetStatus:
+        """Report how much of a budget is spent.
+
+        Args:
+            budget: The budget's name.
+
+        Returns:
+            The budget's limit and spend.
+
+        Raises:
+            InputError: If there is no such budget.
+        """
         with self._database.read() as session:
             return budgets.status(budgets.get(session, budget))
 
     def verify(self) -> Verification:
-        """Check the hash chain and the witness, and add up every total again."""
+        """Check the hash chain and the witness, and recompute every running total.
+
+        Returns:
+            The result. Its `problems` lists what is wrong, and `ok` is true if nothing is.
+        """
         return verify(self._database)
 
 
 def database_of(ledger: Ledger) -> Database:
-    """The tables behind a ledger, for dpops's own packages; callers never write to them."""
+    """Return a ledger's database. This is internal: users must not write to the tables."""
     return ledger._database

@@ -1,4 +1,4 @@
-"""Stored models, what they descend from, and what was measured of them."""
+"""Stores and finds models, with their lineage and their measurements."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -22,10 +22,9 @@ def store(
     fingerprint: str | None = None,
     audit: TrainingAudit | None = None,
 ) -> ModelRow:
-    """Store the result of a charge. `ancestors` are the other charges that shaped it.
+    """Store the model that a charge paid for. `ancestors` are the earlier charges it depends on.
 
-    Where several budgets paid, the model's ε is the largest that any of them paid, at this
-    charge's δ.
+    If several budgets paid, the model's ε is the largest that any of them paid, at this charge's δ.
     """
     lineage = sorted({charge.id, *ancestors})
     accounts = by_budget(lineage_charges(session, lineage))
@@ -67,12 +66,12 @@ def every(session: Session) -> list[ModelRow]:
 
 
 def has_unknown_start(model: ModelRow) -> bool:
-    """Whether some of its starting weights were trained by a run that the ledger does not know."""
+    """Return whether some of the model's starting weights were trained outside the ledger."""
     return bool(model.card.get("unknown_start"))
 
 
 def outside_cycles(session: Session) -> list[ModelRow]:
-    """The models that callers trained themselves."""
+    """The models that users trained with their own code, not in a cycle."""
     query = select(ModelRow).join(ChargeRow).where(ChargeRow.cycle_id.is_(None))
     return list(session.scalars(query))
 
@@ -89,7 +88,7 @@ def add_measurement(
 def store_measurement(
     model_id: int, session: Session, charge: ChargeRow, measurement: Measurement
 ) -> None:
-    """`add_measurement` in the form that `spend_once` takes, once it is given the model."""
+    """Call `add_measurement` by model id. With the id bound, it is a `store` for `spend_once`."""
     add_measurement(session.get_one(ModelRow, model_id), charge, measurement)
 
 
@@ -98,6 +97,7 @@ def measurements(model: ModelRow) -> list[Measurement]:
 
 
 def latest_measurement(model: ModelRow) -> Measurement | None:
+    """Return the model's latest measurement, ignoring `extra` ones made on user-chosen files."""
     return next((m for m in reversed(measurements(model)) if not m.extra), None)
 
 

@@ -1,4 +1,4 @@
-"""Recipients: what each may learn of a budget's people, and what each has received."""
+"""Parties (recipients of releases): their allowances, and what each has received."""
 
 import math
 from collections.abc import Iterable
@@ -16,17 +16,18 @@ from dpops.ledger import budgets, charges
 from dpops.ledger.blocks import Spend
 from dpops.ledger.tables import AllowanceRow, BudgetRow, ChargeRow, EntryRow, ModelRow, ReceiptRow
 
-# Three releases at ε = 0.1 add up to a hair more than 0.3.
+# Three releases at ε = 0.1 add up to just over 0.3 in floating point.
 _ROUNDING = 1 + 1e-12
 
 
 @dataclass(frozen=True)
 class Received:
-    """The privacy loss of some results, as Rényi curves and as a sum of pure ε's.
+    """The privacy loss of some results, both as Rényi curves and as a sum of pure ε's.
 
-    An allowance admits by whichever is kinder. That is sound, even if each release is chosen after
-    seeing the others: while all are pure and their ε's add up to at most the allowance, the loss
-    cannot pass it, so those histories use none of the δ that the Rényi filter may use on the rest.
+    The results fit an allowance if either bound does. This is sound even if each release is chosen
+    after seeing the others: while all are pure DP and their ε's sum to at most the allowance, the
+    loss cannot exceed it. Those histories therefore use none of the δ that the Rényi filter may use
+    on the rest.
     """
 
     spend: Spend
@@ -64,25 +65,26 @@ def received(budget: BudgetRow, party: str) -> Received:
 
 
 def names(budget: BudgetRow) -> list[str]:
-    """All who have an allowance or have received something."""
+    """The parties that have an allowance or have received something, sorted."""
     known = {row.party for row in budget.allowances} | {total.party for total in budget.totals}
     return sorted(known - {budgets.OWN})
 
 
 def named(budget: BudgetRow, party: str) -> str:
-    """The party's name as the ledger first spelt it."""
+    """Return the party's name as first recorded, matching regardless of case and spacing."""
     party = arguments.text("A party's name", party)
     return next((n for n in names(budget) if budgets.plain(n) == budgets.plain(party)), party)
 
 
 def allowance(budget: BudgetRow, party: str) -> Filter | None:
-    """The latest ε that the party was allowed, at the order that was fixed with the first."""
+    """Return the party's allowance, if any: its latest ε, at the Rényi order of its first."""
     if not (given := [row for row in budget.allowances if row.party == party]):
         return None
     return Filter(given[-1].epsilon, budget.delta, given[0].renyi_order, budget.delta_aside)
 
 
 def allow(budget: BudgetRow, party: str, *, epsilon: float, name: str, reason: str) -> None:
+    """Record a new allowance for the party. See `Ledger.allow`."""
     party, name = named(budget, party), arguments.text("name", name)
     reason = arguments.text("reason", reason, 10_000)
     epsilon = arguments.number("An allowance's epsilon", epsilon, MIN_EPSILON, budget.epsilon)
@@ -101,14 +103,17 @@ def allow(budget: BudgetRow, party: str, *, epsilon: float, name: str, reason: s
     if limit.room <= 0:
         raise InputError(
             f'An allowance of ε = {epsilon:g} leaves "{party}" no room at the Rényi order {order}, '
-            f"which their first one fixed. It must be above {epsilon - limit.room:.3g}."
+            f"set by their first allowance. It must be above {epsilon - limit.room:.3g}."
         )
     if earlier and epsilon < earlier.epsilon and not received(budget, party).within(limit):
         raise InputError(f'"{party}" has received more than ε = {epsilon:g} allows.')
 
 
 def receive(paid: Iterable[ChargeRow], party: str, *, happened: bool = False) -> None:
-    """The party gets these charges' results. One that it has already costs nothing more."""
+    """Charge the party's allowance for these charges, skipping any it has already received.
+
+    If the release has already `happened`, it is recorded without checking the allowance.
+    """
     for budget, of_budget in charges.by_budget(paid).items():
         known = named(budget, party)
         new = [c for c in of_budget if all(receipt.party != known for receipt in c.receipts)]
@@ -120,6 +125,7 @@ def receive(paid: Iterable[ChargeRow], party: str, *, happened: bool = False) ->
 
 
 def share(session: Session, model: ModelRow, party: str) -> None:
+    """Charge a model's whole lineage to the party's allowance. See `Ledger.share`."""
     paid = charges.lineage_charges(session, model.lineage)
     for budget in {charge.budget for charge in paid}:
         if budgets.status(budget).overdrawn:

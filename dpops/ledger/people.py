@@ -1,7 +1,7 @@
-"""What the ledger remembers of people: the group of each, and who has opted out.
+"""The ledger's records of people: which group each is in, and who has opted out.
 
-It holds keyed hashes alone, and the key is a file outside the database. Nothing may show the
-hashes or count them exactly.
+Ids are stored only as keyed hashes, and the key is a file outside the database. No code may output
+the hashes or an exact count of them.
 """
 
 import hashlib
@@ -18,14 +18,18 @@ from dpops.ledger import budgets
 from dpops.ledger.charges import Entry, cost_of
 from dpops.ledger.tables import BudgetRow, CountRow, GroupRow, KeyRow, now
 
-# Where a session's `info` has the path of the key.
+# The entry of `Session.info` that holds the key file's path.
 KEY_FILE = "key_file"
-# Stands for the next group when a charge is only tried.
+# The placeholder name of the next group, for checking a charge without recording it.
 NEWCOMERS = "new"
 
 
 def key(session: Session, *, create: bool = False) -> bytes:
-    """Under another key everyone would be new, so only the one that the ledger knows will do."""
+    """Return the secret key for hashing ids, after checking it against the stored fingerprint.
+
+    Under any other key, everyone would look new and get a fresh budget. `create` makes and records
+    a key if the ledger has none yet.
+    """
     file: Path = session.info[KEY_FILE]
     known = session.scalars(select(KeyRow.fingerprint)).all()
     try:
@@ -55,7 +59,11 @@ def add_group(budget: BudgetRow, hashes: bytes) -> str:
 
 
 def with_room(budget: BudgetRow, entries: Sequence[Entry], drift: float = 0.0) -> list[GroupRow]:
-    """The groups that can pay for a cycle's entries, or a check's that take the share `drift`."""
+    """Return the groups that can pay for these entries.
+
+    For a cycle, a group must also keep its drift reserve. For a drift check, `drift` is the check's
+    share, which must fit in that reserve.
+    """
     spend, costs = budgets.spend_of(budget), cost_of(entries).by_block.items()
 
     def fits(group: GroupRow) -> bool:
@@ -67,12 +75,13 @@ def with_room(budget: BudgetRow, entries: Sequence[Entry], drift: float = 0.0) -
 
 
 def last_count(session: Session, project: str) -> CountRow | None:
+    """Return the project's latest noised count of people with budget left."""
     query = select(CountRow).filter_by(project=project).order_by(CountRow.id.desc())
     return session.scalar(query.limit(1))
 
 
 def count_behind(session: Session, groups: Sequence[str] | None) -> CountRow | None:
-    """The count that let a charge to these groups go ahead, if there was one."""
+    """Return the noised count of people that allowed a charge to these groups, if any."""
     newest = (groups or [])[-1:]
     return session.scalar(select(CountRow).where(CountRow.newest_group.in_(newest)))
 

@@ -1,4 +1,4 @@
-"""A release that a caller asks one or more budgets to pay for."""
+"""Validates a user's request to pay for a release, and charges it to one or more budgets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from dpops.ledger.tables import BudgetRow, ChargeRow, new_token
 
 @dataclass(frozen=True)
 class Release:
+    """The validated arguments of `Ledger.charge`, `charge_jointly` or `spend`."""
+
     budgets: tuple[str, ...]
     mechanism: Mechanism
     purpose: str
@@ -36,22 +38,24 @@ class Release:
         source: str | None,
         recipient: str | None,
     ) -> "Release":
-        distinct = _texts("A budget's name", names)
+        """Validate the arguments and build a release, or raise `InputError`."""
+        distinct = _distinct_strings("A budget's name", names)
         if not distinct:
             raise InputError("Name at least one budget.")
         own = as_mechanism(mechanism)
-        price(own)  # Cached, so that the ledger is not locked while it is slow.
+        price(own)  # Fill the cache now: this is slow, and the ledger is not locked yet.
         key, source, recipient = (
             None if value is None else arguments.text(name, value)
             for name, value in (("key", key), ("source", source), ("recipient", recipient))
         )
-        purpose, units = arguments.text("purpose", purpose, 10_000), _texts("unit", unit)
+        purpose, units = arguments.text("purpose", purpose, 10_000), _distinct_strings("unit", unit)
         return cls(distinct, own, purpose, key, source, recipient, units)
 
     def pay(self, session: Session, *, happened: bool = False) -> tuple[list[ChargeRow], bool]:
-        """A charge to each budget, and whether they are new and not those of an earlier call.
+        """Charge each budget, and return the charges and whether they are new.
 
-        A refusal by one budget ends the transaction, and so undoes all.
+        They are not new if an earlier call with the same key made them. If one budget refuses, the
+        exception rolls back the transaction, so that none is charged.
         """
         accounts = [budgets.get(session, name) for name in self.budgets]
         self._check_units(accounts)
@@ -67,8 +71,8 @@ class Release:
             if budgets.plain(budget.unit) not in map(budgets.plain, stated):
                 raise InputError(
                     f'The budget "{budget.name}" protects each {budget.unit}, and this release '
-                    f"each {' and '.join(stated)}.\n  Different units are never added together. If "
-                    "its guarantee holds for several, name each as a unit."
+                    f"protects each {' and '.join(stated)}.\n  Different units are never added "
+                    "together. If the release's guarantee holds for several units, name them all."
                 )
 
     def _paid_before(self, session: Session, accounts: list[BudgetRow]) -> list[ChargeRow]:
@@ -95,6 +99,6 @@ class Release:
         ]
 
 
-def _texts(name: str, given: str | Sequence[str] | None) -> tuple[str, ...]:
+def _distinct_strings(name: str, given: str | Sequence[str] | None) -> tuple[str, ...]:
     listed = given if isinstance(given, list | tuple) else () if given is None else [given]
     return tuple(dict.fromkeys(arguments.text(name, one) for one in listed))

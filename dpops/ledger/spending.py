@@ -1,10 +1,8 @@
-"""The three ways to turn a charge into a result. Each lets out at most one result for a charge.
+"""The three ways to turn a charge into a result. Each releases at most one result per charge.
 
-Choose by who can see the work while it runs:
-
-- nobody, and it was charged for beforehand: `spend_once`;
-- nobody, and it is charged for once it is done: `record_claimed`;
-- somebody: `claim_then_run`.
+Use `spend_once` if the work cannot be observed while it runs and was charged for beforehand, and
+`record_claimed` if it cannot be observed and is charged for afterwards. Use `claim_then_run` if
+anyone can observe the work while it runs.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -28,7 +26,7 @@ Stored = TypeVar("Stored")
 
 @dataclass(frozen=True)
 class ChargeSnapshot:
-    """A charge, copied out of its transaction so that the ledger stays free while work runs.
+    """A charge, copied out of its transaction so that the ledger is not locked during work.
 
     Attributes:
         token: Identifies the charge across copies of the ledger.
@@ -52,8 +50,8 @@ def spend_once(
 ) -> bool:
     """Compute a result in memory, then claim the charge and store the result in one transaction.
 
-    `compute` must let nothing out. A retry after a failure is then free, and of two processes that
-    race, one result survives.
+    `compute` must not output or save anything. A retry after a failure then costs no budget, and
+    if two processes race, only one result is stored.
 
     Returns:
         False if the charge had given its result already. The caller must then show nothing that
@@ -100,8 +98,8 @@ def claim_then_run(
 ) -> Stored:
     """Claim the charge, then compute and store its result. A retry needs a new charge.
 
-    Any party that is to receive the result first pays for `ancestors`, the earlier charges that
-    shape it.
+    The allowance of each party that will receive the result is first charged for `ancestors`, the
+    earlier charges that the result depends on.
     """
     with database.write() as session:
         if not claim(charge := session.get_one(ChargeRow, charge_id)):

@@ -1,4 +1,7 @@
-"""What is stored about a model. Each figure was noised under a charge, or is of dummy people."""
+"""The measurements, drift results and audits that are stored with a model.
+
+Each figure was either noised under a charge or computed from dummy rows.
+"""
 
 from typing import Literal
 
@@ -25,7 +28,7 @@ class Estimate(_Stored):
 
 
 class Attack(_Stored):
-    """How well one score tells members from non-members, among all of them or in one class."""
+    """The result of one membership inference attack, on everyone or on one class."""
 
     name: str
     of_class: str | None = None
@@ -39,14 +42,17 @@ class Attack(_Stored):
 
 
 class Membership(_Stored):
-    """All attacks on a model. Their 95% intervals hold together, across attacks and thresholds."""
+    """The results of all membership inference attacks on a model.
+
+    The 95% intervals hold simultaneously, across attacks and thresholds.
+    """
 
     attacks: list[Attack]
     by_class: list[Attack]
-    # Of the best attack, whichever that truly is.
+    # Covers the highest true AUC among the attacks.
     auc: Estimate
     epsilon_lower_bound: float
-    # Lower bounds that are wrong so seldom that a paid model may be failed on them.
+    # Lower bounds at a confidence high enough for the gate to fail a model on them.
     certain_auc: float
     certain_epsilon: float
 
@@ -57,7 +63,7 @@ class Measurement(_Stored):
     finite: bool
     quality: dict[str, Estimate] = {}
     membership: Membership | None = None
-    # Made on files that someone chose, so it can fail a model and cannot clear one.
+    # Measured on files that a user chose, so it can fail a model but cannot pass one.
     extra: bool = False
 
     @property
@@ -66,7 +72,10 @@ class Measurement(_Stored):
 
 
 class Counts(_Stored):
-    """One column's noised histogram. If it is `ordered`, its last cell is for no value."""
+    """One column's noised histogram.
+
+    `cells` holds the count of each bin. If it is `ordered`, the last bin counts missing values.
+    """
 
     name: str
     kind: ShiftKind
@@ -76,7 +85,7 @@ class Counts(_Stored):
 
 
 class Profile(_Stored):
-    """The data that a model was trained on. `files` are digests of names and times."""
+    """Noised histograms of a model's training data. `files` are the marks of its partitions."""
 
     files: list[str]
     counts: list[Counts]
@@ -93,7 +102,7 @@ class Shift(_Stored):
 
 
 class Drift(_Stored):
-    """New data against that which the model with the digest `reference` was trained on."""
+    """A comparison of new data with the training data of the model with digest `reference`."""
 
     reference: str
     outcome: DriftOutcome
@@ -101,7 +110,7 @@ class Drift(_Stored):
 
 
 class Check(_Stored):
-    """One test of a trainer. `passed` is None if it could not tell."""
+    """The result of one test of a trainer. `passed` is None if it was inconclusive."""
 
     name: str
     passed: bool | None
@@ -109,7 +118,11 @@ class Check(_Stored):
 
 
 class CanaryTest(_Stored):
-    """The one-run test. Every ε here is at `delta`."""
+    """The result of a privacy audit with canaries in one training run.
+
+    Every ε is at `delta`. `most_refutable` is the lower bound that the test would give if every
+    guess were right, so it cannot detect a leak beyond that.
+    """
 
     canaries: int
     guesses: int

@@ -13,7 +13,7 @@ from dpops.accounting.mechanisms import Mechanism
 from dpops.ledger.column_types import CurveJson, MechanismJson, UtcTime
 
 REVISION = "0001"
-# All but these tables, and the columns marked as changing, are history: chained and append-only.
+# Everything is hash-chained and append-only, except these tables and columns marked `CHANGES`.
 UNCHAINED = ("totals", "aliases", "links", "moves")
 CHANGES = {"changes": True}
 
@@ -51,7 +51,7 @@ class _Event:
 
 
 class IdentityRow(_Event, Base):
-    """The one row that tells this ledger from every other."""
+    """The single row that holds this ledger's unique id."""
 
     __tablename__ = "ledger_identity"
     identity: Mapped[str]
@@ -67,21 +67,21 @@ class LinkRow(Base):
 
 
 class MoveRow(_Event, Base):
-    """This ledger was copied to another database, and is closed."""
+    """Records that this ledger was copied to another database and may no longer be used."""
 
     __tablename__ = "moves"
     place: Mapped[str]
 
 
 class _Signed(_Event):
-    """A decision, with who made it and why. The name is asserted, not proven."""
+    """A decision, with who made it and why. The name is not authenticated."""
 
     name: Mapped[str]
     reason: Mapped[str]
 
 
 class RecoveryRow(_Signed, Base):
-    """Lost charges were recorded again, or a lost witness was replaced."""
+    """Records that lost charges were restored, or that a lost witness was replaced."""
 
     __tablename__ = "recoveries"
     charges: Mapped[int]
@@ -96,6 +96,8 @@ class KeyRow(_Event, Base):
 
 
 class BudgetRow(_Event, Base):
+    """A budget. The `first_` columns are its original terms; the properties apply amendments."""
+
     __tablename__ = "budgets"
     name: Mapped[str] = mapped_column(unique=True)
     first_epsilon: Mapped[float]
@@ -109,7 +111,7 @@ class BudgetRow(_Event, Base):
     rationale: Mapped[str]
     first_purposes: Mapped[list[Any] | None]
     renews: Mapped[bool]
-    # Only forecasts read this: one more cycle's part of what is not set aside.
+    # One cycle's fraction of the unreserved budget. Only forecasts use it.
     cycle_share: Mapped[float | None] = mapped_column(info=CHANGES)
     # The share of the room that cycles leave for drift checks, and the share that checks took.
     drift_share: Mapped[float] = mapped_column(default=0.0, info=CHANGES)
@@ -134,12 +136,15 @@ class BudgetRow(_Event, Base):
 
     @property
     def delta_aside(self) -> float:
-        """All that δ was raised by is set aside, so the filter's own δ never changes."""
+        """The δ reserved for approximate-DP releases.
+
+        Any increase in δ is added to it, so the Rényi filter's own δ never changes.
+        """
         return self.first_delta_aside + (self.delta - self.first_delta)
 
     @property
     def purposes(self) -> list[str] | None:
-        """None allows any."""
+        """The allowed purposes, as last amended. None allows any."""
         listed = (row.purposes for row in reversed(self.amendments) if row.purposes)
         return next(listed, self.first_purposes)
 
@@ -172,7 +177,7 @@ class AmendmentRow(_Signed, _OfBudget, Base):
 
 
 class AllowanceRow(_Signed, _OfBudget, Base):
-    """The limit on all that one party receives, from this time on."""
+    """A party's allowance, which replaces any earlier one."""
 
     __tablename__ = "allowances"
     party: Mapped[str]
@@ -182,7 +187,7 @@ class AllowanceRow(_Signed, _OfBudget, Base):
 
 
 class GroupRow(_Event, _OfBudget, Base):
-    """The people whom one charge was the first to read, as keyed hashes laid end to end."""
+    """The people who were first read by the same charge, as concatenated keyed hashes."""
 
     __tablename__ = "groups"
     name: Mapped[str] = mapped_column(unique=True)
@@ -192,7 +197,7 @@ class GroupRow(_Event, _OfBudget, Base):
 
 
 class OptOutRow(_Event, _OfBudget, Base):
-    """People whom nothing may read any more, hashed as in a group."""
+    """People who have opted out and may no longer be read, stored as in `GroupRow`."""
 
     __tablename__ = "opt_outs"
     ids: Mapped[str]
@@ -212,7 +217,7 @@ class TotalRow(Base):
 
 
 class ProjectRow(_Event, Base):
-    """Ties a project to its budget, so that renaming the budget cannot start it afresh."""
+    """Ties a project to its budget, so that renaming the budget cannot reset its spend."""
 
     __tablename__ = "projects"
     name: Mapped[str] = mapped_column(unique=True)
@@ -221,6 +226,8 @@ class ProjectRow(_Event, Base):
 
 
 class CycleRow(_Event, Base):
+    """One retraining of a project. `key` is its idempotency key."""
+
     __tablename__ = "cycles"
     __table_args__ = (UniqueConstraint("project", "key"),)
     project: Mapped[str] = mapped_column(ForeignKey("projects.name"))
@@ -258,12 +265,12 @@ class ChargeRow(_Event, Base):
     # Names the charge in the witness. Charges that paid for one result together share a `joint`.
     token: Mapped[str] = mapped_column(unique=True, default=new_token)
     joint: Mapped[str | None] = mapped_column(index=True)
-    # What dpops made of it, if not a cycle: a drift check, an audit, a count.
+    # What dpops used it for, if not a cycle: a drift check, an audit or a count.
     note: Mapped[str | None]
     source: Mapped[str | None]
     # The names of the groups that it reads. None is everyone, now and later.
     groups: Mapped[list[Any] | None]
-    # Recorded after the release, and so never admitted.
+    # Recorded after the release, and so not checked against the limit.
     happened: Mapped[bool] = mapped_column(default=False)
     budget: Mapped[BudgetRow] = relationship()
     cycle: Mapped[CycleRow | None] = relationship(back_populates="charges")
@@ -285,17 +292,17 @@ class EntryRow(Base):
 
 
 class ClaimRow(_Event, Base):
-    """A charge has given its one result."""
+    """Records that a charge has been used for its one result."""
 
     __tablename__ = "claims"
     charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"), unique=True)
-    # Tells this result from another that a restored ledger let out. None if it is only presumed.
+    # A token, to detect a second result from a restored ledger. None if recovery presumed one.
     result: Mapped[str | None]
     charge: Mapped[ChargeRow] = relationship(back_populates="claim")
 
 
 class ReceiptRow(_Event, Base):
-    """A party has the result of a charge."""
+    """Records that a party has received the result of a charge."""
 
     __tablename__ = "receipts"
     __table_args__ = (UniqueConstraint("charge_id", "party"),)
@@ -318,6 +325,8 @@ class CountRow(_Event, Base):
 
 
 class ModelRow(_Event, Base):
+    """A trained model, with its card and an archive of its files."""
+
     __tablename__ = "models"
     digest: Mapped[str] = mapped_column(unique=True)
     charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"), unique=True)
@@ -334,6 +343,8 @@ class ModelRow(_Event, Base):
 
 
 class MeasurementRow(_Event, Base):
+    """A `Measurement` of a model, and optionally the `Profile` of its training data."""
+
     __tablename__ = "measurements"
     model_id: Mapped[int] = mapped_column(ForeignKey("models.id"), index=True)
     charge_id: Mapped[int] = mapped_column(ForeignKey("charges.id"), unique=True)
@@ -354,7 +365,7 @@ class DriftRow(_Event, Base):
 
 
 class VerdictRow(_Event, Base):
-    """An answer of the gate or, with no model, a cycle that the budget refused."""
+    """A verdict of the gate or, if it has no model, a cycle that the budget refused."""
 
     __tablename__ = "verdicts"
     __table_args__ = (Index(None, "project", "model_id"),)
@@ -366,6 +377,8 @@ class VerdictRow(_Event, Base):
 
 
 class DeploymentRow(_Event, Base):
+    """One numbered version of a project's model at its target."""
+
     __tablename__ = "deployments"
     __table_args__ = (UniqueConstraint("project", "version"),)
     project: Mapped[str]
@@ -382,12 +395,12 @@ class PolicyRow(_Event, Base):
     __tablename__ = "policies"
     project: Mapped[str] = mapped_column(index=True)
     policy: Mapped[dict[str, Any]]
-    # What people approved, if this policy is looser than the one before and needed that.
+    # The digest that was approved, if this policy is looser than the last and needed approval.
     digest: Mapped[str | None]
 
 
 class ApprovalRow(_Event, Base):
-    """A person's yes or no to a digest: a model's, or that of a change of policy."""
+    """A person's approval or rejection of a model or a policy change, identified by digest."""
 
     __tablename__ = "approvals"
     __table_args__ = (Index(None, "project", "digest"),)
@@ -396,5 +409,5 @@ class ApprovalRow(_Event, Base):
     approved: Mapped[bool]
     name: Mapped[str]
     reason: Mapped[str]
-    # Who vouches for the name. None means that it was only asserted.
+    # What authenticated the name. None means that it was not authenticated.
     authenticated_by: Mapped[str | None]

@@ -1,1 +1,1 @@
-"""All of the randomness that the guarantee rests on."""
+"""Secure noise and sampling: all the randomness that the privacy guarantee depends on."""

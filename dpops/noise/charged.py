@@ -1,4 +1,4 @@
-"""The one object from which learners and measurements get their noise."""
+"""Gives learners and measurements the mechanisms that a charge paid for."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeVar
@@ -12,7 +12,10 @@ Kind = TypeVar("Kind", DpSgd, Gaussian)
 
 
 class ChargedNoise:
-    """Hands out each of a charge's mechanisms once, so that no caller picks a noise scale."""
+    """The mechanisms of one charge, each of which can be taken once.
+
+    This is the only source of noise scales, so no caller can use less noise than was charged for.
+    """
 
     def __init__(self, mechanisms: Mapping[str, Mechanism]) -> None:
         self._unused = dict(mechanisms)
@@ -22,13 +25,13 @@ class ChargedNoise:
         return name in self._unused or name in self._quotas
 
     def take(self, name: str, kind: type[Kind]) -> Kind:
-        """The mechanism of this name, which the caller may run once."""
+        """Remove and return the named mechanism, which the caller may run once."""
         if not isinstance(mechanism := self._unused.pop(name, None), kind):
             raise RuntimeError(f'No unused {kind.__name__} named "{name}" was charged for.')
         return mechanism
 
     def histograms(self, name: str) -> "HistogramQuota":
-        """The histograms that the Gaussian of this name pays for. All callers share the quota."""
+        """Return the histogram quota of the named Gaussian. All callers share one quota."""
         from dpops.noise.histogram import HistogramQuota
 
         if name not in self._quotas:

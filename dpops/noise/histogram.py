@@ -1,4 +1,4 @@
-"""The noised histogram: the only way in which a figure other than a model leaves the data."""
+"""Histograms with Gaussian noise. Every statistic released from the data is made from these."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,10 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Histogram:
-    """Counts with Gaussian noise, left negative where they fall so that sums stay unbiased."""
+    """Counts with Gaussian noise of standard deviation `noise`.
+
+    Negative counts are not clamped to zero, so that sums stay unbiased.
+    """
 
     counts: Floats
     noise: float
@@ -25,24 +28,27 @@ class Histogram:
         return float(self.counts.sum())
 
     def above(self, deviations: float) -> Floats:
-        """The counts, with zero for those that noise alone could well have made."""
+        """Return the counts, zeroing those not above this many standard deviations of the noise."""
         return np.where(self.counts > deviations * self.noise, self.counts, 0.0)
 
 
 class HistogramQuota:
-    """The histograms that one charged mechanism pays for, and not one more."""
+    """Makes noised histograms, up to the number that one charged Gaussian pays for."""
 
     def __init__(self, mechanism: Gaussian) -> None:
         self.noise = mechanism.noise_multiplier
         self.left = mechanism.count
         self._generator = Generator()
 
-    def histogram(self, cells: NDArray[np.int64], size: int) -> Histogram:
-        """Count `cells`, which holds at most one entry for each person, from 0 to `size` - 1."""
+    def histogram(self, bins: NDArray[np.int64], size: int) -> Histogram:
+        """Return a noised histogram with `size` bins, and use up one of the quota.
+
+        `bins` holds bin indices from 0 to `size` - 1, and must have at most one for each person.
+        """
         if self.left < 1:
-            raise RuntimeError("A histogram was asked for beyond those charged.")
+            raise RuntimeError("Cannot make a histogram beyond those charged for.")
         self.left -= 1
-        exact = np.bincount(np.clip(cells, 0, size - 1), minlength=size)
+        exact = np.bincount(np.clip(bins, 0, size - 1), minlength=size)
         noise = self.noise * self._generator.normal(size).astype(np.float64)
         return Histogram(exact + noise, self.noise)
 

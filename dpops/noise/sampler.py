@@ -1,4 +1,4 @@
-"""Choosing people, and one row of each."""
+"""Random sampling of people, and of one row for each person."""
 
 import math
 from dataclasses import dataclass
@@ -12,9 +12,10 @@ Indices = NDArray[np.int64]
 
 
 def poisson_sample(generator: Generator, people: int, rate: float) -> Indices:
-    """Each of `people` independently with probability `rate`; the result may be empty.
+    """Sample each index below `people` independently with probability `rate`.
 
-    The gaps between chosen people are geometric, so the work follows the sample's size.
+    The result may be empty. The gaps between sampled indices are drawn from a geometric
+    distribution, so the time taken is proportional to the sample's size.
     """
     if rate == 1:
         return np.arange(people)
@@ -31,7 +32,14 @@ def poisson_sample(generator: Generator, people: int, rate: float) -> Indices:
 
 @dataclass(frozen=True)
 class People:
-    """Which rows are whose."""
+    """An index from each person to their rows.
+
+    Attributes:
+        person_index: The person number of each row.
+        rows: Row indices, sorted by person.
+        starts: Where each person's rows begin in `rows`.
+        sizes: How many rows each person has.
+    """
 
     person_index: Indices
     rows: Indices
@@ -40,7 +48,7 @@ class People:
 
     @classmethod
     def from_person_index(cls, person_index: Indices) -> "People":
-        """From a number for each row that is the same for all of a person's rows."""
+        """Build the index from an array that gives the person number of each row."""
         rows = np.argsort(person_index, kind="stable")
         _, starts, sizes = np.unique(person_index[rows], return_index=True, return_counts=True)
         return cls(person_index, rows, starts, sizes)
@@ -49,8 +57,6 @@ class People:
         return len(self.starts)
 
     def one_row_each(self, generator: Generator, who: Indices | None = None) -> Indices:
-        """A random row of each person named, or of everyone."""
-        starts, sizes = (
-            (self.starts, self.sizes) if who is None else (self.starts[who], self.sizes[who])
-        )
-        return self.rows.take(starts + generator.below(sizes))
+        """Return the index of one random row for each person in `who`, or for everyone."""
+        chosen = slice(None) if who is None else who
+        return self.rows.take(self.starts[chosen] + generator.below(self.sizes[chosen]))

@@ -12,13 +12,13 @@ TF_PRIVACY = "tensorflow_privacy"
 
 
 class Card(BaseModel, frozen=True, populate_by_name=True):
-    """What every model's card says.
+    """The fields that every model's card has.
 
     Attributes:
         learner: The name of the learner that trained it.
         people: The noised or declared number of people that it was trained on.
-        weights: Digests of the arrays that its training changed, by which a later run knows that
-            it starts from this model. None for a cycle of version 0.1.0.
+        weights: Digests of the weight arrays that training changed. A later run uses them to detect
+            that it starts from this model. None for a cycle of version 0.1.0.
         unknown_start: Whether some starting weights were trained outside the ledger.
     """
 
@@ -57,7 +57,7 @@ class ArrayCard(Card, frozen=True):
 
     Attributes:
         by_person: Whether the caller said which rows belong to one person.
-        ignored: The class number that the loss takes for no label.
+        ignored: The class number that the loss treats as unlabelled.
         dtypes: How each input array is read, if not as float32.
     """
 

@@ -1,4 +1,4 @@
-"""The quality figures that are measured on held-out people, and the `[gate]` limit on each."""
+"""The quality metrics that are measured on held-out people, and the `[gate]` key of each."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from dpops.project.schema import Task
 
 
 class Figure(NamedTuple):
-    """One measure of a model's quality. `task` is the kind of label whose main figure it is."""
+    """A quality metric. It is the main metric for labels of the kind `task`."""
 
     title: str
     task: Task

@@ -1,4 +1,7 @@
-"""`dpops.lock`, which makes a missing or different ledger an error and not a fresh budget."""
+"""The `dpops.lock` file, which records the identity of the project's ledger.
+
+With it, a missing or different ledger is an error, instead of silently giving a fresh budget.
+"""
 
 import json
 import tomllib
@@ -13,7 +16,7 @@ from dpops.ledger.database import Database
 from dpops.ledger.tables import BudgetRow, ProjectRow
 from dpops.project.project import LEDGER_VARIABLE, Project
 
-_FIND_IT = (
+_MISSING_LEDGER_ADVICE = (
     "  That ledger holds what this project has spent, and a new one would start again from zero.\n"
     f"  Ask whoever ran `dpops init` where it is and point {LEDGER_VARIABLE} at it, or restore it\n"
     "  from a backup. If it is gone for good, `dpops recover` rebuilds its spend from the witness."
@@ -49,28 +52,34 @@ def locked_identity(project: Project) -> str:
 
 
 def open_ledger(project: Project) -> Database:
-    """The ledger that the lock names, and no other."""
+    """Open the project's ledger, or raise `LedgerError` if it is not the one in the lock file."""
     lock, database = lock_file(project), Database(project.ledger_url)
     expected = locked_identity(project)
     if not database.exists():
         raise LedgerError(
             f"There is no ledger at {database.place}, but {lock.name} names one ({expected}).\n"
-            + _FIND_IT
+            + _MISSING_LEDGER_ADVICE
         )
     if (found := database.open()) != expected:
         raise LedgerError(
             f"The ledger at {database.place} is {found}, but {lock.name} names {expected}.\n"
-            + _FIND_IT
+            + _MISSING_LEDGER_ADVICE
         )
     return database
 
 
 def registered(session: Session, name: str) -> ProjectRow | None:
+    """Return the ledger's record of the named project, if it has one."""
     return session.scalar(select(ProjectRow).filter_by(name=name))
 
 
 def load_budget(session: Session, project: Project) -> BudgetRow:
-    """The project's stored budget, if the project file still agrees with it."""
+    """Return the project's stored budget, or raise `InputError` if `[budget]` disagrees with it.
+
+    A budget whose unit is a row also refuses `[data] person`. One row is sampled for each person,
+    so removing a row could put another in its place, which doubles the sensitivity that was
+    charged.
+    """
     row, wanted = registered(session, project.name), project.settings.budget
     if row is None:
         raise InputError(
@@ -98,19 +107,16 @@ def load_budget(session: Session, project: Project) -> BudgetRow:
         made = 'with renew = "new_people"' if budget.renews else "without renew"
         raise InputError(
             f'The budget "{budget.name}" was made {made}, and [budget] must say the same.\n'
-            "  Who is new is known only if people were remembered from the first charge on."
+            "  dpops can tell who is new only if it has recorded people since the first charge."
         )
     if budget.renews and project.settings.ids != budget.ids:
         raise InputError(
-            f'The budget "{budget.name}" knows people by "{budget.ids}", and under other ids all '
-            "would seem new.\n  If the person column holds those ids, say so in [budget] ids."
+            f'The budget "{budget.name}" identifies people by "{budget.ids}". With other ids, all '
+            "would seem new.\n  If the person column holds those ids, name them in [budget] ids."
         )
-    if wanted.purposes and set(map(plain, wanted.purposes)) != set(
-        map(plain, budget.purposes or ())
-    ):
-        listed = (
-            json.dumps(budget.purposes, ensure_ascii=False) if budget.purposes else "not limited"
-        )
+    stored = budget.purposes or ()
+    if wanted.purposes and set(map(plain, wanted.purposes)) != set(map(plain, stored)):
+        listed = json.dumps(stored, ensure_ascii=False) if stored else "not limited"
         raise InputError(
             f'The purposes of the budget "{budget.name}" are {listed}, unlike [budget] purposes.\n'
             "  Editing the file never changes them; `dpops amend` does."
@@ -121,6 +127,5 @@ def load_budget(session: Session, project: Project) -> BudgetRow:
             f'"{wanted.unit}".\n  Different units cannot share a budget.'
         )
     if budget.unit == "row" and project.settings.data.person:
-        # Removing a row would then swap in another of that person's, at twice the price.
-        raise InputError(f'The budget "{budget.name}" protects rows, so [data] can name no person.')
+        raise InputError(f'The budget "{budget.name}" protects rows, so [data] cannot set person.')
     return budget

@@ -1,4 +1,4 @@
-"""The `[gate]` table: what a model must show before it ships."""
+"""The `[gate]` table: the requirements that a model must meet to be deployed."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,13 +20,13 @@ _FIRST_KEYS = 9
 class Stricter:
     """Marks a `[gate]` setting with the function that gives the stricter of two of its values.
 
-    Every setting must have one, since it is how a loosening is noticed and held for approval.
+    Every setting must have one, so that a looser value can be detected and held for approval.
     """
 
     pick: Callable[[Any, Any], Any]
 
 
-def _on_both(own: Sequence[str], other: Sequence[str]) -> tuple[str, ...]:
+def _common_names(own: Sequence[str], other: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in own if casefolded(name) in map(casefolded, other))
 
 
@@ -39,13 +39,13 @@ class Policy(Section):
     max_attack_auc: Annotated[Number, Field(ge=0.5, le=1), Stricter(min)] = 0.6
     allow_inconclusive: Annotated[StrictBool, Stricter(min)] = False
     approvals: Annotated[Count, Field(ge=0, le=20), Stricter(max)] = 0
-    approvers: Annotated[tuple[Name, ...] | None, Stricter(_on_both)] = None
+    approvers: Annotated[tuple[Name, ...] | None, Stricter(_common_names)] = None
     approval_days: Annotated[Number, Field(gt=0, le=3650), Stricter(min)] = 7.0
     authenticated_only: Annotated[StrictBool, Stricter(max)] = False
 
     @classmethod
     def from_ledger(cls, stored: Mapping[str, Any]) -> Self:
-        """Read a recorded policy. A key that this version lacks is a limit it cannot enforce."""
+        """Read a stored policy. An unknown key is an error, as its limit cannot be enforced."""
         if unknown := sorted(stored.keys() - cls.model_fields.keys()):
             raise LedgerError(f"A newer dpops recorded [gate] {unknown[0]}. Upgrade dpops.")
         return cls.model_validate(stored)
@@ -57,10 +57,8 @@ class Policy(Section):
 
     @model_validator(mode="after")
     def _enough_approvers(self) -> Self:
-        if (
-            self.approvers is not None
-            and len(set(map(casefolded, self.approvers))) < self.approvals
-        ):
+        names = self.approvers
+        if names is not None and len(set(map(casefolded, names))) < self.approvals:
             raise ValueError("lists fewer approvers than the approvals that it asks for")
         return self
 
@@ -80,15 +78,15 @@ class Policy(Section):
         return (others := self.others(starter)) is None or len(others) >= self.approvals
 
     def tightened_to(self, other: "Policy") -> "Policy":
-        """This policy, with each setting that the other holds more strictly taken from it."""
+        """Return a policy that has the stricter of the two policies' values for each setting."""
         stricter = {}
-        for key, pick in _pickers(type(self)).items():
+        for key, pick in _stricter_functions(type(self)).items():
             limits = [v for v in (getattr(self, key), getattr(other, key)) if v is not None]
             stricter[key] = reduce(pick, limits) if limits else None
         return self.model_copy(update=stricter)
 
 
-def _pickers(policy: type[Policy]) -> dict[str, Callable[[Any, Any], Any]]:
+def _stricter_functions(policy: type[Policy]) -> dict[str, Callable[[Any, Any], Any]]:
     markers = ((key, m) for key, field in policy.model_fields.items() for m in field.metadata)
     found = {key: marker.pick for key, marker in markers if isinstance(marker, Stricter)}
     if unguarded := policy.model_fields.keys() - found.keys():

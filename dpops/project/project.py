@@ -1,4 +1,4 @@
-"""A project file, read and checked, and the places that it names."""
+"""Loads and validates a project file, and resolves the paths in it."""
 
 import hashlib
 import os
@@ -21,6 +21,8 @@ LEDGER_VARIABLE = "DPOPS_LEDGER"
 
 @dataclass(frozen=True)
 class Project:
+    """A loaded project file: its path, its settings and the URL of its ledger."""
+
     file: Path
     settings: Settings
     ledger_url: str = field(repr=False)
@@ -41,6 +43,7 @@ class Project:
 
     @property
     def serving(self) -> Path:
+        """The folder that the project's models are deployed to."""
         return self.place(local_path(self.settings.deploy.path, "[deploy] path")) / self.name
 
     @property
@@ -49,10 +52,11 @@ class Project:
 
     @property
     def charge_details(self) -> Details:
-        """What each of the project's charges says of itself."""
+        """The purpose and source that are recorded on each of the project's charges."""
         return {"purpose": self.settings.purpose, "source": self.settings.data.source or self.name}
 
     def place(self, path: str) -> Path:
+        """Resolve a path from the project file, relative to that file's folder."""
         return self.file.parent / os.path.expanduser(path)
 
     def fingerprint(self, architecture: str, versions: Iterable[tuple[str, int]]) -> str:
@@ -62,7 +66,7 @@ class Project:
             architecture: The learner's description of its model.
             versions: The name and version of each partition of the data.
         """
-        # Defaults are left out, so that a release with a new setting retrains nothing.
+        # Defaults are left out, so that a dpops version that adds a setting causes no retraining.
         settings = self.settings.model_dump(
             include={"data", "label", "features", "training"},
             exclude={"data": {"path", "source", "files_differ"}},
@@ -89,6 +93,7 @@ def _read(path: Path) -> Settings:
 
 
 def problems(error: ValidationError) -> list[str]:
+    """Return a readable message for each problem in a pydantic validation error."""
     return [_problem(detail) for detail in error.errors()]
 
 

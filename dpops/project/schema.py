@@ -1,4 +1,4 @@
-"""Features and labels: what each column means, fixed before any row is seen."""
+"""The schema: the features and the label, declared before any row is read."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -9,13 +9,13 @@ from dpops.project.section import Cells, Name, Number, Section, casefolded
 MAX_FEATURES = 2_000
 MAX_VALUES = 10_000
 MAX_CLASSES = 1_000
-_LARGEST = 1e30
+_MAX_BOUND = 1e30
 
 
-def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
+def _checked_range(bounds: tuple[float, float]) -> tuple[float, float]:
     low, high = bounds
-    if not -_LARGEST <= low < high <= _LARGEST:
-        raise ValueError(f"must be [low, high] with low below high, both within ±{_LARGEST:g}")
+    if not -_MAX_BOUND <= low < high <= _MAX_BOUND:
+        raise ValueError(f"must be [low, high] with low below high, both within ±{_MAX_BOUND:g}")
     return bounds
 
 
@@ -25,7 +25,7 @@ def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
     return values
 
 
-Range = Annotated[tuple[Number, Number], AfterValidator(_rising)]
+Range = Annotated[tuple[Number, Number], AfterValidator(_checked_range)]
 Values = Annotated[Cells, Field(min_length=1, max_length=MAX_VALUES), AfterValidator(_distinct)]
 
 
@@ -37,7 +37,7 @@ class DeclaredFeature(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _a_table(cls, given: Any) -> Any:
+    def _is_table(cls, given: Any) -> Any:
         if not isinstance(given, dict | DeclaredFeature):
             raise ValueError(_KINDS)
         return given
@@ -64,6 +64,8 @@ def is_number(feature: Feature) -> bool:
 
 
 class Label(Section):
+    """The `[label]` table: the column to predict, and its positive values, classes or range."""
+
     column: Name
     positive: Values | None = None
     classes: Annotated[Values, Field(min_length=2, max_length=MAX_CLASSES)] | None = None
@@ -86,14 +88,17 @@ class Label(Section):
 
 
 class Columns(BaseModel, frozen=True):
-    """The columns to read from the data. Rows need no label unless one is named."""
+    """The columns to read from the data. If `label` is None, no label column is needed."""
 
     features: dict[str, Feature]
     label: Label | None = None
 
 
 class Schema(Columns, frozen=True):
-    """How one model reads its columns. Its card keeps this, so later edits cannot change it."""
+    """How one model reads its columns.
+
+    It is stored in the model's card, so later edits to the project file do not affect the model.
+    """
 
     label: Label
     missing: tuple[str, ...] = ()
@@ -103,6 +108,7 @@ class Schema(Columns, frozen=True):
     listed_before_missing: bool = False
 
     def range_of(self, name: str) -> tuple[float, float] | None:
+        """Return a feature's declared or estimated range, or None if it has neither."""
         feature = self.features[name]
         return (
             feature.range if isinstance(feature, DeclaredFeature) else self.found_ranges.get(name)

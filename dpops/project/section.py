@@ -1,4 +1,4 @@
-"""What all tables of the project file share."""
+"""The base class and field types for the tables of the project file."""
 
 import unicodedata
 from difflib import get_close_matches
@@ -17,12 +17,12 @@ from pydantic import (
 
 
 def _as_text(value: object) -> object:
-    """Cells are text, so `positive = 1` and `positive = true` mean what they look like."""
+    """Convert a TOML number or boolean to text, so that `positive = 1` matches the cell "1"."""
     return str(value).lower() if isinstance(value, bool | int | float) else value
 
 
-def _composed(text: str) -> str:
-    """Accents as the cells of data files have them."""
+def _nfc(text: str) -> str:
+    """Normalise to Unicode NFC, as the cells of data files are."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -40,22 +40,25 @@ Number = StrictFloat
 Count = StrictInt
 LongText = Annotated[str, Field(max_length=10_000), AfterValidator(_storable)]
 Name = Annotated[str, Field(min_length=1, max_length=250), AfterValidator(_storable)]
-Cell = Annotated[LongText, BeforeValidator(_as_text), AfterValidator(_composed)]
+Cell = Annotated[LongText, BeforeValidator(_as_text), AfterValidator(_nfc)]
 Cells = Annotated[tuple[Cell, ...], BeforeValidator(_as_list)]
 
 
 def casefolded(text: str) -> str:
-    """Names compare without regard to letter case or the spaces around them."""
-    return _composed(text).strip().casefold()
+    """Normalise accents, letter case and outer spaces, for comparing names."""
+    return _nfc(text).strip().casefold()
 
 
 def suggestion(word: str, choices: list[str]) -> str:
+    """Return a "did you mean" suffix with the closest choice, or "" if none is close."""
     by_folded = {casefolded(choice): choice for choice in choices}
     close = get_close_matches(casefolded(word), by_folded, n=1, cutoff=0.7)
     return f' (did you mean "{by_folded[close[0]]}"?)' if close else ""
 
 
 class Section(BaseModel):
+    """A table of the project file. It is immutable and rejects unknown keys."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
 
     @model_validator(mode="before")

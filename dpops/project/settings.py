@@ -16,12 +16,12 @@ PROJECT_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 MAX_ROWS_PER_PERSON = 64
 _Path = Annotated[LongText, Field(min_length=1)]
 
-# Encodings with escape sequences, which can hold across cells or stand for a line break.
-_SHIFTING = r"iso2022.*|utf-7|hz|.*escape|idna|punycode"
+# Encodings with escape sequences, whose effect can span cells or encode a line break.
+_STATEFUL_ENCODINGS = r"iso2022.*|utf-7|hz|.*escape|idna|punycode"
 
 
 class Dialect(Section):
-    """What a text file's cells cannot say about themselves."""
+    """The `[data]` settings for parsing files, which cannot be inferred from their contents."""
 
     missing: Cells = ()
     decimal: Literal[".", ","] = "."
@@ -42,7 +42,7 @@ class Dialect(Section):
                 'must name a text encoding, such as "utf-8", "utf-16" or "windows-1252"'
             ) from None
         name = codecs.lookup(encoding).name
-        if re.fullmatch(_SHIFTING, name):
+        if re.fullmatch(_STATEFUL_ENCODINGS, name):
             raise ValueError(
                 "names an encoding in which one cell can change how the next are read. Save the "
                 "files as UTF-8"
@@ -51,6 +51,8 @@ class Dialect(Section):
 
 
 class Data(Dialect):
+    """The `[data]` table: where the rows are, and which column identifies a person."""
+
     path: _Path
     source: Name | None = None
     person: Name | None = None
@@ -64,6 +66,8 @@ class Data(Dialect):
 
 
 class Budget(Section):
+    """The `[budget]` table: the privacy limit, and the number of cycles that it must cover."""
+
     name: Name
     epsilon: Annotated[Number, Field(ge=MIN_EPSILON, le=MAX_EPSILON)]
     delta: Annotated[Number, Field(ge=MIN_DELTA, le=MAX_DELTA)]
@@ -86,13 +90,17 @@ class Budget(Section):
 
 
 class DriftSettings(Section):
-    # None leaves alone what another project of the same budget has set aside.
+    """The `[drift]` table: the budget share reserved for drift checks, and their threshold."""
+
+    # None keeps the share that another project of the same budget has reserved.
     share: Annotated[Number, Field(ge=0, le=0.5)] | None = None
     checks: Annotated[Count, Field(ge=1, le=1_000)] = 12
     threshold: Annotated[Number, Field(gt=0, lt=1)] = 0.1
 
 
 class Model(Section):
+    """The `[model]` table: the learner and the model's architecture."""
+
     kind: Name = "dp_sgd"
     hidden: Annotated[tuple[Annotated[Count, Field(ge=1, le=8192)], ...], Field(max_length=16)] = ()
     build: _Path | None = None
@@ -107,13 +115,15 @@ class Model(Section):
         return build
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def _hidden_or_build(self) -> Self:
         if self.hidden and self.build:
             raise ValueError("takes hidden or build, not both")
         return self
 
 
 class Training(Section):
+    """The `[training]` table: the training hyperparameters."""
+
     sampling_rate: Annotated[Number, Field(ge=1e-6, le=1)] = 0.04
     steps: Annotated[Count, Field(ge=1, le=1_000_000)] = 500
     clip_norm: Annotated[Number, Field(ge=1e-6, le=1e6)] = 2.0
@@ -124,10 +134,14 @@ class Training(Section):
 
 
 class Deploy(Section):
+    """The `[deploy]` table: where models are deployed."""
+
     path: _Path = "serving"
 
 
 class Settings(Section):
+    """The whole project file."""
+
     name: Annotated[str, Field(pattern=PROJECT_NAME)]
     purpose: Annotated[LongText, Field(min_length=1)]
     ledger: _Path | None = None
@@ -164,7 +178,7 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
-    def _people_can_be_known_again(self) -> Self:
+    def _renewal_has_stable_ids(self) -> Self:
         if self.budget.renew and not self.data.person:
             raise ValueError("[budget] renew needs [data] person, to know who has been read before")
         if self.budget.renew and self.data.id_case == "keep":

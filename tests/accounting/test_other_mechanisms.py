@@ -187,9 +187,9 @@ def test_pate_is_refused_where_its_price_would_not_hold(changes, cause):
 def test_closed_forms_load_no_other_library():
     code = """
 import json, sys
-from dpops.accounting import foreign, mechanisms, prices
+from dpops.accounting import adapters, mechanisms, rdp
 for stored in json.loads(sys.argv[1]):
-    prices.price(foreign.mechanism_of(mechanisms.from_json(stored)))
+    rdp.price(adapters.as_mechanism(mechanisms.from_json(stored)))
 print(*sys.modules)
 """
     stored = json.dumps([to_json(one) for one in CLOSED_FORM])

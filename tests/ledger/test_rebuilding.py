@@ -131,5 +131,5 @@ def test_a_witness_that_fails_after_the_commit_says_that_the_charge_stands(tmp_p
     monkeypatch.setattr(Witness, "append", fail)
     spend = ("spend", "gaussian", "--noise-multiplier", 10, "--purpose", "x", "--budget", "people")
     ran = dpops_command(*spend, "--ledger", url)
-    assert (ran.status, "has recorded this all the same" in ran.err) == (2, True)
+    assert (ran.status, "has recorded this despite the error" in ran.err) == (2, True)
     assert ledger.status("people").used == pytest.approx(2 * before)
