@@ -39,7 +39,7 @@ __all__ = [
     "TrainOperator",
 ]
 
-_HOMES = {
+_MODULES = {
     "ApprovalOperator": "approval",
     "PolicyApprovalOperator": "approval",
     "BudgetSensor": "sensor",
@@ -53,4 +53,4 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'dpops.airflow' has no attribute {name!r}")
     extras.require("airflow")
-    return getattr(import_module(f"dpops.airflow.{_HOMES.get(name, 'operators')}"), name)
+    return getattr(import_module(f"dpops.airflow.{_MODULES.get(name, 'operators')}"), name)

@@ -1,6 +1,6 @@
-"""What a person is shown before they approve, made from the ledger alone.
+"""The text of a request for approval, built only from the ledger.
 
-The form in Airflow and the live page that it links to show the same briefing.
+Airflow's form and the live page that it links to show the same message.
 """
 
 import re
@@ -32,9 +32,10 @@ _RULES = (
 
 @dataclass(frozen=True)
 class ApprovalMessage:
-    """The terms of one request for approval.
+    """The contents of one request for approval.
 
-    `facts` are plain text, by their titles. `page` is the live page's path among dpops's pages.
+    `facts` maps titles to plain text. `page` is the live page's path, relative to dpops's pages.
+    `changes` lists the changes to the terms since the model was trained.
     """
 
     subject: str
@@ -47,12 +48,12 @@ class ApprovalMessage:
     at: datetime = field(default_factory=now)
 
     def why_void(self, name: str) -> str | None:
-        """Why an approval that this person gives in Airflow would not count."""
+        """Return why this person's approval in Airflow would not count, or None if it would."""
         approval = ApprovalRow(approved=True, name=name, authenticated_by=AUTHENTICATOR)
         return approvals.why_void(approval, self.policy, self.started_by)
 
     def markdown(self, pages_url: str) -> str:
-        """The form's text. It is dated, because Airflow before 3.4 never rewrites a form."""
+        """Return the form's text. It is dated, because Airflow before 3.4 never updates a form."""
         dated = (
             f"**As of {self.at:%Y-%m-%d %H:%M} UTC.** This text may be out of date, so check "
             f"[the live page]({pages_url}/{self.page}) before you answer."
@@ -62,12 +63,12 @@ class ApprovalMessage:
 
 
 def _escaped(text: str) -> str:
-    """The text on one line, with nothing in it that Markdown would make into markup or a link."""
+    """Put text on one line, and escape anything that Markdown would treat as markup or a link."""
     return re.sub(r"([\\`*_~\[\]<>&|!{}/@$#]|:(?=/)|(?<=www)\.)", r"\\\1", " ".join(text.split()))
 
 
 def of_cycle(project: Project, key: str) -> tuple[Verdict, ApprovalMessage]:
-    """Ask the gate about a cycle's model, and give its verdict with the model's briefing."""
+    """Run the gate on a cycle's model, and return the verdict and the approval message."""
     with lock.open_ledger(project).write() as session:
         lock.load_budget(session, project)
         model = trained_model(session, paid_cycle(session, project, key))
@@ -78,7 +79,7 @@ def of_cycle(project: Project, key: str) -> tuple[Verdict, ApprovalMessage]:
 def of_model(
     session: Session, project: Project, model: ModelRow, verdict: Verdict
 ) -> ApprovalMessage:
-    """The briefing for deploying a model."""
+    """Build the message that asks for approval to deploy a model."""
     measurement, started_by = models.latest_measurement(model), gate.starter_of(model)
     facts = {
         "Purpose": model.charge.purpose,
@@ -90,7 +91,7 @@ def of_model(
         facts["Quality"] = f"{formatting.TITLES[figure]} {estimate} on held-out people"
     for finding in verdict.evidence:
         facts[f"Audit, {finding.kind}"] = f"{finding.outcome.replace('_', ' ')}: {finding.text}"
-    facts |= _people_facts(session, project, model.digest, verdict.policy, started_by)
+    facts |= _approval_facts(session, project, model.digest, verdict.policy, started_by)
     if not verdict.up_to_people:
         facts["Blocked"] = " ".join(verdict.reasons)
     return ApprovalMessage(
@@ -105,8 +106,8 @@ def of_model(
 
 
 def of_policy(session: Session, project: Project, change: Loosening) -> ApprovalMessage:
-    """The briefing for loosening the project's `[gate]`."""
-    people = _people_facts(session, project, change.digest, change.recorded, None)
+    """Build the message that asks for approval to loosen the project's `[gate]`."""
+    people = _approval_facts(session, project, change.digest, change.recorded, None)
     return ApprovalMessage(
         subject=f"Loosen the gate of {project.name}?",
         page=f"projects/{project.name}/approval",
@@ -141,7 +142,7 @@ def _new_limit(amendment: budget_history.BudgetDecision) -> str:
     return "to " + ", ".join(f"{name} = {value:g}" for name, value in limits.items() if value)
 
 
-def _people_facts(
+def _approval_facts(
     session: Session, project: Project, digest: str, policy: Policy, started_by: str | None
 ) -> dict[str, str]:
     given = approvals.decisions(session, project.name, digest)

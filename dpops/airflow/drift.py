@@ -1,15 +1,12 @@
 """The task that lets a cycle run only when the data has drifted."""
 
-from dataclasses import asdict
 from typing import Any
 
 from airflow.sdk import Context
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowSkipException
 
-from dpops.airflow.hook import ledger_url
 from dpops.airflow.operators import _StageOperator
-from dpops.airflow.run import Run, no_retry_on_refusal
-from dpops.errors import LedgerUnavailable
+from dpops.airflow.run import Run
 
 _SKIPS = {
     "unchanged": "There is no new file to check.",
@@ -19,25 +16,36 @@ _SKIPS = {
 
 
 class DriftOperator(_StageOperator):
-    """Checks the project's new files, and skips unless they have drifted or nothing is deployed.
+    """Checks the project's new files for drift, so that later tasks run only when needed.
 
-    The task's return value is what `dpops drift --json` prints.
+    The task succeeds if the files have drifted or if nothing is deployed. It also succeeds, without
+    spending a check, if the run sets `rehearse` or `again`.
+
+    Args:
+        project: The path of the project file.
+        conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
+            ledger.
+        python: A Python executable with dpops[train] to run in. By default, the worker's own.
+        retries: How many times Airflow retries the task. A refusal is never retried.
+        **kwargs: Passed to `BaseOperator`.
+
+    Returns:
+        As the task's XCom value, what `dpops drift --json` prints.
+
+    Raises:
+        AirflowSkipException: If no file is new, none has drifted, or there is too little data.
+        AirflowFailException: If the check is refused or its input is invalid.
+        LedgerUnavailable: If the ledger cannot be read or written. Airflow retries the task.
     """
+
+    stage = "drift"
 
     def execute(self, context: Context) -> dict[str, Any]:
         run = Run.from_context(context)
         if run.rehearse or run.again:
             self.log.info("This run was asked to rehearse or to train, so no check is spent.")
             return {"outcome": "not_checked"}
-        with no_retry_on_refusal():
-            request = {
-                "stage": "drift",
-                "project": self.project,
-                "ledger": ledger_url(self.conn_id),
-            }
-            result = self._perform(request | asdict(run))
-        if "error" in result:
-            raise (LedgerUnavailable if result["retry"] else AirflowFailException)(result["error"])
+        result = self._run_stage(run)
         for shift in result.get("shifts", ()):
             self.log.info(
                 "%s: %s, %.3f", shift["name"], shift["outcome"], shift["distance"]["value"]

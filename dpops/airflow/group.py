@@ -17,10 +17,19 @@ _PARAMS = {
 
 
 class RetrainingCycle(TaskGroup):
-    """check, charge, train, measure, gate, approve and deploy, for one project file.
+    """A task group that runs one cycle: check, charge, train, measure, gate, approve, deploy.
 
-    `approval` holds arguments for the approval task, such as `notifiers` and `response_timeout`.
-    The rest go to `TaskGroup`, whose `default_args` reach every task.
+    It adds the boolean parameters `rehearse` and `again` to the DAG, unless the DAG has them.
+
+    Args:
+        project: The path of the project file.
+        group_id: The task group's id.
+        conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
+            ledger.
+        python: A Python executable with dpops[train] to run in. By default, the worker's own.
+        asset: The asset to emit on deployment. By default, one named after the DAG and the task.
+        approval: Arguments for the approval task, such as `notifiers` and `response_timeout`.
+        **kwargs: Passed to `TaskGroup`, whose `default_args` apply to every task.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The `dpops` connection: a ledger's address, with its credentials kept apart."""
+"""The `dpops` connection type, which stores a ledger's URL apart from its credentials."""
 
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 
 
 class DpopsHook(BaseHook):
+    """Opens the ledger that an Airflow connection of type `dpops` names.
+
+    Args:
+        dpops_conn_id: The connection's id. Its extra "ledger" holds the ledger's URL.
+    """
+
     conn_name_attr = "dpops_conn_id"
     default_conn_name = "dpops_default"
     conn_type = "dpops"
@@ -27,15 +33,22 @@ class DpopsHook(BaseHook):
         self.dpops_conn_id = dpops_conn_id
 
     def ledger_url(self) -> str:
-        """The address with the connection's login and password in it. Never log it."""
+        """Build the ledger's URL from the connection.
+
+        Returns:
+            The URL, including the connection's login and password. Never log it.
+
+        Raises:
+            InputError: If the connection has no valid Ledger URL.
+        """
         connection = self.get_connection(self.dpops_conn_id)
-        url = self._typed_url(connection)
-        if exposure := self._exposure(url):
-            self.log.warning("%s", exposure)
+        url = self._stored_url(connection)
+        if warning := self._password_warning(url):
+            self.log.warning("%s", warning)
         url = url.set(username=connection.login or None, password=connection.password or None)
         return url.render_as_string(hide_password=False)
 
-    def _typed_url(self, connection: "Connection") -> "URL":
+    def _stored_url(self, connection: "Connection") -> "URL":
         from sqlalchemy import exc, make_url
 
         try:
@@ -49,8 +62,8 @@ class DpopsHook(BaseHook):
             mask_secret(password)
         return url
 
-    def _exposure(self, url: "URL") -> str | None:
-        """A warning, if the URL holds a password: Airflow hides only the Password field."""
+    def _password_warning(self, url: "URL") -> str | None:
+        """Return a warning if the URL has a password. Airflow hides only the Password field."""
         if not _passwords_in(url):
             return None
         return (
@@ -60,16 +73,32 @@ class DpopsHook(BaseHook):
         )
 
     def get_conn(self) -> "Ledger":
+        """Open the ledger.
+
+        Returns:
+            The `Ledger` that the connection names.
+
+        Raises:
+            InputError: If the connection has no valid Ledger URL.
+            LedgerError: If the ledger cannot be opened.
+        """
         from dpops.ledger.ledger import Ledger
 
         return Ledger.open(self.ledger_url())
 
     def test_connection(self) -> tuple[bool, str]:
+        """Check that the ledger can be read and that its URL contains no password.
+
+        Returns:
+            Whether the test passed, and a message for Airflow's UI.
+        """
         from dpops.ledger.ledger import database_of
 
         try:
-            if exposure := self._exposure(self._typed_url(self.get_connection(self.dpops_conn_id))):
-                return False, exposure
+            if warning := self._password_warning(
+                self._stored_url(self.get_connection(self.dpops_conn_id))
+            ):
+                return False, warning
             ledger = self.get_conn()
             # A ledger that has moved, or is behind its witness, opens but cannot be read.
             with database_of(ledger).read():
@@ -83,11 +112,12 @@ def _passwords_in(url: "URL") -> list[str]:
 
 
 def ledger_url(conn_id: str | None) -> str | None:
-    """With no connection, the project file or DPOPS_LEDGER says where the ledger is."""
+    """Return a connection's ledger URL, or None to use the project file or DPOPS_LEDGER."""
     return DpopsHook(conn_id).ledger_url() if conn_id else None
 
 
 def load_project(file: str, conn_id: str | None) -> "Project":
+    """Load a project file, using the connection's ledger if `conn_id` is given."""
     from dpops.project.project import Project
 
     return Project.load(file, ledger_url(conn_id))

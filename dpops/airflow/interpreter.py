@@ -1,4 +1,4 @@
-"""Running a stage in another Python, so that the worker needs no TensorFlow."""
+"""Running a stage in another Python interpreter, so that the worker needs no TensorFlow."""
 
 import json
 import subprocess
@@ -12,11 +12,14 @@ from dpops.errors import InputError
 
 
 class Interpreter:
+    """Runs stage requests in a subprocess of the Python executable at `python`."""
+
     def __init__(self, python: str) -> None:
         self._python = python
         self._process: subprocess.Popen[str] | None = None
 
     def run_request(self, request: dict[str, Any], log: Callable[[str], None]) -> dict[str, Any]:
+        """Run one request and return its reply. Each line of its output is passed to `log`."""
         with tempfile.TemporaryDirectory() as scratch:
             reply = Path(scratch, "reply.json")
             with self._start(reply) as process:
@@ -42,7 +45,7 @@ class Interpreter:
         raise RuntimeError(f"{self._python} ended with status {process.returncode}.")
 
     def kill(self) -> None:
-        # A stage is safe to kill at any point, so there is nothing for it to tidy up.
+        # A stage is safe to kill at any point, so it needs no graceful shutdown.
         if self._process:
             self._process.kill()
 

@@ -10,11 +10,14 @@ PAGES = "dpops"
 
 
 def ui_url(*parts: str) -> str:
+    """Join path segments, each URL-quoted, onto the base URL of Airflow's UI."""
     base = conf.get("api", "base_url", fallback=None) or ""
     return "/".join([base.rstrip("/"), *(quote(part, safe="") for part in parts)])
 
 
 class ApprovalLink(BaseOperatorLink):
+    """A link to the run's Required Actions tab, which has the approval form."""
+
     name = "Approvals of this run"
 
     def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
@@ -22,6 +25,8 @@ class ApprovalLink(BaseOperatorLink):
 
 
 class DeploymentsLink(BaseOperatorLink):
+    """A link to the asset that the deploy task emits."""
+
     name = "Deployments"
 
     def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
@@ -29,6 +34,8 @@ class DeploymentsLink(BaseOperatorLink):
 
 
 class PagesLink(BaseOperatorLink):
+    """A link to dpops's page for the run's model or, if it has none, for its project."""
+
     name = "Privacy budget and model"
 
     def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:

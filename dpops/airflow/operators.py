@@ -1,9 +1,9 @@
-"""One operator for each stage. They only call the core, whose state is in the ledger."""
+"""One operator for each stage of a cycle. They keep no state: all of it is in the ledger."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from airflow.sdk import Asset, BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
@@ -19,12 +19,9 @@ if TYPE_CHECKING:
 
 
 class _StageOperator(BaseOperator):
-    """Runs in the worker's interpreter or, given `python`, in that one.
+    """The base class of operators that run one stage, in the worker or in another Python."""
 
-    The task's return value is the stage's result, as `dpops stage --json` prints it.
-    """
-
-    stage: ClassVar["Stage"]
+    stage: ClassVar['Stage | Literal["drift"]']
     template_fields: Sequence[str] = ("project", "conn_id", "python")
 
     def __init__(
@@ -44,22 +41,26 @@ class _StageOperator(BaseOperator):
         self._killed = False
 
     def execute(self, context: Context) -> dict[str, Any]:
+        """Run the stage.
+
+        Args:
+            context: The task's context. The DAG's and the run's ids make the cycle's key.
+
+        Returns:
+            The stage's result, as `dpops stage --json` prints it.
+
+        Raises:
+            AirflowSkipException: If nothing has changed since the last cycle, or if the run is a
+                rehearsal and this is not its check task.
+            AirflowFailException: If the stage is blocked or its input is invalid.
+            LedgerUnavailable: If the ledger cannot be read or written. Airflow retries the task.
+        """
         run = Run.from_context(context)
         if run.rehearse and self.stage != "check":
             raise AirflowSkipException(
-                "This run is a rehearsal, all of which is in its check task."
+                "This run is a rehearsal, so its check task runs every stage."
             )
-        with no_retry_on_refusal():
-            ledger = None if run.rehearse else ledger_url(self.conn_id)
-            request = {
-                "stage": self.stage,
-                "project": self.project,
-                "ledger": ledger,
-                **asdict(run),
-            }
-            result = self._perform(request)
-        if "error" in result:
-            raise (LedgerUnavailable if result["retry"] else AirflowFailException)(result["error"])
+        result = self._run_stage(run)
         for line in (*result["reasons"], *result["notes"]):
             self.log.info("%s", line)
         outcome = result["outcome"]
@@ -69,7 +70,17 @@ class _StageOperator(BaseOperator):
             raise AirflowFailException(f"Blocked: {' '.join(result['reasons'])}")
         return result
 
-    def _perform(self, request: dict[str, Any]) -> dict[str, Any]:
+    def _run_stage(self, run: Run) -> dict[str, Any]:
+        """Run the stage and return its result, or raise the error that it reports."""
+        with no_retry_on_refusal():
+            ledger = None if run.rehearse else ledger_url(self.conn_id)
+            request = {"stage": self.stage, "project": self.project, "ledger": ledger}
+            result = self._send(request | asdict(run))
+        if "error" in result:
+            raise (LedgerUnavailable if result["retry"] else AirflowFailException)(result["error"])
+        return result
+
+    def _send(self, request: dict[str, Any]) -> dict[str, Any]:
         if self.python:
             self._interpreter = Interpreter(self.python)
             return self._interpreter.run_request(request, self._log)
@@ -89,38 +100,104 @@ class _StageOperator(BaseOperator):
 
 
 class CheckOperator(_StageOperator):
-    """Checks the budget, the files and the model, for free. In a rehearsal, runs every stage."""
+    """Checks the budget, the files and the model, without spending any budget.
+
+    In a rehearsal, this task runs every stage and the other stage tasks are skipped.
+
+    The task returns the stage's result. See `execute` for when it is skipped or fails.
+
+    Args:
+        project: The path of the project file.
+        conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
+            ledger.
+        python: A Python executable with dpops[train] to run in. By default, the worker's own.
+        retries: How many times Airflow retries the task. A refusal is never retried.
+        **kwargs: Passed to `BaseOperator`.
+    """
 
     stage = "check"
 
 
 class ChargeOperator(_StageOperator):
-    """Pays for the cycle, or resumes one that is paid for and unfinished."""
+    """Charges the cycle to the budget, or resumes a cycle that is paid for and unfinished.
+
+    The task returns the stage's result. See `execute` for when it is skipped or fails.
+
+    Args:
+        project: The path of the project file.
+        conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
+            ledger.
+        python: A Python executable with dpops[train] to run in. By default, the worker's own.
+        retries: How many times Airflow retries the task. A refusal is never retried.
+        **kwargs: Passed to `BaseOperator`.
+    """
 
     stage = "charge"
 
 
 class TrainOperator(_StageOperator):
-    """Trains with DP-SGD and stores the model in the ledger."""
+    """Trains the cycle's model and stores it in the ledger.
+
+    The task returns the stage's result. See `execute` for when it is skipped or fails.
+
+    Args:
+        project: The path of the project file.
+        conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
+            ledger.
+        python: A Python executable with dpops[train] to run in. By default, the worker's own.
+        retries: How many times Airflow retries the task. A refusal is never retried.
+        **kwargs: Passed to `BaseOperator`.
+    """
 
     stage = "train"
 
 
 class MeasureOperator(_StageOperator):
-    """Measures and audits the model."""
+    """Measures the model's quality and audits it.
+
+    The task returns the stage's result. See `execute` for when it is skipped or fails.
+
+    Args:
+        project: The path of the project file.
+        conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
+            ledger.
+        python: A Python executable with dpops[train] to run in. By default, the worker's own.
+        retries: How many times Airflow retries the task. A refusal is never retried.
+        **kwargs: Passed to `BaseOperator`.
+    """
 
     stage = "measure"
 
 
 class GateOperator(_StageOperator):
-    """Fails if the gate blocks the model. One that only waits for approval goes on."""
+    """Fails if the gate blocks the model. Succeeds if the model passes or only needs approval.
+
+    The task returns the stage's result. See `execute` for when it is skipped or fails.
+
+    Args:
+        project: The path of the project file.
+        conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
+            ledger.
+        python: A Python executable with dpops[train] to run in. By default, the worker's own.
+        retries: How many times Airflow retries the task. A refusal is never retried.
+        **kwargs: Passed to `BaseOperator`.
+    """
 
     stage = "gate"
     operator_extra_links = (ApprovalLink(),)
 
 
 class DeployOperator(_StageOperator):
-    """Asks the gate again, publishes, and emits `asset` with the model's version and digest."""
+    """Checks the gate again, deploys the model, and emits `asset` with its version and digest.
+
+    The task is skipped if this model was deployed earlier and another has replaced it.
+
+    The task returns the stage's result. See `execute` for when it is skipped or fails.
+
+    Args:
+        asset: The asset to emit on deployment. By default, one named after the DAG and the task.
+        **kwargs: `project`, `conn_id`, `python` and the other arguments of `CheckOperator`.
+    """
 
     stage = "deploy"
     operator_extra_links = (DeploymentsLink(),)
@@ -133,6 +210,6 @@ class DeployOperator(_StageOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         result = super().execute(context)
         if not result["model"]["serving"]:
-            raise AirflowSkipException("This model went out before, and another has replaced it.")
+            raise AirflowSkipException("This model was deployed before, and has been replaced.")
         context["outlet_events"][self.asset].extra = result["model"]
         return result

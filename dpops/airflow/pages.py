@@ -1,4 +1,7 @@
-"""The application that the plugin mounts. Airflow leaves it open, so each route needs a user."""
+"""The FastAPI application that the plugin mounts in Airflow's API server.
+
+Airflow does not authenticate a plugin's routes, so every route here requires a logged-in user.
+"""
 
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
 from airflow.configuration import conf
@@ -38,8 +41,11 @@ def _ledger_url() -> str | None:
         ) from None
 
 
-def _configured() -> tuple[list[Project], list[str]]:
-    """The projects, and why any could not be read. A request never chooses a file."""
+def _configured_projects() -> tuple[list[Project], list[str]]:
+    """Load the projects in `[dpops] projects`, and list the problems with any that fail.
+
+    Only this setting names the files, so a request can never choose which file is read.
+    """
     files = (conf.get("dpops", "projects", fallback=None) or "").split(",")
     found: dict[str, Project] = {}
     problems, ledger = [], _ledger_url()
@@ -55,7 +61,7 @@ def _configured() -> tuple[list[Project], list[str]]:
 
 
 def _project_of(request: Request) -> Project:
-    projects, problems = _configured()
+    projects, problems = _configured_projects()
     for project in projects:
         if project.name == request.path_params["project"]:
             return project
@@ -68,7 +74,7 @@ app.state.project_of = _project_of
 
 @app.get("/")
 def index() -> Response:
-    projects, problems = _configured()
+    projects, problems = _configured_projects()
     if len(projects) == 1 and not problems:
         return RedirectResponse(f"projects/{projects[0].name}/")
     return views.page("projects.html", projects=projects, problems=problems)
@@ -76,7 +82,7 @@ def index() -> Response:
 
 @app.get("/projects/{project}/approval")
 def approval(request: Request, user: GetUserDep, model: str | None = None) -> Response:
-    """Where a form's link leads: a model's present terms or, given none, a looser policy's."""
+    """Show the current approval message for `model` or, without one, for a looser policy."""
     with reading(request) as (session, project):
         wanted = project.settings.gate
         if model:
@@ -93,10 +99,10 @@ def approval(request: Request, user: GetUserDep, model: str | None = None) -> Re
 
 @app.get("/cycle")
 def cycle(key: str, file: str = "") -> Response:
-    """Where a task's link leads: to its cycle's model or, if there is none, to its project."""
-    projects = _configured()[0]
+    """Redirect a task's link to its cycle's model or, if there is none, to its project."""
+    projects = _configured_projects()[0]
     named = [project for project in projects if str(project.file) == file]
-    # A task's `project` may be a template or a relative path, and then its key must tell.
+    # A task's `project` may be a template or a relative path, so fall back to finding the key.
     for project in named or projects:
         with lock.open_ledger(project).read() as session:
             found, _ = cycles.with_key(session, project.name, key)

@@ -1,4 +1,4 @@
-"""The pages in Airflow's UI, through the `airflow.plugins` entry point."""
+"""The plugin that adds dpops's pages to Airflow's UI (the `airflow.plugins` entry point)."""
 
 # Airflow declares these attributes as lists.
 # ruff: noqa: RUF012
@@ -21,7 +21,10 @@ from dpops.airflow.operators import (
 
 
 async def _pages(scope: Any, receive: Any, send: Any) -> None:
-    """Every Airflow process loads plugins, and only the API server should pay for the pages."""
+    """Serve the pages, importing them on first use.
+
+    Every Airflow process loads plugins, and only the API server needs this slow import.
+    """
     from dpops.airflow.pages import app
 
     await app(scope, receive, send)
@@ -41,6 +44,8 @@ class _TaskLink(PagesLink):
 
 
 class DpopsPlugin(AirflowPlugin):
+    """Registers the pages, their menu entry, and the link to them on each task."""
+
     name = "dpops"
     fastapi_apps = [{"name": "dpops", "app": _pages, "url_prefix": f"/{PAGES}"}]
     external_views = [

@@ -1,4 +1,4 @@
-"""What Airflow learns of dpops through the `apache_airflow_provider` entry point."""
+"""The provider's metadata, which Airflow reads from the `apache_airflow_provider` entry point."""
 
 from typing import Any
 

@@ -1,7 +1,7 @@
-"""A human-in-the-loop task that carries each answer from Airflow's form to the ledger.
+"""The base class of the approval tasks, which copies each answer from Airflow's form to the ledger.
 
-Asking again erases the form's answer, so the task asks again only once the ledger has recorded or
-refused that answer. A retried or cleared task first looks for an answer that an earlier try left.
+Asking again erases the form's answer, so the task asks again only after the ledger has recorded or
+refused that answer. A retried or cleared task first looks for an answer left by an earlier try.
 """
 
 import os
@@ -30,16 +30,16 @@ APPROVE, REJECT = "Approve", "Reject"
 # Airflow retries a task that resumes before the scheduler has seen it pause.
 _SHORTEST_PAUSE = 5.0
 _LONGEST_PAUSE = 60.0
-# For each person, the time of the last change in the terms that they have been told of. Those
-# who are not listed know what the form says, and the form's entry is under this key.
+# Maps each person to the time of the latest change of terms that they have been shown. Anyone not
+# listed has seen only the form, whose time is stored under the key _FORM.
 Informed = dict[str, datetime]
 _FORM = ""
-# A form of unknown age is taken to tell of no change since the model was trained.
-_LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+# A form of unknown age is assumed to show none of the changes since the model was trained.
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Question(HITLOperator):
-    """Asks again and again, until the ledger holds enough approvals or someone rejects."""
+    """A task that keeps asking until the ledger has enough approvals or someone rejects."""
 
     template_fields: Sequence[str] = ("project", "conn_id")
 
@@ -54,8 +54,8 @@ class Question(HITLOperator):
         if kwargs.get("defaults"):
             raise ValueError("An approval has no default: only a person can give one.")
         kwargs["params"] = {"reason": Param("", type="string", title="Reason, for the record")}
-        # HITLOperator takes an execution_timeout for the deadline of the people who answer. One
-        # that is inherited from default_args was meant for the task's own work, so it stays that.
+        # HITLOperator treats execution_timeout as the deadline for an answer. A value from
+        # default_args is meant to limit running time, so hide it from HITLOperator and restore it.
         inherits_timeout = "execution_timeout" not in kwargs
         kwargs.setdefault("execution_timeout", None)
         super().__init__(subject="", options=[APPROVE, REJECT], retries=retries, **kwargs)
@@ -64,20 +64,21 @@ class Question(HITLOperator):
         self.project = os.fspath(project)
         self.conn_id = conn_id
 
-    def _needs_people(self, project: "Project", run: Run) -> bool:
-        """Whether this task may have asked anyone on an earlier try."""
+    def _needs_approval(self, project: "Project", run: Run) -> bool:
+        """Return whether approval is needed, in which case an earlier try may have asked."""
         raise NotImplementedError
 
-    def _briefing(self, project: "Project", run: Run) -> "ApprovalMessage | None":
-        """What to show, or None if there is nothing left to ask."""
+    def _message(self, project: "Project", run: Run) -> "ApprovalMessage | None":
+        """Return the message to show, or None if no more approvals are needed."""
         raise NotImplementedError
 
-    def _sign(self, project: "Project", run: Run, decision: "Decision", option: str) -> None:
+    def _record(self, project: "Project", run: Run, decision: "Decision", option: str) -> None:
+        """Record a decision in the ledger. `option` is the text of the button chosen."""
         raise NotImplementedError
 
     def execute(self, context: Context) -> None:
         if Run.from_context(context).rehearse:
-            return  # A skip would spread to the task that rehearses, if that comes later.
+            return  # Skipping would also skip the rehearsing task, if that is downstream.
         if context["ti"].try_number > 1 and self._may_have_asked(context):
             self._fetch_answer(context, _SHORTEST_PAUSE, {})
         self._ask(context, "absent", {})
@@ -85,6 +86,7 @@ class Question(HITLOperator):
     def execute_complete(
         self, context: Context, event: dict[str, Any], informed: Informed | None = None
     ) -> None:
+        """Resume after an answer, a timeout or an event from `StoredAnswerTrigger`."""
         informed = informed or {}
         if "has_form" in event:
             self._ask(context, "open" if event["has_form"] else "absent", informed)
@@ -96,18 +98,20 @@ class Question(HITLOperator):
                 "Nobody answered in time. The next run asks again, for free."
             )
         else:
-            self._take(context, event, informed)
+            self._handle_answer(context, event, informed)
 
     def _may_have_asked(self, context: Context) -> bool:
         try:
-            return self._needs_people(
+            return self._needs_approval(
                 load_project(self.project, self.conn_id), Run.from_context(context)
             )
-        except Exception:  # If no answer is found, asking meets the same fault and reports it.
+        except Exception:  # If no answer is found, `_ask` hits the same error and reports it.
             return True
 
-    def _take(self, context: Context, event: Mapping[str, Any], informed: Informed) -> None:
-        """Record the answer or say why it does not count, and ask again if there is need."""
+    def _handle_answer(
+        self, context: Context, event: Mapping[str, Any], informed: Informed
+    ) -> None:
+        """Record the answer or log why it does not count, then ask again if necessary."""
         from dpops.operations.approvals import AlreadyRecorded, TermsChanged
 
         decision, outdated = _decision(event, informed), None
@@ -115,28 +119,31 @@ class Question(HITLOperator):
             if not decision.reason:
                 raise Blocked("its reason is blank.")
             project = load_project(self.project, self.conn_id)
-            self._sign(project, Run.from_context(context), decision, event["chosen_options"][0])
+            self._record(project, Run.from_context(context), decision, event["chosen_options"][0])
         except AirflowFailException:
             raise
         except AlreadyRecorded as repeat:
             self.log.info("%s", repeat)
         except RolledBack as fault:
-            self._hold(context, decision, fault, informed)
+            self._postpone(context, decision, fault, informed)
         except Blocked as refusal:
             self.log.warning("The answer of %s does not count: %s", decision.name, refusal)
             outdated = decision.name if isinstance(refusal, TermsChanged) else None
         except Exception as fault:
-            self._hold(context, decision, fault, informed)
+            self._postpone(context, decision, fault, informed)
         else:
             if not decision.approved:
                 raise AirflowFailException(f"Rejected by {decision.name}: {decision.reason}")
             self.log.info("Approved by %s: %s", decision.name, decision.reason)
         self._ask(context, "answered", informed, outdated)
 
-    def _hold(
+    def _postpone(
         self, context: Context, decision: "Decision", fault: Exception, informed: Informed
     ) -> NoReturn:
-        """Try again later. Retries would run out, and the next run would ask somebody else."""
+        """Defer the task, to try recording the answer again after a pause.
+
+        Failing instead would use up the task's retries, and the next run would ask someone else.
+        """
         pause = min(max(self.retry_delay.total_seconds(), _SHORTEST_PAUSE), _LONGEST_PAUSE)
         self.log.error(
             "The answer of %s cannot be recorded yet. It is kept, and tried again in %.0f s: %s",
@@ -165,22 +172,23 @@ class Question(HITLOperator):
 
         Args:
             context: The task's context.
-            form: The state of the task's form. Airflow writes the text of an absent one only.
-            informed: What people have been told so far.
-            outdated: Who has just approved outdated terms. Being asked again tells them so.
+            form: The state of the task's form. Airflow writes its text only if it is absent.
+            informed: The latest change of terms that each person has been shown.
+            outdated: The person who has just approved outdated terms, if any. Asking again
+                counts as showing them the change.
         """
         with no_retry_on_refusal():
-            briefing = self._briefing(
+            message = self._message(
                 load_project(self.project, self.conn_id), Run.from_context(context)
             )
-        if briefing is None:
+        if message is None:
             return
-        last_change = briefing.changes[-1].at if briefing.changes else _LONG_AGO
+        last_change = message.changes[-1].at if message.changes else _EPOCH
         if form == "absent":
             informed = {_FORM: last_change}
         if outdated:
             informed = {**informed, outdated: last_change}
-        self.subject, self.body = briefing.subject, briefing.markdown(ui_url(PAGES))
+        self.subject, self.body = message.subject, message.markdown(ui_url(PAGES))
         self.log.info("The terms are:\n%s", self.body)
         if form != "open":  # An answer may reach an open form at any moment, and would be erased.
             upsert_hitl_detail(
@@ -196,7 +204,7 @@ class Question(HITLOperator):
         self._await_answer(context, informed)
 
     def _await_answer(self, context: Context, informed: Informed) -> NoReturn:
-        """Wait as HITLOperator does, whose own `execute` always erases the form's answer first."""
+        """Wait for an answer as `HITLOperator.execute` does, but without erasing the last one."""
         resume: dict[str, Any] = {
             "method_name": "execute_complete",
             "kwargs": {"informed": informed},
@@ -227,5 +235,5 @@ def _decision(event: Mapping[str, Any], informed: Informed) -> "Decision":
         reason=reason or ("" if approved else "No reason was given."),
         authenticated_by=AUTHENTICATOR,
         given_at=event.get("responded_at"),
-        informed_until=informed.get(name) or informed.get(_FORM) or _LONG_AGO,
+        informed_until=informed.get(name) or informed.get(_FORM) or _EPOCH,
     )

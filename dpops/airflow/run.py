@@ -1,4 +1,4 @@
-"""What an Airflow run means for a cycle, and what a refusal means for a run."""
+"""The cycle settings taken from an Airflow run, and the rule for which errors are retried."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +15,8 @@ RETRIES = 3
 
 @dataclass(frozen=True)
 class Run:
+    """The cycle's key and options, as taken from a DAG run."""
+
     key: str
     started_by: str
     again: bool
@@ -23,13 +25,13 @@ class Run:
     @classmethod
     def from_context(cls, context: Context) -> "Run":
         run = context["dag_run"]
-        # The run's own settings count even where Airflow is set not to let them override params.
+        # The run's conf applies even if Airflow is configured not to let it override params.
         given: dict[str, Any] = {**context["params"], **(run.conf or {})}
         return cls(
-            # A run's id outlives retries and clears, and every run has one; a date may be absent.
+            # Use the run's id, which survives retries and clears. A run may have no date.
             key=f"{run.dag_id}/{run.run_id}",
             started_by=run.triggering_user_name or "Airflow's scheduler",
-            # A value that is not a plain boolean falls on the side that spends nothing. A backfill
+            # A value that is not a boolean is read as the choice that spends nothing. A backfill
             # gives its parameters to every run, and each would pay to train on the same files.
             again=given.get("again") is True and run.run_type != "backfill",
             rehearse=given.get("rehearse", False) is not False,
@@ -38,7 +40,10 @@ class Run:
 
 @contextmanager
 def no_retry_on_refusal() -> Iterator[None]:
-    """Only a ledger that cannot be reached is worth another try."""
+    """Make any `DpopsError` fail the task without retries, except a `LedgerError`.
+
+    Only a ledger that cannot be reached might work on another try.
+    """
     try:
         yield
     except LedgerError:

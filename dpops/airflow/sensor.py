@@ -1,4 +1,4 @@
-"""Waiting for room in a budget without holding a worker."""
+"""A sensor that waits until a cycle fits in the budget, without occupying a worker."""
 
 import asyncio
 import logging
@@ -18,14 +18,14 @@ from dpops.errors import DpopsError, LedgerError
 
 
 def _has_room(file: str, conn_id: str | None) -> bool:
-    """Whether a cycle fits, or one is paid for and waits to be finished."""
+    """Return whether a new cycle fits in the budget, or a paid cycle is unfinished."""
     from dpops.cycle.lookup import is_unfinished
     from dpops.ledger import budgets, cycles
     from dpops.project import lock
 
     project = load_project(file, conn_id)
     with lock.open_ledger(project).read() as session:
-        # A limit is raised in the ledger and in the file, and one of the two comes first.
+        # Raising a limit changes both the ledger and the file, so they may briefly differ.
         known = lock.registered(session, project.name)
         if known and known.budget.epsilon != project.settings.budget.epsilon:
             logging.getLogger(__name__).warning(
@@ -40,7 +40,10 @@ def _has_room(file: str, conn_id: str | None) -> bool:
 
 
 class BudgetTrigger(BaseTrigger):
-    """Holds the connection's id and not its secrets, since Airflow stores a trigger's fields."""
+    """Polls the ledger from the triggerer on behalf of `BudgetSensor`.
+
+    It holds the connection's id and not its secrets, because Airflow stores a trigger's fields.
+    """
 
     def __init__(self, project: str, conn_id: str | None, interval: float) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -65,12 +68,24 @@ class BudgetTrigger(BaseTrigger):
 
 
 class BudgetSensor(BaseSensorOperator):
-    """Waits until the project's next cycle fits. Time refills no budget. Room comes when
-    `dpops amend` raises the limit and the project file agrees, or when a larger `[budget] cycles`
-    makes the cycle smaller.
+    """Waits until the project's next cycle fits in its budget.
 
-    If the budget renews, it asks only whether a newcomer has room: counting people costs budget,
-    and the cycle does that itself.
+    A budget does not refill with time. A cycle fits again when `dpops amend` raises the limit and
+    the project file is updated to match, or when a larger `[budget] cycles` makes cycles cheaper.
+
+    If the budget renews, the sensor checks only that a new person could pay for a cycle. Counting
+    people costs budget, so that is left to the cycle.
+
+    Args:
+        project: The path of the project file.
+        conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
+            ledger.
+        deferrable: Whether to wait in the triggerer instead of on a worker.
+        **kwargs: Passed to `BaseSensorOperator`, such as `poke_interval` and `timeout`.
+
+    Raises:
+        AirflowFailException: At run time, if the project file is invalid. If the ledger cannot be
+            read, the sensor logs that and keeps waiting.
     """
 
     template_fields: Sequence[str] = ("project", "conn_id")

@@ -17,9 +17,9 @@ from asgiref.sync import sync_to_async
 
 
 class StoredAnswerTrigger(BaseTrigger):
-    """Fires after `pause` seconds with the stored answer, in the shape that Airflow delivers one.
+    """Fires after `pause` seconds with the form's stored answer, in Airflow's event format.
 
-    Where there is no answer, the event says instead whether the task `has_form`.
+    If there is no answer, the event has only `has_form`, which says whether the form exists.
     """
 
     def __init__(self, task_instance_id: str, pause: float) -> None:

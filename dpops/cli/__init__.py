@@ -30,7 +30,7 @@ INTERRUPTED = 130
 # Typer's own tracebacks can show local variables, which here would be people's rows.
 app = typer.Typer(
     cls=Overview,
-    help="Retrain models on personal data, within a privacy budget that adds up.",
+    help="Retrain models on personal data, within a cumulative privacy budget.",
     epilog="dpops COMMAND --help gives a command's options.",
     no_args_is_help=True,
     add_completion=False,
@@ -51,6 +51,7 @@ app.add_typer(spend.app, name="spend")
 
 
 def main() -> None:
+    """Run the command line, and turn a `DpopsError` into a message and an exit status."""
     try:
         app()
     except DpopsError as error:
@@ -58,7 +59,7 @@ def main() -> None:
         complain("Blocked" if blocked else "Error", str(error))
         sys.exit(BLOCKED if blocked else BAD_INPUT)
     except RuntimeError as error:
-        # Typer ends quietly at Ctrl-C, but DuckDB wraps one that comes during a query.
+        # Typer handles Ctrl-C, but DuckDB wraps it in a RuntimeError during a query.
         if not isinstance(error.__cause__, KeyboardInterrupt):
             raise
         sys.exit(INTERRUPTED)

@@ -1,4 +1,4 @@
-"""Commands that change what a budget is for and whom it covers: amend and opt-out."""
+"""The amend and opt-out commands, which change a budget's terms and exclude people."""
 
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +19,7 @@ def amend(
     ] = None,
     purposes: Annotated[
         list[str] | None,
-        typer.Option("--purpose", metavar="TEXT", help="Give each that is allowed from now on."),
+        typer.Option("--purpose", metavar="TEXT", help="An allowed purpose; repeat for each."),
     ] = None,
     name: Signer = None,
     budget: BudgetName = None,
@@ -27,7 +27,7 @@ def amend(
     url: LedgerUrl = None,
     as_json: AsJson = False,
 ) -> None:
-    """Raise a budget's limit or list its purposes, on record, with a name and a reason."""
+    """Raise a budget's limit or set its allowed purposes. Records a name and a reason."""
     account = Account.open(file, url)
     status = account.ledger.amend(
         account.budget(budget),
@@ -44,7 +44,7 @@ def amend(
     announce("Amended", f'the budget "{status.name}": {limit}.', "green")
     if status.overdrawn:
         announce("Warning", f"it is still overdrawn: {status.excess}.", "yellow")
-    say("Now make [budget] say the same in each project file that spends it.")
+    say("Now update [budget] to match in each project file that uses this budget.")
 
 
 def opt_out(
@@ -55,13 +55,13 @@ def opt_out(
     ] = None,
     file: ProjectFile = DEFAULT_PROJECT,
 ) -> None:
-    """Leave people out of all that the budget pays for from now on. It refunds nothing."""
+    """Exclude people from all of the budget's future charges. Nothing is refunded."""
     project = Project.load(file)
     extras.require("data")
     from dpops.operations import opt_out
 
     listed, key = opt_out.opt_out(project, ids or [], lists or [])
-    scheme = f'No project that knows people by "{project.settings.ids}" will read them again.'
+    scheme = f'No project whose ids are "{project.settings.ids}" will read them again.'
     announce("Listed", f"{listed:,} {'id' if listed == 1 else 'ids'}. {scheme}", "green")
-    say("Models trained so far, and warm starts from them, still descend from their rows.")
+    say("Existing models, and warm starts from them, are still based on their rows.")
     say(f"Back up the key at {key}: cycles cannot run without it.")

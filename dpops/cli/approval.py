@@ -1,4 +1,4 @@
-"""The approve and reject commands. A name given here is recorded as asserted, not proven."""
+"""The approve and reject commands. The name is recorded as given, without authentication."""
 
 from pathlib import Path
 from typing import Annotated
@@ -28,8 +28,8 @@ def approve(
     file: ProjectFile = DEFAULT_PROJECT,
     as_json: AsJson = False,
 ) -> None:
-    """Sign a model off. No approval overrides the budget or an audit."""
-    _sign(file, approvals.Decision(True, signer(name), reason), model, policy, as_json)
+    """Approve a model for deployment. An approval cannot override the budget or an audit."""
+    _decide(file, approvals.Decision(True, signer(name), reason), model, policy, as_json)
 
 
 def reject(
@@ -41,10 +41,10 @@ def reject(
     as_json: AsJson = False,
 ) -> None:
     """Keep a model from being deployed. Its charge is not refunded."""
-    _sign(file, approvals.Decision(False, signer(name), reason), model, policy, as_json)
+    _decide(file, approvals.Decision(False, signer(name), reason), model, policy, as_json)
 
 
-def _sign(
+def _decide(
     file: Path, decision: approvals.Decision, model: str | None, policy: bool, as_json: bool
 ) -> None:
     project = Project.load(file)

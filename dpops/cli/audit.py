@@ -29,7 +29,7 @@ def audit(
         typer.Option(metavar="DIR", help="A SavedModel. Without it, each file has a loss column."),
     ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="No noise, charge or project.")] = False,
-    share: Annotated[float | None, typer.Option(help="The part of the budget to spend.")] = None,
+    share: Annotated[float | None, typer.Option(help="The budget share to spend.")] = None,
     label: Annotated[
         str | None, typer.Option(help="Another tool's model: the label column.")
     ] = None,
@@ -46,7 +46,7 @@ def audit(
     file: ProjectFile = DEFAULT_PROJECT,
     as_json: AsJson = False,
 ) -> None:
-    """Attack a model: can members be told from non-members? Exits 3 unless it passes."""
+    """Run membership inference attacks on a model. Exits 3 unless it passes."""
     extras.require("train")
     from dpops.operations.audit import run_audit
 

@@ -21,7 +21,7 @@ from dpops.cycle.allocation import cycle_part, uses_blocks
 from dpops.cycle.lookup import deployed_path, deployment_fault
 from dpops.errors import LedgerError
 from dpops.ledger import budgets, cycles
-from dpops.monitoring import budget_history
+from dpops.monitoring import budget_history, summaries
 from dpops.monitoring.formatting import epsilon
 from dpops.monitoring.history import payments
 from dpops.operations.init_project import initialise
@@ -49,8 +49,7 @@ def plan(
     from dpops.operations.plan_report import forecast
 
     ahead, settings = forecast(project, people), project.settings
-    shares = [ahead.limit.share(price(entry.mechanism)) for entry in ahead.plan.entries]
-    priced = list(zip(ahead.plan.entries, shares, strict=True))
+    priced = [(entry, ahead.limit.share(price(entry.mechanism))) for entry in ahead.plan.entries]
     if as_json:
         print_json(
             {
@@ -160,9 +159,7 @@ def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None
     """Show what each budget has spent, and what is serving."""
     project = Project.load(file)
     with lock.open_ledger(project).read() as session:
-        own = lock.load_budget(session, project)
-        statuses = [budgets.status(own, project.cycle_share)]
-        statuses += [budgets.status(other) for other in budgets.every(session) if other is not own]
+        statuses = summaries.statuses(session, project)
         row = cycles.current_deployment(session, project.name)
         fault, path = deployment_fault(session, project), row and deployed_path(project, row)
         serving = row and {
@@ -175,8 +172,7 @@ def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None
         count = budget_history.last_count(session, project.name)
     reasons = [reason["text"] for reason in verdict.reasons] if verdict else []
     if as_json:
-        shown = {"budgets": statuses, "serving": serving, "reasons": reasons, "count": count}
-        print_json(shown)
+        print_json({"budgets": statuses, "serving": serving, "reasons": reasons, "count": count})
         return
     print_table(
         ["Budget", "Unit", "Limit", "ε spent", "Used", "Cycles left"],
@@ -197,7 +193,7 @@ def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None
             aside = f"{s.delta_aside_spent:g} of the δ = {s.delta_aside:g} set aside"
             say(f'"{s.name}" has spent {aside}.')
     if statuses[0].renews:
-        say(f'\n"{own.name}" renews, so its oldest groups fill up and retire.')
+        say(f'\n"{statuses[0].name}" renews, so its oldest groups run out and are left out.')
         say(f"People: {count or 'not counted yet'}.")
     say()
     if fault:
@@ -209,7 +205,7 @@ def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None
 
 
 def history(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
-    """List all that the project's budget has paid for, with quality and attack figures."""
+    """List the budget's payments, with each model's quality and attack figures."""
     project = Project.load(file)
     with lock.open_ledger(project).read() as session:
         paid = payments(session, lock.load_budget(session, project))
@@ -228,7 +224,7 @@ def metrics(file: ProjectFile = DEFAULT_PROJECT) -> None:
     project = Project.load(file)
     print(text := exposition(project), end="")
     if "\ndpops_ledger_up 0" in text:
-        # This says why, if the ledger cannot be opened or is behind its witness.
+        # This raises the specific error if the ledger cannot be opened or is behind its witness.
         with (database := lock.open_ledger(project)).read():
             place = database.place
         raise LedgerError(f"The ledger at {place} is damaged. Restore it from a backup.")

@@ -1,6 +1,7 @@
-"""What all commands share: options, exit statuses and ways of printing.
+"""Options, exit statuses and printing functions that all commands share.
 
-Names and reasons are users' text, so nothing printed is read as markup or as terminal codes.
+Names and reasons come from users, so printed text is never interpreted as Rich markup, and control
+characters are replaced.
 """
 
 import io
@@ -27,20 +28,21 @@ ProjectFile = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 CycleKey = Annotated[
-    str | None, typer.Option("--cycle", metavar="KEY", help="The cycle's name; a key pays once.")
+    str | None, typer.Option("--cycle", metavar="KEY", help="The cycle's name; it is charged once.")
 ]
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def console(*, stderr: bool = False) -> Console:
-    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    if isinstance(made.file, io.TextIOWrapper) and made.file.errors == "strict":
-        # A locale without ε must not turn a finished cycle into a crash.
-        made.file.reconfigure(errors="backslashreplace")
-    if not made.is_terminal:
-        made.width = 200
-    return made
+    """Create a console that prints text literally and, when piped, 200 columns wide."""
+    output = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if isinstance(output.file, io.TextIOWrapper) and output.file.errors == "strict":
+        # Do not crash after a finished cycle because the locale cannot encode ε.
+        output.file.reconfigure(errors="backslashreplace")
+    if not output.is_terminal:
+        output.width = 200
+    return output
 
 
 def _text(content: object, style: str = "") -> Text:
@@ -52,11 +54,13 @@ def say(message: str = "", style: str = "") -> None:
 
 
 def announce(heading: str, message: str, colour: str, *, stderr: bool = False) -> None:
+    """Print a message after a bold, coloured heading."""
     line = Text.assemble((f"{heading}: ", f"bold {colour}"), _text(message))
     console(stderr=stderr).print(line, soft_wrap=True)
 
 
 def complain(heading: str, message: str) -> None:
+    """Print a message to standard error, after a red heading."""
     announce(heading, message, "red", stderr=True)
 
 

@@ -49,7 +49,7 @@ def stage(
     again: Again = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run one stage of a cycle; by default, of the latest."""
+    """Run one stage of a cycle; by default, of the latest cycle."""
     project = Project.load(file)
     with views.progress_bar() as progress:
         result = runner.run_stage(name, StageContext(project, key, again, current_user(), progress))
@@ -86,10 +86,10 @@ def predict(
     quoter = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_ALL)
     for row in chain([tuple(columns)], zip(*columns.values(), strict=True)):
         breaks = any(isinstance(cell, str) and "\r" in cell for cell in row)
-        (quoter if breaks else writer).writerow(map(_inert, row))
+        (quoter if breaks else writer).writerow(map(_escape_formula, row))
 
 
-def _inert(cell: object) -> object:
-    """Keep a spreadsheet from running a cell as a formula."""
+def _escape_formula(cell: object) -> object:
+    """Prefix a cell with an apostrophe if a spreadsheet would run it as a formula."""
     risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{cell}" if risky and not re.fullmatch(r"[-+]\d+", str(cell)) else cell

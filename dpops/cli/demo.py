@@ -1,4 +1,4 @@
-"""The demo command: a budget's whole life, on a generated population."""
+"""The demo command, which runs cycles on generated patients until the budget is spent."""
 
 import tempfile
 from contextlib import ExitStack
@@ -27,7 +27,7 @@ def demo(
         typer.Option(metavar="DIR", help="Work in this new folder and leave it there to explore."),
     ] = None,
 ) -> None:
-    """Retrain on a generated hospital population until the budget says no."""
+    """Retrain on generated hospital patients until the budget is spent."""
     extras.require("train")
     from dpops.demo import hospital_data
 
@@ -53,16 +53,16 @@ def demo(
         say()
         with lock.open_ledger(project).read() as session:
             views.show_payments(payments(session, lock.load_budget(session, project)), project.name)
-        report = _leave_report(project, keep or Path.cwd())
+        report = _write_demo_report(project, keep or Path.cwd())
     say("\nEvery figure is noised and paid for; ± gives 95% intervals.")
     say("An attack AUC of 0.5 means that members cannot be told from other patients.")
     if keep:
-        say(f"Look around: dpops status -p {project.file}")
+        say(f"Explore it with: dpops status -p {project.file}")
     say(f"The report for an impact assessment: {report}")
 
 
-def _leave_report(project: Project, parent: Path) -> Path:
-    """In a folder that any repository ignores, and that the next demo writes over."""
+def _write_demo_report(project: Project, parent: Path) -> Path:
+    """Write the report to a folder that Git ignores and that the next demo overwrites."""
     from dpops.monitoring.report.files import write_report
 
     folder = parent / _REPORT_FOLDER

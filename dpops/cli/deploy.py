@@ -18,7 +18,7 @@ from dpops.cli.console import (
 from dpops.cycle import deploy as stage
 from dpops.cycle.context import StageContext
 from dpops.errors import InputError
-from dpops.gate.gate import evaluate
+from dpops.monitoring.summaries import gate_answer
 from dpops.project import lock
 from dpops.project.project import Project
 from dpops.targets.artifact import folder_digest
@@ -29,7 +29,7 @@ def gate(
     file: ProjectFile = DEFAULT_PROJECT,
     as_json: AsJson = False,
 ) -> None:
-    """May this model ship? Exits 0 for yes, 3 for no, and 4 if it waits for approval."""
+    """Check whether a model may be deployed. Exits 0 if so, 3 if not, 4 if it needs approval."""
     project = Project.load(file)
     if not folder.is_dir():
         raise InputError(
@@ -40,24 +40,16 @@ def gate(
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     with lock.open_ledger(project).read() as session:
-        lock.load_budget(session, project)
-        verdict = evaluate(session, project.name, project.settings.gate, digest)
+        answer = gate_answer(session, project, digest)
     if as_json:
-        print_json(
-            {
-                "verdict": verdict.outcome,
-                "digest": digest,
-                "reasons": verdict.reasons,
-                "evidence": verdict.evidence,
-            }
-        )
+        print_json(answer)
     else:
-        if verdict.passed:
+        if answer.verdict == "pass":
             announce("Pass", f"model {digest[:12]} may ship.", "green")
         else:
-            views.show_reasons(verdict.outcome, verdict.reasons)
-        views.show_evidence(verdict.evidence)
-    raise typer.Exit(EXIT_STATUS.get(verdict.outcome, 0))
+            views.show_reasons(answer.verdict, answer.reasons)
+        views.show_evidence(answer.evidence)
+    raise typer.Exit(EXIT_STATUS.get(answer.verdict, 0))
 
 
 def deploy(
@@ -76,6 +68,6 @@ def rollback(
     file: ProjectFile = DEFAULT_PROJECT,
     as_json: AsJson = False,
 ) -> None:
-    """Publish an earlier model again, through the gate, as a new version. Free."""
+    """Deploy an earlier model as a new version, if the gate passes it. Spends no budget."""
     project = Project.load(file)
     views.finish(project, stage.rollback(project, model), as_json)

@@ -30,7 +30,7 @@ def drift(
     file: ProjectFile = DEFAULT_PROJECT,
     as_json: AsJson = False,
 ) -> None:
-    """Compare new data with the deployed model's. Spends one check, and exits 5 on drift."""
+    """Compare new data with the deployed model's data. Spends one check; exits 5 on drift."""
     check = check_drift(Project.load(file), data or ())
     if check is None:
         raise InputError("No cycle's model is deployed. `dpops run` trains and deploys one.")

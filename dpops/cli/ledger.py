@@ -1,4 +1,4 @@
-"""Commands that look after the ledger itself: verify, recover and copy."""
+"""Commands that maintain the ledger: verify, recover and copy."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from dpops.cli.console import BLOCKED, AsJson, announce, print_json, say
-from dpops.cli.ledger_options import Account, AnyProject, LedgerUrl, Signer, Why, located, signer
+from dpops.cli.ledger_options import (
+    Account,
+    AnyProject,
+    LedgerUrl,
+    Signer,
+    Why,
+    locate_ledger,
+    signer,
+)
 from dpops.errors import LedgerError
 from dpops.ledger.database import Database
 from dpops.ledger.integrity import copy as moving
@@ -18,7 +26,7 @@ from dpops.project.project import Project
 
 
 def verify(file: AnyProject = None, url: LedgerUrl = None, as_json: AsJson = False) -> None:
-    """Check the hash chain and the witness, and add up every total again. Exits 3 on a fault."""
+    """Check the hash chain and the witness, and recompute every total. Exits 3 on a fault."""
     ledger = Account.open(file, url).ledger
     found = ledger.verify()
     if as_json:
@@ -41,7 +49,7 @@ def _remedy(database: Database) -> str:
     if database.witness.last():
         return "If no newer copy of the ledger exists, `dpops recover` records what it has lost."
     return (
-        "The ledger itself is whole. Put the witness back or, if it is gone for good, start a new "
+        "The ledger itself is intact. Put the witness back or, if it is gone for good, start a new "
         "one with `dpops recover`."
     )
 
@@ -53,8 +61,8 @@ def recover(
     url: LedgerUrl = None,
     as_json: AsJson = False,
 ) -> None:
-    """After a restore, or with no ledger left, record the charges that the witness remembers."""
-    (project, address), name = located(file, url), signer(name)
+    """Recover lost charges from the witness, after the ledger was restored or lost."""
+    (project, address), name = locate_ledger(file, url), signer(name)
     if not (database := Database(address)).exists():
         rebuild.rebuild(database, _lost_identity(database, project))
         if project and not lock.lock_file(project).exists():
@@ -75,6 +83,7 @@ def recover(
 
 
 def _lost_identity(database: Database, project: Project | None) -> str:
+    """Find a lost ledger's identity, from the lock file or the only witness that matches."""
     if project and lock.lock_file(project).exists():
         return lock.locked_identity(project)
     names = (project.name, project.settings.budget.name) if project else ()

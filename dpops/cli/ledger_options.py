@@ -1,4 +1,4 @@
-"""Finding the ledger for commands that work with a project file or without one."""
+"""Options and look-ups for commands that take either a project file or a ledger's URL."""
 
 import os
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ AnyProject = Annotated[
     Path | None, typer.Option("--project", "-p", metavar="FILE", help="The project file.")
 ]
 LedgerUrl = Annotated[
-    str | None, typer.Option("--ledger", metavar="URL", help="In place of a project file.")
+    str | None, typer.Option("--ledger", metavar="URL", help="The ledger, if no project file.")
 ]
 BudgetName = Annotated[
     str | None, typer.Option("--budget", metavar="NAME", help="By default, the project's.")
@@ -26,21 +26,23 @@ BudgetName = Annotated[
 Signer = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="Who decides; by default, you.")
 ]
-Why = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. Reports show it.")]
+Why = Annotated[str, typer.Option("--reason", metavar="TEXT", help="The reason, shown in reports.")]
 
 
 @dataclass(frozen=True)
 class Account:
+    """An open ledger, and the project that named it, if there is one."""
+
     ledger: Ledger
     project: Project | None
 
     @classmethod
     def open(cls, file: Path | None, url: str | None) -> "Account":
-        project, url = located(file, url)
+        project, url = locate_ledger(file, url)
         return cls(Ledger(lock.open_ledger(project)) if project else Ledger.open(url), project)
 
     def budget(self, given: str | None) -> str:
-        """The budget that was named, or else the one that the ledger has for the project."""
+        """Return the budget name that was given or, by default, that of the project's budget."""
         if given is not None:
             return given
         if self.project is None:
@@ -50,8 +52,8 @@ class Account:
             return known.budget.name if known else self.project.settings.budget.name
 
 
-def located(file: Path | None, url: str | None) -> tuple[Project | None, str]:
-    """The project, if there is one, and the ledger's address."""
+def locate_ledger(file: Path | None, url: str | None) -> tuple[Project | None, str]:
+    """Return the project, if there is one, and the ledger's URL."""
     if file or (url is None and DEFAULT_PROJECT.exists()):
         project = Project.load(file or DEFAULT_PROJECT, ledger=url)
         return project, project.ledger_url
@@ -64,6 +66,7 @@ def located(file: Path | None, url: str | None) -> tuple[Project | None, str]:
 
 
 def signer(given: str | None) -> str:
+    """Return the name to record with a decision: --name or, by default, the current user."""
     if (name := current_user() if given is None else given) is None:
         raise InputError("Say who decides, with --name.")
     return name

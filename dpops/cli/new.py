@@ -39,10 +39,10 @@ def new(
     ] = None,
     file: ProjectFile = DEFAULT_PROJECT,
     encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of the text files, such as windows-1252.")
+        str | None, typer.Option(metavar="NAME", help="The text encoding, such as windows-1252.")
     ] = None,
 ) -> None:
-    """Draft a project file from the data's columns. It reads raw rows, and copies no value."""
+    """Draft a project file from the data's columns. Reads raw rows, but copies no value."""
     if len(data) > 1:
         raise InputError('Give one DATA. A pattern needs quotes, as in "visits/*.csv".')
     if (person is not None) == one_row_per_person:
@@ -70,6 +70,6 @@ def new(
     except InputError as error:
         raise InputError(f"{file} is written, but does not run yet.\n{error}") from None
     where = "" if file == DEFAULT_PROJECT else f" -p {shlex.quote(str(file))}"
-    say('Settle its lines marked "Decide". Then:')
+    say('Review its lines marked "Decide". Then:')
     for command in ("plan", "init", "run"):
         say(f"  dpops {command}{where}")

@@ -6,7 +6,7 @@ from typer.core import TyperGroup
 
 SECTIONS = {
     "Start": {
-        "demo": "See a budget's whole life, on generated patients.",
+        "demo": "Retrain on generated patients until the budget is spent.",
         "new": "Draft a project file from the data's columns.",
         "plan": "Show the noise and the precision to expect.",
         "tradeoff": "Show quality against ε.",
@@ -20,9 +20,9 @@ SECTIONS = {
         "predict": "Score a file with the serving model.",
     },
     "Release": {
-        "gate": "Say whether a model may ship.",
+        "gate": "Check whether a model may be deployed.",
         "audit": "Run membership attacks on any model.",
-        "approve": "Sign a model off.",
+        "approve": "Approve a model for deployment.",
         "reject": "Keep a model from being deployed.",
         "deploy": "Publish a model that the gate passes.",
         "rollback": "Publish an earlier model again.",
@@ -37,20 +37,22 @@ SECTIONS = {
     "Other tools and parties": {
         "spend": "Pay for a release that another tool makes.",
         "allow": "Give a party an allowance.",
-        "share": "Hand a model to a party.",
+        "share": "Export a model for a party.",
         "parties": "Show what each party has received.",
     },
     "Keep the ledger": {
-        "amend": "Raise a budget's limit, or list its purposes.",
-        "opt-out": "Leave people out from now on.",
+        "amend": "Raise a budget's limit, or set its purposes.",
+        "opt-out": "Exclude people from future charges.",
         "verify": "Check the hash chain, the witness and the totals.",
-        "recover": "Record the charges that a restore lost.",
+        "recover": "Recover lost charges from the witness.",
         "copy": "Move the ledger to another database.",
     },
 }
 
 
 class Overview(TyperGroup):
+    """A command group whose help lists the commands under the headings of `SECTIONS`."""
+
     # Typer's own sections need its markup mode, which would swallow "[gate]" in a help text.
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))

@@ -1,4 +1,4 @@
-"""Commands about those who receive results: allow, share and parties."""
+"""Commands about the parties that receive releases: allow, share and parties."""
 
 from pathlib import Path
 from typing import Annotated
@@ -28,7 +28,7 @@ from dpops.project.project import Project
 
 Together = Annotated[
     list[str] | None,
-    typer.Option("--together", metavar="PARTY", help="Give each party of a set to look at."),
+    typer.Option("--together", metavar="PARTY", help="Combine these parties; repeat for each."),
 ]
 _LISTS_FILES = (
     "assets.extra/dpops.json in this model lists a hash of each data file's name and time. That "
@@ -46,7 +46,7 @@ def allow(
     file: AnyProject = None,
     url: LedgerUrl = None,
 ) -> None:
-    """Give a party an allowance under a budget's limit, on record, with a name and a reason."""
+    """Set how much ε a party may receive from a budget. Records a name and a reason."""
     account = Account.open(file, url)
     budget = account.budget(budget)
     account.ledger.allow(budget, party, epsilon=epsilon, name=signer(name), reason=reason)
@@ -60,7 +60,7 @@ def share(
     folder: Annotated[Path, typer.Option("--to", metavar="DIR", help="A new or empty folder.")],
     file: ProjectFile = DEFAULT_PROJECT,
 ) -> None:
-    """Write a model that the gate passes for a party, who pays for all that it descends from."""
+    """Export a model that passes the gate to a party. Its lineage uses their allowance."""
     project, folder = Project.load(file), Path(arguments.local_path(folder, "--to"))
     if isinstance(shared := share_model(project, model, party, folder), Verdict):
         show_reasons(shared.outcome, shared.reasons)
@@ -93,7 +93,7 @@ def parties(
     for table in tables:
         _show(table)
     if any(table.parties for table in tables):
-        say("An ε here is not the sum of its parts. The budget's limit is the guarantee.", "dim")
+        say("Each ε is composed, not summed. The budget's limit is the guarantee.", "dim")
 
 
 def _show(table: recipients.PartyTable) -> None:

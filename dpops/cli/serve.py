@@ -30,7 +30,7 @@ def serve(
 
     from dpops.monitoring.web.server import application
 
-    # A ledger that cannot be read does not stop the server: saying so is the scrape's job.
+    # Start even if the ledger cannot be read: /metrics reports that as dpops_ledger_up 0.
     app = application(Project.load(file).file, token)
     family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     try:

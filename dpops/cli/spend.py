@@ -1,6 +1,7 @@
 """`dpops spend KIND`: pay for a release that another tool makes.
 
-Each kind's options are the fields of its mechanism, so the command and Python cannot differ.
+Each subcommand's options are generated from its mechanism's parameters, so the command line always
+matches the Python API.
 """
 
 import inspect
@@ -39,7 +40,7 @@ _KINDS: dict[str, tuple[Callable[..., Mechanism], str]] = {
     "synthetic-marginals": (dpops.Zcdp, "Synthetic data from noised marginals (MST, AIM)."),
     "synthetic-generator": (dpops.DpSgd, "Synthetic data from a DP-SGD generator."),
 }
-_FIELDS = {
+_OPTION_HELP = {
     "answers": "The cap, set beforehand, on queries that pass the threshold.",
     "choices": "How many answers there are to choose from.",
     "client": '"person" if a client is the budget\'s unit; "group" if it holds several people, '
@@ -78,19 +79,20 @@ def _spend(
         list[str] | None,
         _text("--budget", "NAME", "By default the project's. Several pay together or not at all."),
     ] = None,
-    key: Annotated[str | None, _text("--key", "KEY", "A key pays once.")] = None,
+    key: Annotated[str | None, _text("--key", "KEY", "Charge only once for this key.")] = None,
     source: Annotated[str | None, _text("--source", "NAME", "The data that it reads.")] = None,
     recipient: Annotated[str | None, _text("--recipient", "PARTY", "Who gets it.")] = None,
     unit: Annotated[
         list[str] | None, _text("--unit", "UNIT", "Each unit that it protects.")
     ] = None,
     happened: Annotated[
-        bool, typer.Option("--happened", help="It is out already: record it even past the limit.")
+        bool, typer.Option("--happened", help="Already released: record it even past the limit.")
     ] = False,
     file: AnyProject = None,
     url: LedgerUrl = None,
     as_json: AsJson = False,
 ) -> None:
+    """Charge a mechanism. The keyword parameters become options of every subcommand."""
     account = Account.open(file, url)
     names = budgets or [account.budget(None)]
     statuses = account.ledger.spend(
@@ -136,13 +138,15 @@ def _paid_at(account: Account, budget: str, key: str | None) -> datetime:
 
 
 def _option(field: inspect.Parameter) -> inspect.Parameter:
-    # Older Typers know no Literal, and the mechanism's own refusal says more.
+    """Convert a mechanism's parameter to a Typer option."""
+    # Older Typer versions do not support Literal, and the mechanism's own error is clearer.
     kind = str if get_origin(field.annotation) is Literal else field.annotation
-    option = typer.Option(f"--{field.name.replace('_', '-')}", help=_FIELDS[field.name])
+    option = typer.Option(f"--{field.name.replace('_', '-')}", help=_OPTION_HELP[field.name])
     return field.replace(annotation=Annotated[kind, option])
 
 
 def _command(kind: Callable[..., Mechanism]) -> Callable[..., None]:
+    """Build a subcommand whose options are the mechanism's parameters and those of `_spend`."""
     own = inspect.signature(kind).parameters
 
     def command(**given: Any) -> None:

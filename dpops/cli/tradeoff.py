@@ -25,10 +25,10 @@ def tradeoff(
     file: ProjectFile = DEFAULT_PROJECT,
     as_json: AsJson = False,
 ) -> None:
-    """Show quality against ε. On a public file, a baseline with no privacy stands beside it."""
+    """Show quality against ε. With --public, also train a baseline without privacy."""
     project = Project.load(file)
     extras.require("train")
-    from dpops.cli.tradeoff_plot import drawn
+    from dpops.cli.tradeoff_plot import render_svg
     from dpops.operations import tradeoff as trials
 
     if plot.is_dir() or not plot.absolute().parent.is_dir():
@@ -46,8 +46,8 @@ def tradeoff(
             ["ε", f"Held-out {TITLES[found[0].figure]}"],
             ([f"{t.epsilon:g}" if t.epsilon else "no privacy", t.quality] for t in found),
         )
-        say(f"\nEach trial is one cycle with the whole of that ε. The plot is in {plot}.")
+        say(f"\nEach trial is one cycle that spends all of its ε. The plot is in {plot}.")
     try:
-        plot.write_text(drawn(found), encoding="utf-8")
+        plot.write_text(render_svg(found), encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot write the plot to {plot}: {error.strerror}.") from None

@@ -1,4 +1,4 @@
-"""Trials as an SVG picture: quality against ε on a logarithmic axis."""
+"""The SVG plot of `dpops tradeoff`: quality against ε, on a logarithmic axis."""
 
 import math
 from collections.abc import Sequence
@@ -9,10 +9,11 @@ from dpops.monitoring.formatting import TITLES
 from dpops.operations.tradeoff import Trial
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 70, 610, 40, 310
-_INK, _LINE, _GRID = "#444", "#1f6feb", "#e4e4e4"
+_TEXT, _LINE, _GRID = "#444", "#1f6feb", "#e4e4e4"
 
 
-def drawn(trials: Sequence[Trial]) -> str:
+def render_svg(trials: Sequence[Trial]) -> str:
+    """Plot trials, given in order of rising ε. A trial with no ε is drawn as a baseline."""
     private = [(trial.epsilon, trial.quality) for trial in trials if trial.epsilon]
     ends = min(t.quality.low for t in trials) - 1e-9, max(t.quality.high for t in trials) + 1e-9
     span = math.log(private[0][0]) - 0.3, math.log(private[-1][0]) + 0.3
@@ -24,19 +25,19 @@ def drawn(trials: Sequence[Trial]) -> str:
         return round(float(np.interp(value, ends, (_BOTTOM, _TOP))), 1)
 
     def text(at_x: float, at_y: float, words: str, anchor: str = "middle") -> str:
-        return f'<text x="{at_x}" y="{at_y}" text-anchor="{anchor}" fill="{_INK}">{words}</text>'
+        return f'<text x="{at_x}" y="{at_y}" text-anchor="{anchor}" fill="{_TEXT}">{words}</text>'
 
-    def across(value: float, style: str) -> str:
+    def horizontal(value: float, style: str) -> str:
         return f'<path d="M{_LEFT} {y(value)}H{_RIGHT}" {style}/>'
 
     parts = [text(_LEFT, 22, f"Held-out {TITLES[trials[0].figure]}, with 95% intervals", "start")]
     for tick in np.linspace(*ends, 5):
         parts += [
-            across(tick, f'stroke="{_GRID}"'),
+            horizontal(tick, f'stroke="{_GRID}"'),
             text(_LEFT - 8, y(tick) + 4, f"{tick:.3g}", "end"),
         ]
     for baseline in (trial.quality.value for trial in trials if not trial.epsilon):
-        parts.append(across(baseline, f'stroke="{_INK}" stroke-dasharray="6 4"'))
+        parts.append(horizontal(baseline, f'stroke="{_TEXT}" stroke-dasharray="6 4"'))
         parts.append(text(_LEFT + 4, y(baseline) - 6, "no privacy", "start"))
     for epsilon, found in private:
         parts += [

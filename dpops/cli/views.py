@@ -20,11 +20,12 @@ from dpops.monitoring.history import Payment
 from dpops.project import lock
 from dpops.project.project import Project
 
-_DOING = {"charge": "Checking and charging", "check": "Checking", "train": "Training"}
-_DOING |= {"measure": "Measuring", "gate": "Asking the gate", "deploy": "Deploying"}
+_STAGE_LABELS = {"charge": "Checking and charging", "check": "Checking", "train": "Training"}
+_STAGE_LABELS |= {"measure": "Measuring", "gate": "Asking the gate", "deploy": "Deploying"}
 
 
 def show_reasons(outcome: str, reasons: Sequence[str]) -> None:
+    """Print why a cycle or a model is blocked or is waiting for approval."""
     heading, colour = ("Blocked", "red") if outcome == "blocked" else ("Waiting", "yellow")
     listed = "".join(f"\n  - {reason}" for reason in reasons)
     announce(heading, reasons[0] if len(reasons) == 1 else f"for these reasons:{listed}", colour)
@@ -39,7 +40,7 @@ def show_result(project: Project, result: CycleResult) -> None:
     elif result.outcome == "deployed" and model:
         announce("Deployed", f"version {model.version} at {model.path}", "green")
     elif result.outcome == "unchanged":
-        announce("Unchanged", "use --again to train all the same.", "green")
+        announce("Unchanged", "use --again to train anyway.", "green")
     else:
         announce(result.outcome.title(), f'the cycle "{result.cycle}".', "green")
     if model and not result.rehearsal and result.outcome != "unchanged":
@@ -54,6 +55,7 @@ def show_evidence(evidence: Sequence[Finding]) -> None:
 
 
 def drift_summary(drift: Drift) -> str:
+    """Describe a drift check in one line, naming up to five columns that drifted most."""
     moved = [shift for shift in drift.shifts if shift.outcome == "drift"]
     names = [shift.name for shift in sorted(moved, key=lambda shift: -shift.distance.value)]
     more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
@@ -98,6 +100,7 @@ def finish(project: Project, result: CycleResult, as_json: bool) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[context.Progress]:
+    """Yield a progress callback, which draws a bar if standard error is a terminal."""
     screen = console(stderr=True)
     columns = TextColumn("{task.description:<22}"), BarColumn(), TimeElapsedColumn()
     if not screen.is_terminal:
@@ -108,12 +111,14 @@ def progress_bar() -> Iterator[context.Progress]:
 
         def report(stage: context.Stage, done: int, total: int) -> None:
             bar.tasks[0].total = total or None
-            bar.update(task, description=_DOING[stage], completed=done)
+            bar.update(task, description=_STAGE_LABELS[stage], completed=done)
 
         yield report
 
 
 def show_payments(payments: Sequence[Payment], project: str) -> None:
+    """Print the history table. Cycles of other projects are prefixed with their project."""
+
     def brief(estimate: Estimate | None) -> str:
         if estimate is None:
             return ""

@@ -1,1 +1,4 @@
-"""Views of the ledger for people and for Prometheus. Nothing here can leak, as it reads no data."""
+"""Read-only views of the ledger: web pages, the JSON API, the report and Prometheus metrics.
+
+This package never reads the training data, so it cannot leak it.
+"""

@@ -1,4 +1,4 @@
-"""What has happened to a budget's terms, its people and its ledger, besides being charged."""
+"""A budget's history other than its charges: amendments, recoveries and counts of people."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +13,10 @@ from dpops.ledger.tables import BudgetRow, ChargeRow, CountRow, RecoveryRow
 
 @dataclass(frozen=True)
 class BudgetDecision:
-    """A new limit or allowance, new purposes, or both. The name was only asserted."""
+    """A recorded change to a budget's limit or purposes, or to a party's allowance.
+
+    `name` is the name that the person gave. It was not authenticated.
+    """
 
     at: datetime
     name: str
@@ -25,7 +28,7 @@ class BudgetDecision:
 
 @dataclass(frozen=True)
 class Recovery:
-    """`charges` counts those of the whole ledger."""
+    """One run of `dpops recover`. `charges` counts the recovered charges of all budgets."""
 
     at: datetime
     name: str
@@ -36,7 +39,11 @@ class Recovery:
 
 @dataclass(frozen=True)
 class Terms:
-    """A charge makes a group whether or not anyone is new, so `groups` tells nothing of people."""
+    """A budget's original limit and purposes, and the later changes to them.
+
+    `groups` is safe to show. A charge creates a group whether or not anyone is new, so their number
+    reveals nothing about people.
+    """
 
     first_epsilon: float
     first_delta: float
@@ -49,12 +56,13 @@ class Terms:
 
     @property
     def raises(self) -> list[BudgetDecision]:
+        """The amendments that raised ε or δ."""
         return [one for one in self.amendments if one.epsilon or one.delta]
 
 
 @dataclass(frozen=True)
 class Count:
-    """The noised number of people in a project's files who had room for a cycle."""
+    """The noised number of people in a project's data who had enough budget left for a cycle."""
 
     at: datetime
     project: str
@@ -78,6 +86,7 @@ class Count:
 
 
 def of_budget(session: Session, budget: BudgetRow) -> Terms:
+    """Read a budget's terms and their history from the ledger."""
     recoveries = session.scalars(select(RecoveryRow).order_by(RecoveryRow.id))
     return Terms(
         first_epsilon=budget.first_epsilon,
@@ -99,7 +108,11 @@ def last_count(session: Session, project: str) -> Count | None:
 
 
 def purpose_was_allowed(charge: ChargeRow) -> bool:
-    """By the list in force when it was recorded, so that no later list excuses or accuses it."""
+    """Return whether the budget allowed the charge's purpose when the charge was recorded.
+
+    Later changes to the list of purposes do not affect the answer. Only a charge recorded after its
+    release can fail this check, because any other would have been refused.
+    """
     budget = charge.budget
     earlier = (row.purposes for row in reversed(budget.amendments) if row.at <= charge.at)
     listed = next(filter(None, earlier), budget.first_purposes)

@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a budget's limit. The pages and the report show it."""
+"""Warnings that qualify a budget's guarantee, shown on the pages and in the report."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from dpops.monitoring.parties import PartyTable
 
 @dataclass(frozen=True)
 class Flag:
+    """A warning, with a `code` for programs and a `text` for people."""
+
     code: str
     text: str
 
@@ -20,12 +22,13 @@ class Flag:
 def of_budget(
     budget: BudgetStatus, terms: Terms, paid: Sequence[Payment], table: PartyTable
 ) -> Iterator[Flag]:
+    """Yield every warning that applies to a budget. Payments are numbered from 1."""
     if budget.overdrawn:
         yield Flag("overdrawn", "The budget is overdrawn: its limit is no longer a guarantee.")
     yield from _amendments(terms)
     yield from _late_releases(paid)
-    if borrowed := [number for number, one in enumerate(paid, 1) if one.unknown_start]:
-        yield Flag("unknown_start", f"{UNKNOWN_START} This applies to {_numbers(borrowed)}.")
+    if external := [number for number, one in enumerate(paid, 1) if one.unknown_start]:
+        yield Flag("unknown_start", f"{UNKNOWN_START} This applies to {_numbers(external)}.")
     for party in table.parties:
         if party.past_allowance:
             allowed = f"its allowance of {setting(party.allowance)}" if party.allowance else None
@@ -74,10 +77,10 @@ def _late_releases(paid: Sequence[Payment]) -> Iterator[Flag]:
             "recorded_afterwards",
             f"Recorded only after the release, when the budget could not refuse: {_numbers(late)}.",
         )
-    if barred := [number for number, one in numbered if not one.purpose_allowed]:
+    if disallowed := [number for number, one in numbered if not one.purpose_allowed]:
         yield Flag(
             "purpose_not_allowed",
-            f"Released for a purpose that the budget did not allow: {_numbers(barred)}.",
+            f"Released for a purpose that the budget did not allow: {_numbers(disallowed)}.",
         )
 
 

@@ -1,4 +1,4 @@
-"""How figures are named and written wherever people read them."""
+"""Formatting of figures for the command line, the pages and the report."""
 
 from dpops.accounting.rounding import epsilon as epsilon
 from dpops.accounting.rounding import lower_bound as lower_bound
@@ -9,11 +9,12 @@ TITLES = {name: figure.title for name, figure in FIGURES.items()}
 
 
 def setting(value: float) -> str:
-    """A limit as its owner wrote it: 1e-06, and never 0.000."""
+    """Format a configured value without rounding it: 1e-06, not 0.000."""
     return f"{value:.15g}"
 
 
 def allowance(party: Party) -> str:
+    """Describe a party's allowance and how much of it is used."""
     if party.allowance is None:
         return "none given"
     past = ", overdrawn" if party.past_allowance else ""

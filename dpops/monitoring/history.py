@@ -1,4 +1,4 @@
-"""A project's cycles, with what each cost and what came of it."""
+"""A budget's payment history: each cycle or separate charge, with its cost and outcome."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +15,10 @@ from dpops.monitoring import budget_history
 
 @dataclass(frozen=True)
 class Approval:
-    """A person's yes or no. A name that nobody authenticated was only asserted."""
+    """A recorded approval or rejection.
+
+    Unless `authenticated` is true, `name` is only the name that the person gave.
+    """
 
     at: datetime
     digest: str
@@ -28,9 +31,11 @@ class Approval:
 
 @dataclass(frozen=True)
 class Payment:
-    """A cycle's charges, or a charge made outside any cycle, and the budget just after it.
+    """One row of the history: a cycle's charges, or one charge made outside any cycle.
 
-    `groups` is how many groups it read, or None for everyone.
+    `epsilon_spent` and `used` are the budget's totals just after the payment. `groups` is the
+    number of groups that it read, or None if it read everyone. `happened` means that it was
+    recorded only after the release.
     """
 
     at: datetime
@@ -57,17 +62,17 @@ class Payment:
 
     @property
     def remarks(self) -> list[str]:
-        """What its state does not say."""
-        said = [f"for {', '.join(self.recipients)}"] if self.recipients else []
+        """Short notes to show next to `state`."""
+        notes = [f"for {', '.join(self.recipients)}"] if self.recipients else []
         if count := self.count:
-            said.append(f"about {count.with_room.value:,.0f} with room, {count.needed:,} needed")
-        said += ["recorded afterwards"] * self.happened
-        said += ["began from weights trained elsewhere"] * self.unknown_start
-        return said + ["purpose not allowed"] * (not self.purpose_allowed)
+            notes.append(f"about {count.with_room.value:,.0f} with room, {count.needed:,} needed")
+        notes += ["recorded afterwards"] * self.happened
+        notes += ["began from weights trained elsewhere"] * self.unknown_start
+        return notes + ["purpose not allowed"] * (not self.purpose_allowed)
 
 
 def approvals(session: Session, **wanted: str) -> tuple[Approval, ...]:
-    """The decisions with this `project`, `digest` or both, oldest first."""
+    """Return the approvals and rejections for a `project`, a `digest` or both, oldest first."""
     rows = session.scalars(select(ApprovalRow).filter_by(**wanted).order_by(ApprovalRow.id))
     return tuple(
         Approval(
@@ -84,7 +89,7 @@ def approvals(session: Session, **wanted: str) -> tuple[Approval, ...]:
 
 
 def payments(session: Session, budget: BudgetRow) -> list[Payment]:
-    """All that the budget has paid for, oldest first."""
+    """Return everything that the budget has paid for, oldest first."""
     groups: dict[tuple[str, int], list[ChargeRow]] = {}
     query = select(ChargeRow).filter_by(budget_id=budget.id).order_by(ChargeRow.id)
     for charge in session.scalars(query.options(selectinload(ChargeRow.receipts))):
@@ -93,7 +98,7 @@ def payments(session: Session, budget: BudgetRow) -> list[Payment]:
     spend, epsilon, used, found = Spend({}), 0.0, 0.0, []
     for group_charges in groups.values():
         spend = spend.plus(charges.costs_of(group_charges))
-        # Spend only grows, so the groups that were not read need no second look.
+        # Spend only grows, so only the groups just read can raise the maximum.
         read = _of_groups_read(spend, group_charges)
         epsilon, used = max(epsilon, read.epsilon(budget.delta)), max(used, read.used(budget.limit))
         found.append(_payment(session, group_charges, epsilon, used))
@@ -101,6 +106,7 @@ def payments(session: Session, budget: BudgetRow) -> list[Payment]:
 
 
 def _of_groups_read(spend: Spend, paid: list[ChargeRow]) -> Spend:
+    """Restrict `spend` to the groups that these charges read."""
     if any(charge.groups is None for charge in paid):
         return spend
     read = {"", *(group for charge in paid for group in charge.groups or ())}

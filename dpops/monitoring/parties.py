@@ -1,4 +1,4 @@
-"""What each party has received from a budget, and what sets of parties would know together."""
+"""The ε that each party has received from a budget, alone and if parties pool their results."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,18 +15,24 @@ from dpops.ledger.tables import BudgetRow, ChargeRow
 from dpops.monitoring.budget_history import BudgetDecision
 
 # Up to this many parties, every set of them is listed.
-FEW = 4
+_MAX_FOR_ALL_SETS = 4
 
 
 @dataclass(frozen=True)
 class FromSource:
+    """The ε that a party has received from one source."""
+
     source: str | None
     epsilon: float
 
 
 @dataclass(frozen=True)
 class Party:
-    """`used` is the share of the allowance that is gone, and alone decides what still fits."""
+    """What one party has received, and its allowance.
+
+    `used` is the fraction of the allowance that is spent. It, and not `epsilon`, decides whether
+    another release fits.
+    """
 
     name: str
     by_source: list[FromSource]
@@ -39,13 +45,19 @@ class Party:
 
 @dataclass(frozen=True)
 class Coalition:
+    """A set of parties, and the ε of all the releases that any of them has received."""
+
     parties: tuple[str, ...]
     epsilon: float
 
 
 @dataclass(frozen=True)
 class PartyTable:
-    """Each ε is at the budget's δ and the best order, or a sum of pure ε's if that is lower."""
+    """What the parties of one budget have received.
+
+    Each ε is converted at the budget's δ and the best Rényi order, or is a sum of pure ε's if that
+    is lower.
+    """
 
     budget: str
     epsilon_limit: float
@@ -56,9 +68,13 @@ class PartyTable:
 
 
 def table(session: Session, budget: BudgetRow, asked: Sequence[str] = ()) -> PartyTable:
-    """`asked` is one more set, and comes first. A party unknown to this budget adds nothing."""
+    """Build a budget's table of parties.
+
+    `asked` names an extra coalition, which is listed first. A party that this budget does not know
+    adds nothing to it.
+    """
     names, received = parties.names(budget), _Received(session, budget)
-    sets = _usual_sets(names)
+    sets = _default_coalitions(names)
     if asked:
         chosen = tuple(sorted({parties.named(budget, party) for party in asked}))
         sets = [chosen, *(other for other in sets if other != chosen)]
@@ -73,7 +89,10 @@ def table(session: Session, budget: BudgetRow, asked: Sequence[str] = ()) -> Par
 
 
 def check_known(asked: Sequence[str], among: Sequence[BudgetRow]) -> None:
-    """A misspelt name would make its set seem to know less than it does."""
+    """Raise `InputError` if a party in `asked` is unknown to all of the budgets.
+
+    Otherwise a misspelt name would understate its coalition's ε.
+    """
     for party in asked:
         if not any(parties.named(budget, party) in parties.names(budget) for budget in among):
             known = sorted({f'"{name}"' for budget in among for name in parties.names(budget)})
@@ -81,17 +100,18 @@ def check_known(asked: Sequence[str], among: Sequence[BudgetRow]) -> None:
 
 
 class _Received:
-    """Sums of the charges that have the same source and recipients, so each is in one sum."""
+    """Totals of a budget's charges, grouped by source and recipients so that each counts once."""
 
     def __init__(self, session: Session, budget: BudgetRow) -> None:
         query = select(ChargeRow).filter_by(budget_id=budget.id).where(ChargeRow.receipts.any())
-        alike = defaultdict(list)
+        grouped = defaultdict(list)
         for charge in session.scalars(query.options(selectinload(ChargeRow.receipts))):
-            alike[charge.source, frozenset(row.party for row in charge.receipts)].append(charge)
-        self._sums = [(*key, NOTHING.plus(paid)) for key, paid in alike.items()]
-        self.sources = sorted({source for source, _ in alike}, key=lambda s: (s is None, s))
+            grouped[charge.source, frozenset(row.party for row in charge.receipts)].append(charge)
+        self._sums = [(*key, NOTHING.plus(paid)) for key, paid in grouped.items()]
+        self.sources = sorted({source for source, _ in grouped}, key=lambda s: (s is None, s))
 
     def by(self, names: Iterable[str], sources: Sequence[str | None] | None = None) -> Received:
+        """Sum the charges that any of these parties received, from `sources` or from all."""
         chosen = (
             total
             for source, recipients, total in self._sums
@@ -120,6 +140,7 @@ def _party(budget: BudgetRow, name: str, received: _Received) -> Party:
     )
 
 
-def _usual_sets(names: Sequence[str]) -> list[tuple[str, ...]]:
-    sizes = range(len(names), 1, -1) if len(names) <= FEW else (len(names), 2)
+def _default_coalitions(names: Sequence[str]) -> list[tuple[str, ...]]:
+    """Return every set of two or more parties or, for many parties, the full set and the pairs."""
+    sizes = range(len(names), 1, -1) if len(names) <= _MAX_FOR_ALL_SETS else (len(names), 2)
     return [each for size in sizes for each in combinations(names, size)]

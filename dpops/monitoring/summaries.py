@@ -1,4 +1,4 @@
-"""Budgets, models and drift as plain values, which the pages, the API and the report all show."""
+"""Summaries of budgets, models and drift checks, shared by the pages, the API and the report."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,6 +18,8 @@ from dpops.project.project import Project
 
 @dataclass(frozen=True)
 class GateAnswer:
+    """The gate's verdict on one model, as the API and `dpops gate --json` give it."""
+
     verdict: Outcome
     digest: str
     reasons: tuple[str, ...]
@@ -26,7 +28,7 @@ class GateAnswer:
 
 @dataclass(frozen=True)
 class DriftRecord:
-    """`cycle` is None for a check between cycles."""
+    """One drift check. `cycle` is None for a check made between cycles."""
 
     at: datetime
     cycle: str | None
@@ -35,7 +37,10 @@ class DriftRecord:
 
 @dataclass(frozen=True)
 class ModelDetails:
-    """`drift` is that of the data that the model was trained on, against its predecessor's."""
+    """Everything that is shown about one model.
+
+    `drift` compares the model's training data with that of its predecessor.
+    """
 
     digest: str
     at: datetime
@@ -53,32 +58,35 @@ class ModelDetails:
 
 
 def statuses(session: Session, project: Project) -> list[BudgetStatus]:
-    """Every budget in the ledger, the project's first."""
+    """Return the status of every budget in the ledger, with the project's budget first."""
     own = lock.load_budget(session, project)
     others = (budgets.status(other) for other in budgets.every(session) if other is not own)
     return [budgets.status(own, project.cycle_share), *others]
 
 
 def gate_answer(session: Session, project: Project, digest: str) -> GateAnswer:
+    """Evaluate the project's gate for a model, without recording the verdict."""
     lock.load_budget(session, project)
     verdict = gate.evaluate(session, project.name, project.settings.gate, digest)
     return GateAnswer(verdict.outcome, digest, verdict.reasons, verdict.evidence)
 
 
 def drift_checks(session: Session, project: str) -> list[DriftRecord]:
+    """Return all of a project's drift checks."""
     keys: dict[int | None, str] = {c.id: c.key for c in cycles.of_project(session, project)}
     rows = drifts.of_project(session, project)
     return [DriftRecord(row.at, keys.get(row.cycle_id), drifts.figures(row)) for row in rows]
 
 
 def own_models(session: Session, project: Project) -> list[ModelRow]:
-    """The project's models and those that callers trained on its budget, oldest first."""
+    """Return the project's models and those trained on its budget outside a cycle, oldest first."""
     budget = lock.load_budget(session, project)
     fitted = [model for model in models.outside_cycles(session) if model.charge.budget is budget]
     return sorted([*models.of_project(session, project.name), *fitted], key=lambda row: row.id)
 
 
 def of_model(session: Session, project: Project, model: ModelRow) -> ModelDetails:
+    """Collect a model's details, including the gate's current verdict on it."""
     cycle, serving = model.charge.cycle, cycles.current_deployment(session, project.name)
     checks = drifts.of_project(session, project.name)
     drift = next((row for row in checks if cycle and row.cycle_id == cycle.id), None)

@@ -1,4 +1,4 @@
-"""The metrics of every budget, from running totals and each budget's first and latest charge."""
+"""The metrics of every budget, computed from its running totals and first and latest charges."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,7 +17,10 @@ from dpops.project.project import Project
 
 @dataclass(frozen=True)
 class _Span:
-    """From a budget's first payment, which is a cycle or a lone charge, to its latest."""
+    """The times of a budget's first and latest charges, and the cost of its first payment.
+
+    The first payment is a whole cycle, or one charge made outside any cycle.
+    """
 
     start: float
     end: float
@@ -51,11 +54,15 @@ def samples(session: Session, project: Project) -> Iterator[Sample]:
 def _exhaustion(
     budget: BudgetRow, status: budgets.BudgetStatus, span: _Span | None
 ) -> float | None:
-    """The first payment only starts the clock, so n monthly cycles end n − 1 months after it."""
+    """Estimate the Unix time at which the budget runs out, at the rate of spending so far.
+
+    The rate leaves out the first payment, which only marks the start of the period. So a budget for
+    n monthly cycles runs out n − 1 months after the first.
+    """
     if span is None:
         return None
     if status.renews:
-        # Its oldest groups run out by design, and that says nothing of the next cycle.
+        # Its oldest groups run out by design, which does not stop the next cycle.
         return span.end if status.cycles_left == 0 else None
     spent_since = status.used - span.first_cost.used(budget.limit)
     if spent_since < 1e-12:
@@ -90,7 +97,10 @@ def _spans(session: Session) -> dict[int, _Span]:
 
 
 def _end_charge(*, latest: bool) -> ScalarSelect[int]:
-    """One step into the index of charges by budget and time, however long the history."""
+    """Build a subquery for a budget's first or latest charge.
+
+    It is one look-up in the index on budget and time, however long the history is.
+    """
     charge = aliased(ChargeRow)
     order = (charge.at.desc(), charge.id.desc()) if latest else (charge.at, charge.id)
     query = select(charge.id).where(charge.budget_id == BudgetRow.id).order_by(*order)

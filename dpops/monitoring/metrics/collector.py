@@ -17,7 +17,10 @@ _log = logging.getLogger(__name__)
 
 
 class LedgerCollector(Collector):
-    """Gives every figure from one view of the ledger, or else none and `dpops_ledger_up 0`."""
+    """A Prometheus collector that reads all metrics in one ledger transaction.
+
+    If the ledger cannot be read, it reports `dpops_ledger_up 0` and no figures.
+    """
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -42,7 +45,7 @@ class LedgerCollector(Collector):
         except DpopsError:
             return False, []
         except (ValueError, TypeError, LookupError, AttributeError) as error:
-            # SQLite reads the file, but a row is not what dpops wrote.
+            # The database can be read, but a row holds something that dpops did not write.
             _log.error(
                 "A row of the ledger is damaged (%s). Restore it from a backup.",
                 type(error).__name__,
@@ -51,6 +54,7 @@ class LedgerCollector(Collector):
 
 
 def exposition(project: Project) -> str:
+    """Return the metrics in Prometheus's text format."""
     registry = CollectorRegistry()
     registry.register(LedgerCollector(project))
     return generate_latest(registry).decode()

@@ -36,8 +36,8 @@ def samples(session: Session) -> Iterator[Sample]:
     yield from _trends(session)
 
 
-def _evidence() -> tuple[LoaderOption, ...]:
-    """All that `findings` reads, so that it makes no query of its own."""
+def _eager_loads() -> tuple[LoaderOption, ...]:
+    """Return options that load all that `findings` reads, so that it makes no further query."""
     return (
         joinedload(ModelRow.charge).joinedload(ChargeRow.budget).lazyload(BudgetRow.totals),
         joinedload(ModelRow.charge).lazyload(ChargeRow.entries),
@@ -50,7 +50,7 @@ def _serving(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
         partition_by=DeploymentRow.project, order_by=DeploymentRow.version.desc()
     )
     ranked = select(DeploymentRow.id, age.label("age")).subquery()
-    query = select(DeploymentRow, ModelRow).join(ModelRow).options(*_evidence())
+    query = select(DeploymentRow, ModelRow).join(ModelRow).options(*_eager_loads())
     query = query.join(ranked, ranked.c.id == DeploymentRow.id).where(ranked.c.age <= 2)
     recent = defaultdict(list)
     for deployment, model in session.execute(query.order_by(ranked.c.age)).unique():
@@ -77,18 +77,25 @@ def _serving(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
 
 
 def _drop(figure: str, before: Estimate, after: Estimate) -> float:
-    """Zero while the intervals overlap, so that noise alone seldom looks like a drop."""
+    """Return the gap by which the `after` interval is worse than the `before` interval.
+
+    It is zero while they overlap, so that noise alone seldom looks like a drop.
+    """
     rises = FIGURES[figure].higher_is_better
     return max(0, before.low - after.high if rises else after.low - before.high)
 
 
 def _failed(model: ModelRow, policy: Policy) -> bool:
-    """Read from the evidence, because an audit after deployment leaves no verdict."""
+    """Return whether any audit of the model has failed.
+
+    This reads the findings and not the verdicts, because an audit after deployment records no
+    verdict.
+    """
     return any(finding.outcome == "fail" for finding in findings(model, policy))
 
 
 def _newest(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
-    """The newest of its own models that each project's gate has judged."""
+    """Yield the metrics of each project's newest own model that has a verdict."""
     kind = VerdictRow.project, VerdictRow.model_id
     age = func.row_number().over(
         partition_by=VerdictRow.project, order_by=(VerdictRow.model_id.desc(), VerdictRow.id.desc())
@@ -112,7 +119,7 @@ def _newest(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
     )
     query = select(judged.c.project, judged.c.outcome, judged.c.asked, ModelRow)
     query = query.join(ModelRow, ModelRow.id == judged.c.model_id).where(judged.c.age == 1)
-    for project, outcome, since, model in session.execute(query.options(*_evidence())).unique():
+    for project, outcome, since, model in session.execute(query.options(*_eager_loads())).unique():
         labels, waiting = {"project": project}, outcome == "awaiting_approval"
         yield "audit_failed", {**labels, "model": "newest"}, _failed(model, policies[project])
         yield "approval_waiting", labels, waiting
@@ -121,7 +128,7 @@ def _newest(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
 
 
 def _trends(session: Session) -> Iterator[Sample]:
-    """What `trend.of_project` gives, for all projects in one query."""
+    """Yield the result of `trend.of_project` for all projects, using one query."""
     age = func.row_number().over(partition_by=CycleRow.project, order_by=ModelRow.id.desc())
     ranked = (
         select(ModelRow.id, CycleRow.project, age.label("age"))

@@ -19,21 +19,21 @@ from dpops.monitoring.metrics.names import Sample
 
 def samples(session: Session) -> Iterator[Sample]:
     query = select(ProjectRow.name, ProjectRow.at, BudgetRow.name).join(BudgetRow)
-    load_budget = {}
+    budget_of = {}
     for project, start, budget in session.execute(query):
-        load_budget[project] = budget
+        budget_of[project] = budget
         labels = {"budget": budget, "project": project}
         yield "project_start_timestamp_seconds", labels, start.timestamp()
     for name, labels, value in (
-        *_verdicts(session, list(load_budget)),
+        *_verdicts(session, list(budget_of)),
         *_reasons(session),
         *_drift(session),
         *_counts(session),
         *_last_success(session),
         *model_metrics.samples(session),
     ):
-        if labels["project"] in load_budget:
-            yield name, {"budget": load_budget[labels["project"]], **labels}, value
+        if labels["project"] in budget_of:
+            yield name, {"budget": budget_of[labels["project"]], **labels}, value
 
 
 def _verdicts(session: Session, projects: list[str]) -> Iterator[Sample]:
@@ -48,7 +48,7 @@ def _verdicts(session: Session, projects: list[str]) -> Iterator[Sample]:
 
 def _reasons(session: Session) -> Iterator[Sample]:
     latest = set(session.scalars(select(func.max(VerdictRow.id)).group_by(VerdictRow.project)))
-    # Each database has its own way into a JSON list, so the distinct lists are opened here.
+    # SQL for JSON lists differs between databases, so group by the text and parse it here.
     kind = VerdictRow.project, cast(VerdictRow.reasons, Text)
     query = select(*kind, func.count(), func.max(VerdictRow.id)).group_by(*kind)
     counts: Counter[tuple[str, str]] = Counter()
@@ -76,17 +76,19 @@ def _drift(session: Session) -> Iterator[Sample]:
 
 def _counts(session: Session) -> Iterator[Sample]:
     latest = select(func.max(CountRow.id)).group_by(CountRow.project)
-    for count in map(
-        Count.from_row, session.scalars(select(CountRow).where(CountRow.id.in_(latest)))
-    ):
-        labels = {"project": count.project}
+    for row in session.scalars(select(CountRow).where(CountRow.id.in_(latest))):
+        labels, count = {"project": row.project}, Count.from_row(row)
         yield "people_with_room", labels, count.with_room.value
         yield "people_needed", labels, count.needed
         yield "people_count_timestamp_seconds", labels, count.at.timestamp()
 
 
 def _last_success(session: Session) -> Iterator[Sample]:
-    """A pipeline that retrains only on drift is doing its job when it finds none."""
+    """Yield the time of each project's last deployment or drift check that found no drift.
+
+    Such a check counts because it is the normal result for a pipeline that retrains only on drift.
+    Rollbacks do not count.
+    """
     successes = union_all(
         select(DeploymentRow.project, DeploymentRow.at).where(~DeploymentRow.rollback),
         select(DriftRow.project, DriftRow.at).where(

@@ -1,1 +1,1 @@
-"""HTML from templates: escaped, with inline charts, and with nothing to fetch."""
+"""HTML pages rendered from templates. Text is escaped, and pages load no other resource."""

@@ -1,4 +1,4 @@
-"""The charts' geometry. charts.html draws it."""
+"""The coordinates of the charts that the template charts.html draws."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ _MAX_STEPS, _MAX_FORECAST = 400, 24
 
 @dataclass(frozen=True)
 class PlotArea:
-    """Maps x from 0 to `last`, and y from `low` to `high`, to a picture's coordinates."""
+    """A chart's axes, which map x in [0, `last`] and y in [`low`, `high`] to SVG coordinates."""
 
     width: int
     height: int
@@ -43,19 +43,22 @@ class PlotArea:
         return " ".join(f"{self.x(x)},{self.y(y)}" for x, y in line)
 
     def whole_numbers(self) -> range:
+        """Return up to 12 evenly spaced integer ticks for the x axis."""
         step = math.ceil(self.last / 12)
         return range(step, int(self.last) + 1, step)
 
 
 @dataclass(frozen=True)
 class BurnDown:
+    """A chart of the budget share that is left after each payment, with a forecast."""
+
     frame: PlotArea
     left: list[Point]
     forecast: list[Point]
 
 
 def burn_down(used: Sequence[float], cycles_left: int | None, share: float | None) -> BurnDown:
-    """The share left after each payment, and where the cycles that still fit would take it."""
+    """Chart the share left after each payment, and forecast it for the cycles that still fit."""
     every = [(float(number), 1 - spent) for number, spent in enumerate([0.0, *used])]
     left = [*every[: -1 : math.ceil(len(every) / _MAX_STEPS)], every[-1]]
     (paid, now), more = left[-1], min(cycles_left or 0, max(_MAX_FORECAST, len(used)))
@@ -64,20 +67,23 @@ def burn_down(used: Sequence[float], cycles_left: int | None, share: float | Non
 
 
 def most_true_positives(epsilon: float, delta: float) -> list[Point]:
-    """The corners of the region that (ε, δ) allows any attack (Kairouz, Oh and Viswanath, 2015)."""
+    """Return the corners of the highest ROC curve that (ε, δ) allows any attack.
+
+    The bound is from Kairouz, Oh and Viswanath (2015).
+    """
     corner = (1 - delta) * math.exp(-epsilon) / (1 + math.exp(-epsilon))
     return [(0, delta), (corner, 1 - corner), (1 - delta, 1), (1, 1)]
 
 
 def around(aucs: Sequence[Estimate], limit: float) -> PlotArea:
-    """A frame that holds these intervals, chance and the limit."""
+    """Return axes that include these AUC intervals, chance (0.5) and the gate's limit."""
     low = math.floor(20 * min(0.49, *(auc.low for auc in aucs))) / 20
     high = math.ceil(20 * max(limit + 0.01, *(auc.high for auc in aucs))) / 20
     return PlotArea(400, 250, len(aucs) + 0.5, low, high)
 
 
 def over(counts: Sequence[Count]) -> PlotArea:
-    """A frame from no people up to a round number above every count and what it needed."""
+    """Return axes from zero to a round number above every count and every number needed."""
     most = max(1, *(max(count.with_room.high, count.needed) for count in counts))
     step = 4 * 10 ** max(0, math.floor(math.log10(most)) - 1)
     return PlotArea(640, 290, len(counts) + 0.5, 0, step * math.ceil(most / step))

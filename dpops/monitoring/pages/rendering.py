@@ -1,4 +1,4 @@
-"""Filling a template."""
+"""Rendering of the Jinja templates."""
 
 from functools import cache
 
@@ -14,15 +14,15 @@ def render(template: str, **values: object) -> str:
 
 @cache
 def _environment() -> Environment:
-    made = Environment(
+    environment = Environment(
         loader=PackageLoader("dpops.monitoring.pages"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.globals.update(charts=charts, TITLES=formatting.TITLES)
-    made.filters.update(
+    environment.globals.update(charts=charts, TITLES=formatting.TITLES)
+    environment.filters.update(
         epsilon=formatting.epsilon,
         lower_bound=formatting.lower_bound,
         setting=formatting.setting,
@@ -31,4 +31,4 @@ def _environment() -> Environment:
         moment="{:%Y-%m-%d %H:%M} UTC".format,
         percent=lambda share: f"{100 * share:.1f}".removesuffix(".0") + "%",
     )
-    return made
+    return environment

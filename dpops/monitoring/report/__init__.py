@@ -1,1 +1,1 @@
-"""The annex to a data protection impact assessment."""
+"""The report that `dpops report` writes: an annex to a data protection impact assessment."""

@@ -1,5 +1,8 @@
-"""One history's ε under four theorems. Each needs a schedule that was fixed in advance, so none
-is the guarantee."""
+"""The ε of a budget's history under four composition methods, for comparison.
+
+Each method assumes that the sequence of mechanisms was fixed in advance, so none of these values is
+the guarantee. The budget's limit is.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -38,6 +41,8 @@ _METHODS = {
 
 @dataclass(frozen=True)
 class PaidMechanisms:
+    """One entry of a charge. `groups` are the groups that it read, or None for everyone."""
+
     block: str
     mechanism: Mechanism
     curve: Curve
@@ -46,7 +51,10 @@ class PaidMechanisms:
 
 @dataclass(frozen=True)
 class Composition:
-    """`epsilon` is None exactly when `left_out` says why."""
+    """One method's ε, for the block where it is highest.
+
+    If the method gives no result, `epsilon` is None and `left_out` says why.
+    """
 
     method: str
     title: str
@@ -57,6 +65,7 @@ class Composition:
 
 
 def compositions(history: Sequence[PaidMechanisms], delta: float) -> list[Composition]:
+    """Compose a history by basic, advanced, Rényi and PLD composition."""
     blocks = _candidates(history)
     curves = {name: [paid.curve for paid in block] for name, block in blocks.items()}
     renyi = {name: sum(block, Curve()).epsilon(delta) for name, block in curves.items()}
@@ -74,9 +83,10 @@ def compositions(history: Sequence[PaidMechanisms], delta: float) -> list[Compos
 
 
 def _candidates(history: Sequence[PaidMechanisms]) -> dict[str, list[PaidMechanisms]]:
-    """What was paid in each block, less the blocks that paid only a part of what another did.
+    """Return the entries of each block that could have the highest ε.
 
-    No composition falls when a mechanism is added, and most groups repeat an earlier one's history.
+    Adding a mechanism never lowers a composition, so a block is skipped if its entries are a subset
+    of another block's. This saves time, as most groups repeat an earlier group's history.
     """
     kinds: dict[tuple[Mechanism, Curve], int] = {}
     held = defaultdict(list)
@@ -104,22 +114,23 @@ def _worst(method: str, by_block: Mapping[str, float]) -> Composition:
 
 
 def _delta_left(curves: Sequence[Curve], delta: float) -> float:
-    """Approximate-DP releases keep their own δ, so only the rest can be shared out."""
+    """Return the δ left to divide after approximate-DP releases have taken their own."""
     return delta - math.fsum(curve.delta for curve in curves)
 
 
-def _each(curves: Sequence[Curve], shared: float) -> list[float]:
+def _epsilons(curves: Sequence[Curve], shared: float) -> list[float]:
+    """Convert each curve to an ε, at an equal part of the δ in `shared`."""
     return [Curve(curve.costs).epsilon(shared / len(curves)) for curve in curves]
 
 
 def _basic(curves: Sequence[Curve], delta: float) -> float:
-    return math.fsum(_each(curves, _delta_left(curves, delta)))
+    return math.fsum(_epsilons(curves, _delta_left(curves, delta)))
 
 
 def _advanced(curves: Sequence[Curve], delta: float) -> float:
     """Dwork and Roth (2014), Theorem 3.20, in its form for unequal ε's."""
     slack = _delta_left(curves, delta) / 2
-    each = _each(curves, slack)
+    each = _epsilons(curves, slack)
     if max(each, default=0) > 100:
         return math.inf
     spread = math.sqrt(-2 * math.log(slack) * math.fsum(epsilon**2 for epsilon in each))

@@ -1,4 +1,4 @@
-"""All that a report holds. Its JSON is this value, and its HTML shows it."""
+"""The contents of a report, and the queries that collect them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +34,10 @@ from dpops.project.settings import Settings
 
 @dataclass(frozen=True)
 class ModelColumns:
-    """`earlier` are those that a stored model read and the project file no longer names."""
+    """The data columns that the project's models read.
+
+    `earlier` lists those that a stored model read but that the project file no longer names.
+    """
 
     person: str | None
     label: str
@@ -44,6 +47,8 @@ class ModelColumns:
 
 @dataclass(frozen=True)
 class DeploymentRecord:
+    """One deployed version."""
+
     version: int
     at: datetime
     digest: str
@@ -52,12 +57,16 @@ class DeploymentRecord:
 
 @dataclass(frozen=True)
 class Refusal:
+    """A cycle that was refused before it had a model."""
+
     at: datetime
     reasons: list[str]
 
 
 @dataclass
 class Report:
+    """All the data in a report. It is written as JSON, and rendered by report.html."""
+
     project: str
     written_at: datetime
     ledger: str
@@ -88,12 +97,13 @@ class Report:
 
 
 def gather(project: Project, together: Sequence[str] = ()) -> Report:
+    """Collect a project's report from the ledger. `together` names an extra coalition."""
     database = lock.open_ledger(project)
     seen = database.witness.last()
     with database.read() as session:
         budget = lock.load_budget(session, project)
         recipients.check_known(together, [budget])
-        # In the same view, so that the head stands for the very history that is shown.
+        # Verify in this transaction, so that the chain's head matches the history shown.
         verification = examine(session, database.witness, seen)
         report = _read(session, project, budget, together, verification)
         paid = [
@@ -101,7 +111,7 @@ def gather(project: Project, together: Sequence[str] = ()) -> Report:
             for charge in session.scalars(select(ChargeRow).filter_by(budget_id=budget.id))
             for entry in charge.entries
         ]
-    # Composing is slow, and a reader holds up the ledger's writers.
+    # Composing is slow, and an open read would delay the ledger's writers.
     report.compositions = compositions(paid, budget.delta)
     return report
 
@@ -114,10 +124,8 @@ def _read(
     verification: Verification,
 ) -> Report:
     name, settings = project.name, project.settings
-    status, own = (
-        budgets.status(budget, project.cycle_share),
-        summaries.own_models(session, project),
-    )
+    status = budgets.status(budget, project.cycle_share)
+    own = summaries.own_models(session, project)
     people = _people(session, budget)
     sharing = session.scalars(select(ProjectRow.name).filter_by(budget_id=budget.id))
     refused = select(VerdictRow).filter_by(project=name, model_id=None).order_by(VerdictRow.id)
@@ -175,7 +183,11 @@ def _columns(settings: Settings, stored: Sequence[ModelRow]) -> ModelColumns:
 
 
 def _people(session: Session, budget: BudgetRow) -> float | None:
-    """The most that any of the budget's models counted. A cycle counts only those it trains on."""
+    """Estimate the budget's number of people, as the largest noised count of any of its models.
+
+    A cycle counts only the people that it trains on, so its count is scaled up to include the
+    holdout block.
+    """
     query = select(ModelRow).join(ChargeRow).where(ChargeRow.budget_id == budget.id)
     counts = [
         card.people.value / (1 - budget.holdout_share if isinstance(card, TableCard) else 1)

@@ -1,4 +1,4 @@
-"""Writing a report."""
+"""Writing a report to HTML and JSON files."""
 
 from collections.abc import Sequence
 from pathlib import Path

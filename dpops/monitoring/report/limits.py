@@ -1,9 +1,14 @@
-"""Where the guarantee stops. The report prints this list, and a test holds promise.md to it."""
+"""What the guarantee does not cover.
+
+The report prints this list, and a test checks that docs/promise.md has the same one.
+"""
 
 from typing import NamedTuple
 
 
 class Limit(NamedTuple):
+    """One thing that the guarantee does not cover, and what to do about it."""
+
     not_covered: str
     advice: str
 

@@ -1,4 +1,4 @@
-"""What the report says in words: its flags, its limits, and the notice."""
+"""The report's prose: the disclaimer, the warnings and the privacy notice."""
 
 import math
 from collections.abc import Iterator
@@ -25,6 +25,7 @@ UNVERIFIED = Flag(
 def flags(
     budget: BudgetStatus, settings: Settings, rationale: str, people: float | None
 ) -> Iterator[Flag]:
+    """Yield the report's warnings about a weak limit, a per-row unit or a missing rationale."""
     if budget.epsilon_limit > WEAK_EPSILON:
         yield Flag(
             "weak_epsilon",
@@ -34,7 +35,7 @@ def flags(
     if people is None:
         yield Flag(
             "delta_unchecked",
-            "No model records a number of people, so δ could not be compared with one over it.",
+            "No model records a number of people, so δ could not be compared with 1/n.",
         )
     elif budget.delta * people > 1:
         yield Flag(
@@ -53,6 +54,7 @@ def flags(
 
 
 def notice(budget: BudgetStatus, settings: Settings, terms: Terms, table: PartyTable) -> list[str]:
+    """Return the paragraphs of a privacy notice for the people whose data is used."""
     yours = "any one of your records is" if _by_row(budget, settings) else "your records are"
     if budget.overdrawn:
         effect = "That limit has been passed, so we cannot promise the protection that it gave."

@@ -1,4 +1,4 @@
-"""What the pages and the API share: a request's project, and finding things in its ledger."""
+"""Look-ups shared by the pages and the API. Anything that is not found is a 404."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,10 @@ Together = Annotated[list[str] | None, Query()]
 
 @contextmanager
 def reading(request: Request) -> Iterator[tuple[Session, Project]]:
-    """The application says which project a request is about, in `state.project_of`."""
+    """Open a read-only ledger session, and yield it with the request's project.
+
+    The application must set `state.project_of` to a function from a request to its project.
+    """
     project: Project = request.app.state.project_of(request)
     with lock.open_ledger(project).read() as session:
         yield session, project

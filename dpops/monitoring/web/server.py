@@ -1,4 +1,4 @@
-"""The application behind `dpops serve`."""
+"""The FastAPI application that `dpops serve` runs."""
 
 from pathlib import Path
 
@@ -13,7 +13,10 @@ from dpops.project.project import Project
 
 
 def application(file: Path, token: str | None) -> FastAPI:
-    """The project file is read at each request, so that the gate's answer follows an edit."""
+    """Build the application. Without a token, it answers only to loopback host names.
+
+    The project file is read at each request, so an edit to `[gate]` applies without a restart.
+    """
 
     def admit(request: Request) -> None:
         if not token:
@@ -29,7 +32,7 @@ def application(file: Path, token: str | None) -> FastAPI:
 
     @app.get("/health")
     def health() -> JSONResponse:
-        """Needs no token, so it gives no reason."""
+        """Report whether the ledger can be read. It needs no token, so it gives no details."""
         try:
             with lock.open_ledger(Project.load(file)).read():
                 return JSONResponse({"status": "ok"})

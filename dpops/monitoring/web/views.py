@@ -1,4 +1,4 @@
-"""The pages. Their links are relative, so they work under any prefix."""
+"""The routes of the HTML pages. Their links are relative, so they work under any prefix."""
 
 from typing import Any
 
@@ -29,11 +29,15 @@ _HEADERS = {"Cache-Control": "no-store", "Content-Security-Policy": "frame-ances
 
 
 def page(template: str, **values: object) -> HTMLResponse:
+    """Render a template as a response that is not cached and that other sites cannot frame."""
     return HTMLResponse(render(template, **values), headers=_HEADERS)
 
 
 def explain_refusals(app: FastAPI) -> None:
-    """A page for a browser and JSON for a program. A ledger that cannot be read is a 503."""
+    """Install error handlers that answer in HTML for browsers and in JSON otherwise.
+
+    A `DpopsError`, such as a ledger that cannot be read, becomes a 503.
+    """
 
     def explain(request: Request, error: Exception) -> Response:
         refusal = error if isinstance(error, HTTPException) else HTTPException(503, str(error))
@@ -95,7 +99,7 @@ def budget(request: Request, name: str, together: Together = None) -> HTMLRespon
 
 @router.get("/verification")
 def verification(request: Request) -> HTMLResponse:
-    """It reads every row, so it has a page of its own."""
+    """Verify the ledger. This reads every row, so it is not part of the overview page."""
     project = request.app.state.project_of(request)
     return page("verification.html", project=project, found=verify(lock.open_ledger(project)))
 
