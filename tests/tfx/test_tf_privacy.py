@@ -461,7 +461,7 @@ def test_only_the_weights_come_out_and_a_second_run_adds_to_epsilon(path, ledger
     with database_of(ledger).read() as session:
         stored = models.with_digest(session, second.digest)
         artifact = Artifact.from_row(stored)
-        assert stored.card["trainer"] == "tensorflow_privacy"
+        assert stored.card["learner"] == "tensorflow_privacy"
     x, exported = data()[0], SavedModelPredictor(artifact)
     assert len(exported.weights) == len(model.weights)
     assert exported.predict({"inputs": x}, len(x))["outputs"] == pytest.approx(
