@@ -1,1 +1,1 @@
-"""Evidence on whether a model keeps its guarantee."""
+"""Membership attacks and canary tests, which check that a model leaks no more than was charged."""

@@ -1,4 +1,4 @@
-"""Which attacks a kind of label allows, and the histograms that they take."""
+"""Lists the membership attacks for each kind of label, and how many histograms they need."""
 
 from dpops.project.schema import Task
 
@@ -15,5 +15,5 @@ ATTACKS: dict[Task, tuple[str, ...]] = {
 
 
 def histograms_for(task: Task) -> int:
-    """One for each attack, and one for the loss by class."""
+    """Count the histograms: one for each attack, and a classifier's one for the loss by class."""
     return len(ATTACKS[task]) + (task != "regression")

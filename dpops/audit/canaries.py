@@ -1,4 +1,4 @@
-"""What the canaries of a real training run say about the mechanism that was charged."""
+"""Tests the canary scores of a real training run against the mechanism that was charged."""
 
 import math
 
@@ -16,12 +16,16 @@ from dpops.noise.sampler import Indices
 
 _GUESSES = 1_000
 # The test's p-value cannot fall much below canaries × δ / guesses, so at a budget's usual δ it
-# could never reach its level. A Rényi curve promises an ε at every δ, and this one is tested.
+# could never be significant. A Rényi curve gives an ε at every δ, so a smaller δ is tested.
 _DELTA = 1e-9
 
 
 def one_run_test(scores: Floats, included: Indices, charged: Curve) -> tuple[CanaryTest, Check]:
-    """Guess that the highest scores are those of included canaries, and the lowest are not."""
+    """Compute a lower bound on ε from canary scores, and check it against the charged ε.
+
+    The test guesses that the highest scores belong to included canaries and the lowest to absent
+    ones. The bound follows from the number of right guesses.
+    """
     ranked, half = included[np.argsort(scores)], _GUESSES // 2
     right = int(ranked[-half:].sum() + half - ranked[:half].sum())
 
@@ -39,19 +43,21 @@ def one_run_test(scores: Floats, included: Indices, charged: Curve) -> tuple[Can
         epsilon_charged=charged.epsilon(_DELTA),
         most_refutable=bound(_GUESSES),
     )
-    detail = (
-        f"ε ≥ {test.epsilon_lower_bound:.2f} against {epsilon(test.epsilon_charged)} charged, "
-        f"both at δ = {_DELTA:g}; it could have refuted up to {test.most_refutable:.2f}"
-    )
     passed = test.epsilon_lower_bound <= test.epsilon_charged
+    detail = (
+        f"the measured lower bound, ε = {test.epsilon_lower_bound:.2f}, is "
+        f"{'below' if passed else 'above'} the charged ε = {epsilon(test.epsilon_charged)} (both "
+        f"at δ = {_DELTA:g}). This test cannot detect a leak beyond ε = {test.most_refutable:.2f}"
+    )
     return test, Check(name="one-run test", passed=passed, detail=detail)
 
 
 def score_checks(scores: Floats, included: Indices, mechanism: DpSgd) -> list[Check]:
     """Compare scores, in clip norms, with their exact distribution under the mechanism.
 
-    An absent canary's score is the sum of the steps' noise, and an included one's has a binomial
-    number of spikes on top. Unlike the one-run test, this can fail however large ε is.
+    An absent canary's score is the sum of the steps' noise. An included canary adds one clip norm
+    in each step that samples it, which is a binomial number of steps. Unlike the one-run test, this
+    can detect a fault however large ε is.
     """
     steps, level = mechanism.steps, false_alarm_rates.EXACT_CHECK
     spread = mechanism.noise_multiplier * math.sqrt(steps)
@@ -62,8 +68,8 @@ def score_checks(scores: Floats, included: Indices, mechanism: DpSgd) -> list[Ch
     ratio = math.sqrt(squares / len(absent))
 
     trials, rate = len(present) * steps, mechanism.sampling_rate
-    spikes = binom.isf(level, trials, rate) * (1 + 1e-4)
-    most = spikes - ndtri(level) * spread * math.sqrt(len(present))
+    times_sampled = binom.isf(level, trials, rate) * (1 + 1e-4)
+    most = times_sampled - ndtri(level) * spread * math.sqrt(len(present))
     return [
         Check(
             name="noise in the run",

@@ -14,7 +14,7 @@ from dpops.project.schema import Label
 
 
 def score_people(predictor: Predictor, label: Label, rows: Rows) -> ScoredPeople:
-    """The model's answers for one random row of each person."""
+    """Run the model on one random row of each person."""
     chosen = rows.one_for_each_person()
     predict = partial(predict_labelled, predictor, label, chosen.labels)
     return ScoredPeople.from_model(predict, chosen.columns)
@@ -27,6 +27,7 @@ def measure_scores(
     classes: Sequence[str],
     delta: float,
 ) -> Measurement:
+    """Compute the noised attack results and quality figures, spending histograms of `noise`."""
     membership = private_attacks(members, held_out, noise, classes, delta)
     figures = quality(held_out.predictions, *map(noise.histograms, ("bin_edges", "quality")))
     return Measurement(finite=True, membership=membership, quality=figures)

@@ -1,11 +1,11 @@
-"""Membership attacks: can a score tell members from people who were not trained on?"""
+"""Membership inference attacks, which try to tell training members from held-out people."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from dpops.audit.attacks import ATTACKS, MAX_REPORTED_CLASSES
-from dpops.audit.roc import FALSE_POSITIVE_RATES, Scored, summarise
+from dpops.audit.roc import FALSE_POSITIVE_RATES, ScoreHistograms, summarise
 from dpops.audit.scores import ScoredPeople
 from dpops.ledger.stored_results import Membership
 from dpops.measure import bins
@@ -23,28 +23,27 @@ def private_attacks(
 ) -> Membership:
     """Run every attack through noised histograms. Each group holds one row of each person.
 
-    Members pay for `member_scores`, and the others for `bin_edges` and `held_out_scores`.
+    Members are counted with the mechanism `member_scores`, and non-members with `bin_edges` and
+    `held_out_scores`.
     """
-    locating, of_members, of_others = map(
+    edge_quota, of_members, of_others = map(
         noise.histograms, ("bin_edges", "member_scores", "held_out_scores")
     )
 
-    def scored(attack: str, parts: Sequence[str | None], of: list[Indices]) -> list[Scored]:
-        # A person is in one part, so the parts' histograms side by side count as one.
+    def scored(
+        attack: str, parts: Sequence[str | None], part_index: list[Indices]
+    ) -> list[ScoreHistograms]:
+        # Each person is in one part, so all the parts together cost one histogram.
         scores = [group.score(attack) for group in (members, non_members)]
+        tails = FALSE_POSITIVE_RATES[1:]
         edges = bins.find_edges_by_part(
-            scores[1],
-            of[1],
-            len(parts),
-            locating,
-            of_others.noise,
-            FALSE_POSITIVE_RATES[1:],
+            scores[1], part_index[1], len(parts), edge_quota, of_others.noise, tails
         )
         inside, outside = (
             bins.histograms_by_part(*given, edges)
-            for given in zip(scores, of, (of_members, of_others), strict=True)
+            for given in zip(scores, part_index, (of_members, of_others), strict=True)
         )
-        return [Scored(attack, *each) for each in zip(inside, outside, parts, strict=True)]
+        return [ScoreHistograms(attack, *each) for each in zip(inside, outside, parts, strict=True)]
 
     labelled = [group.predictions.classes for group in (members, non_members)]
     everyone = [np.zeros_like(of_group) for of_group in labelled]
@@ -56,7 +55,7 @@ def private_attacks(
 def exact_attacks(
     members: ScoredPeople, non_members: ScoredPeople, classes: Sequence[str], delta: float
 ) -> Membership:
-    """The same attacks with no noise. The result is not private."""
+    """Run the same attacks without noise. The result is not private."""
     overall = [
         exactly(name, members.score(name), non_members.score(name))
         for name in ATTACKS[members.predictions.task]
@@ -71,12 +70,14 @@ def exact_attacks(
     return summarise(overall, by_class, delta)
 
 
-def exactly(name: str, members: Floats, non_members: Floats, of_class: str | None = None) -> Scored:
-    """A cell for each distinct score, so that only true ties count as ties."""
+def exactly(
+    name: str, members: Floats, non_members: Floats, of_class: str | None = None
+) -> ScoreHistograms:
+    """Build noiseless histograms with a bin for each distinct score, so only equal scores tie."""
     pooled = np.nan_to_num(np.concatenate([members, non_members]), nan=-np.inf)
-    distinct, cells = np.unique(pooled, return_inverse=True)
+    distinct, bin_index = np.unique(pooled, return_inverse=True)
     inside, outside = (
         Histogram(np.bincount(part, minlength=max(1, len(distinct))).astype(float), 0.0)
-        for part in np.split(cells, [len(members)])
+        for part in np.split(bin_index, [len(members)])
     )
-    return Scored(name, inside, outside, of_class)
+    return ScoreHistograms(name, inside, outside, of_class)

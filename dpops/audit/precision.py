@@ -8,7 +8,7 @@ from dpops.accounting.mechanisms import Gaussian
 from dpops.audit.attacks import ATTACKS, WIDEST_INTERVAL
 from dpops.ledger import budgets
 from dpops.ledger.charges import Entry
-from dpops.measure.bins import cell_count
+from dpops.measure.bins import bin_count
 from dpops.measure.estimates import CONFIDENCE, critical_value
 from dpops.project.schema import Task
 
@@ -18,7 +18,10 @@ RARER_LABEL = 0.1
 
 @dataclass(frozen=True)
 class Precision:
-    """Half-widths of 95% intervals. Mean absolute error's is a part of the label's range."""
+    """Predicted half-widths of 95% intervals, for this many people.
+
+    For mean absolute error, `quality` is a fraction of the label's range.
+    """
 
     people: int
     quality: float
@@ -26,7 +29,7 @@ class Precision:
 
 
 def fewest_people(task: Task, entries: Sequence[Entry]) -> int:
-    """About how many people the audit needs to be conclusive, with some room for bad luck."""
+    """Estimate how many people a conclusive audit needs, with a margin for bad luck."""
     sizes = (int(float(f"{100 * 1.1**k:.2g}")) for k in range(300))
     return next(
         n for n in sizes if 2 * precision(task, entries, n).attack_auc < 0.55 * WIDEST_INTERVAL
@@ -34,21 +37,22 @@ def fewest_people(task: Task, entries: Sequence[Entry]) -> int:
 
 
 def precision(task: Task, entries: Sequence[Entry], people: int) -> Precision:
+    """Predict the interval widths for this many people, under the noise of these entries."""
     noise = {
         e.name: e.mechanism.noise_multiplier for e in entries if isinstance(e.mechanism, Gaussian)
     }
     held_out = people * budgets.HOLDOUT_SHARE
 
-    def auc_variance(name: str, cells: int, *groups: float) -> float:
-        # A cell's influence on an AUC near 0.5 is uniform on ±0.5, with variance 1/12.
-        return sum(1 / n + cells * (noise[name] / n) ** 2 for n in groups) / 12
+    def auc_variance(name: str, bins: int, *groups: float) -> float:
+        # A bin's influence on an AUC near 0.5 is uniform on ±0.5, with variance 1/12.
+        return sum(1 / n + bins * (noise[name] / n) ** 2 for n in groups) / 12
 
-    cells = cell_count(held_out, noise["held_out_scores"])
-    attack = auc_variance("held_out_scores", cells, held_out)
-    attack += auc_variance("member_scores", cells, people - held_out)
+    bins = bin_count(held_out, noise["held_out_scores"])
+    attack = auc_variance("held_out_scores", bins, held_out)
+    attack += auc_variance("member_scores", bins, people - held_out)
     if task == "binary":
         groups = held_out * RARER_LABEL, held_out * (1 - RARER_LABEL)
-        quality = auc_variance("quality", cell_count(held_out, noise["quality"]), *groups)
+        quality = auc_variance("quality", bin_count(held_out, noise["quality"]), *groups)
     else:
         quality = 0.25 / held_out + 0.7 * (noise["quality"] / held_out) ** 2
     together = 1 - (1 - CONFIDENCE) / len(ATTACKS[task])

@@ -1,6 +1,7 @@
-"""An attack's figures from two histograms of its score, with bounds that hold all at once.
+"""Computes an attack's ROC figures from two score histograms, with simultaneous bounds.
 
-Every threshold tried gets a share of the error, so picking the best one afterwards is honest.
+The error probability is divided among all thresholds tried (Bonferroni), so the bounds still hold
+for the best threshold, chosen afterwards.
 """
 
 from collections.abc import Sequence
@@ -20,8 +21,11 @@ _MAX_THRESHOLDS = 100
 
 
 @dataclass(frozen=True)
-class Scored:
-    """Members' and non-members' counts in the same cells; a later cell looks more like a member."""
+class ScoreHistograms:
+    """One attack's scores for members and non-members, counted in the same bins.
+
+    A later bin looks more like a member.
+    """
 
     name: str
     members: Histogram
@@ -30,17 +34,17 @@ class Scored:
 
     @property
     def thresholds(self) -> list[int]:
-        """The cells from which on the attack says "member": all, or a choice dense in the tails."""
-        cells = len(self.members.counts)
-        if cells <= _MAX_THRESHOLDS:
-            return list(range(1, cells))
-        tail = np.geomspace(1, cells / 2, _MAX_THRESHOLDS // 2).astype(int)
-        return sorted({*tail, *(cells - tail)})
+        """The bin indices to try as thresholds: all of them, or a subset dense in the tails."""
+        bins = len(self.members.counts)
+        if bins <= _MAX_THRESHOLDS:
+            return list(range(1, bins))
+        tail = np.geomspace(1, bins / 2, _MAX_THRESHOLDS // 2).astype(int)
+        return sorted({*tail, *(bins - tail)})
 
 
 @dataclass(frozen=True)
 class _Rates:
-    """The share of a group at or above each threshold, after a first that takes everyone."""
+    """The share of a group at or above each threshold, with bounds. The first entry is 1."""
 
     value: Floats
     low: Floats
@@ -48,26 +52,33 @@ class _Rates:
 
     @classmethod
     def from_histogram(cls, histogram: Histogram, thresholds: list[int], error: float) -> "_Rates":
-        # Each end can miss through sampling, or through the noise on either side of a threshold.
+        # Each of the two bounds can fail by sampling, or by noise on either side of a threshold.
         level = error / max(1, len(thresholds)) / (6 if histogram.noise else 2)
-        at, cells = np.array(thresholds, int), len(histogram.counts)
+        at, bins = np.array(thresholds, int), len(histogram.counts)
         below = np.concatenate([[0], np.cumsum(histogram.counts)])[at]
         above = histogram.total - below
         reach = -ndtri(level) * histogram.noise
-        slack_above, slack_below = reach * np.sqrt(cells - at), reach * np.sqrt(at)
-        low = _least_share(above - slack_above, below + slack_below, level)
-        high = 1 - _least_share(below - slack_below, above + slack_above, level)
+        slack_above, slack_below = reach * np.sqrt(bins - at), reach * np.sqrt(at)
+        low = _clopper_pearson_low(above - slack_above, below + slack_below, level)
+        high = 1 - _clopper_pearson_low(below - slack_below, above + slack_above, level)
         value = np.minimum.accumulate(np.clip(above / max(histogram.total, 1), 0, 1))
         return cls(*(np.concatenate([[1.0], rates]) for rates in (value, low, high)))
 
 
-def _least_share(hits: Floats, misses: Floats, level: float) -> Floats:
-    """Clopper and Pearson's lower bound."""
+def _clopper_pearson_low(hits: Floats, misses: Floats, level: float) -> Floats:
+    """Return the Clopper-Pearson lower bound on a proportion."""
     bound = betaincinv(np.maximum(hits, 1), np.maximum(misses, 0) + 1, level)
     return np.where(hits >= 1, bound, 0.0)
 
 
-def summarise(overall: Sequence[Scored], by_class: Sequence[Scored], delta: float) -> Membership:
+def summarise(
+    overall: Sequence[ScoreHistograms], by_class: Sequence[ScoreHistograms], delta: float
+) -> Membership:
+    """Compute each attack's figures, and the worst case over the attacks in `overall`.
+
+    `certain_auc` and `certain_epsilon` are lower bounds at the stricter levels in
+    `false_alarm_rates`.
+    """
     attacks = [_attack(scored, _ERROR / len(overall), delta) for scored in overall]
     strict = [
         _attack(scored, false_alarm_rates.ATTACK_EPSILON / len(overall), delta).epsilon_lower_bound
@@ -88,35 +99,36 @@ def summarise(overall: Sequence[Scored], by_class: Sequence[Scored], delta: floa
     )
 
 
-def _attack(scored: Scored, error: float, delta: float) -> Attack:
+def _attack(scored: ScoreHistograms, error: float, delta: float) -> Attack:
     thresholds = scored.thresholds
-    hits = _Rates.from_histogram(scored.members, thresholds, error / 2)
-    alarms = _Rates.from_histogram(scored.non_members, thresholds, error / 2)
-    # (ε, δ)-privacy bounds the true rate by e^ε times the false one plus δ, for either answer.
+    tpr = _Rates.from_histogram(scored.members, thresholds, error / 2)
+    fpr = _Rates.from_histogram(scored.non_members, thresholds, error / 2)
+    # (ε, δ)-DP implies TPR ≤ e^ε FPR + δ, and likewise TNR ≤ e^ε FNR + δ.
     ratios = np.concatenate(
-        [(hits.low - delta) / alarms.high, ((1 - alarms.high - delta) / (1 - hits.low + 1e-300))]
+        [(tpr.low - delta) / fpr.high, ((1 - fpr.high - delta) / (1 - tpr.low + 1e-300))]
     )
     return Attack(
         name=scored.name,
         of_class=scored.of_class,
         auc=estimates.auc(scored.members, scored.non_members, 1 - error),
-        advantage=_within(
-            (hits.value - alarms.value).max(),
-            (hits.low - alarms.high).max(),
-            (hits.high - alarms.low).max(),
+        advantage=_clamped(
+            (tpr.value - fpr.value).max(),
+            (tpr.low - fpr.high).max(),
+            (tpr.high - fpr.low).max(),
         ),
-        true_positive_rate={f"{f:g}": _hits_at(f, hits, alarms) for f in FALSE_POSITIVE_RATES},
+        true_positive_rate={f"{f:g}": _tpr_at(f, tpr, fpr) for f in FALSE_POSITIVE_RATES},
         epsilon_lower_bound=float(np.log(max(1.0, ratios.max()))),
-        curve=[(0, 0), *zip(alarms.value[::-1].round(5), hits.value[::-1].round(5), strict=True)],
+        curve=[(0, 0), *zip(fpr.value[::-1].round(5), tpr.value[::-1].round(5), strict=True)],
     )
 
 
-def _hits_at(rate: float, hits: _Rates, alarms: _Rates) -> Estimate:
-    # Passing over a random part of its guesses lowers both of an attack's rates in proportion.
-    low = (hits.low * np.minimum(1, rate / alarms.high)).max()
-    value = np.interp(rate, [0, *alarms.value[::-1]], [0, *hits.value[::-1]])
-    return _within(float(value), low, max(low, hits.high[alarms.low >= rate].min()))
+def _tpr_at(rate: float, tpr: _Rates, fpr: _Rates) -> Estimate:
+    """Estimate the true positive rate at the false positive rate `rate`."""
+    # An attack that drops a random share of its guesses lowers both rates in proportion.
+    low = (tpr.low * np.minimum(1, rate / fpr.high)).max()
+    value = np.interp(rate, [0, *fpr.value[::-1]], [0, *tpr.value[::-1]])
+    return _clamped(float(value), low, max(low, tpr.high[fpr.low >= rate].min()))
 
 
-def _within(value: float, low: float, high: float) -> Estimate:
+def _clamped(value: float, low: float, high: float) -> Estimate:
     return Estimate(value=min(max(value, low), high), low=low, high=high)

@@ -1,4 +1,4 @@
-"""What each attack looks at. A higher score says "member", and each is a function of one row."""
+"""Computes each attack's score from one row. A higher score suggests a training member."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _PARTS = 3
 
 @dataclass(frozen=True)
 class ScoredPeople:
-    """A model's answers for some people, and each row's fit to the reference."""
+    """A model's predictions for some people, and each row's reference score for calibration."""
 
     predictions: Predictions
     reference_score: Floats
@@ -28,13 +28,18 @@ class ScoredPeople:
         inputs: Mapping[str, Column],
         blank: float = np.nan,
     ) -> "ScoredPeople":
-        """The reference is the model itself, shown the row with a third of it hidden, for each
-        third in turn. What makes a row easy for any model survives that, and what was learnt by
-        heart does not. It is a function of the model and the one row, so it costs no budget."""
-        fits = [predict(_hiding(inputs, part, blank)).member_score for part in range(_PARTS)]
+        """Predict each row, and compute its reference score.
+
+        The reference score is the model's mean score over three copies of the row, each with a
+        different third of the inputs masked. What makes a row easy for any model survives masking,
+        and what was memorised does not. It depends only on the model and that row, so it costs no
+        budget.
+        """
+        fits = [predict(_mask_inputs(inputs, part, blank)).member_score for part in range(_PARTS)]
         return cls(predict(inputs), np.mean(fits, axis=0))
 
     def score(self, attack: str) -> Floats:
+        """Return each person's score under the named attack."""
         predictions = self.predictions
         if attack == "loss":
             return predictions.member_score
@@ -47,15 +52,19 @@ class ScoredPeople:
         return -log_odds(entropy / np.log(probabilities.shape[1]))
 
 
-def _hiding(inputs: Mapping[str, Column], part: int, blank: float) -> dict[str, Column]:
+def _mask_inputs(inputs: Mapping[str, Column], part: int, blank: float) -> dict[str, Column]:
     return {
-        name: _hidden(inputs[name], (part - i) % _PARTS, blank) for i, name in enumerate(inputs)
+        name: _mask_column(inputs[name], (part - i) % _PARTS, blank)
+        for i, name in enumerate(inputs)
     }
 
 
-def _hidden(column: Column, part: int, blank: float) -> Column:
-    """A table's column is hidden by being blank, and a part of a larger input by being zero
-    or, if it is text, empty."""
+def _mask_column(column: Column, part: int, blank: float) -> Column:
+    """Mask one third of an input.
+
+    A one-dimensional column is masked entirely if `part` is 0, with `blank` or empty text. In a
+    larger input, every third element becomes zero or empty text.
+    """
     if isinstance(column, Text):
         return column if part else Text(np.array([""], object), np.zeros_like(column.codes))
     if column.ndim == 1:

@@ -1,1 +1,1 @@
-"""From files to people's rows. Cells are read as text and converted one by one."""
+"""Reads data files into people's rows. Each cell is read as text and converted by itself."""

@@ -1,38 +1,41 @@
-"""Mistakes in the project file or in a delivery of files, caught before anything is paid.
+"""Finds mistakes in the project file or in a delivery of files, before anything is charged.
 
-These are input errors, which the promise leaves out. They repeat what the project file says and
-nothing that a cell holds.
+These are input errors, which the privacy guarantee does not cover. Their messages therefore quote
+only the project file, never a cell.
 """
 
 from collections.abc import Iterator, Sequence
 
 from dpops.data.copies import refuse_copies
 from dpops.data.file_names import refuse_named_after_people
-from dpops.data.spellings import TELLING_ROWS, VALUES, spelling_problems
+from dpops.data.spellings import MIN_EVIDENCE_ROWS, VALUES, spelling_problems
 from dpops.data.table import Table
 from dpops.data.values import numbers_among
 from dpops.errors import InputError, error_listing
 from dpops.project.schema import DeclaredFeature, Label, is_number
 
-_IF_INTENDED = "\n  If files are meant to differ in a column, name it in [data] files_differ."
+_FILES_DIFFER_HINT = "\n  If files are meant to differ in a column, name it in [data] files_differ."
 
 
 def check_contents(table: Table) -> None:
-    """Raise unless the files together, and each file by itself, fit the project file."""
-    # First, since every other error names a file.
+    """Raise InputError unless the files, together and one by one, match the project file."""
+    # First, because the other errors quote file names, which might hold ids.
     refuse_named_after_people(table)
     if table.label:
         _refuse(_label_problems(table, table.label))
     _refuse(_feature_problems(table))
-    _refuse(spelling_problems(table), _IF_INTENDED)
-    _refuse(_file_problems(table), _IF_INTENDED)
+    _refuse(spelling_problems(table), _FILES_DIFFER_HINT)
+    _refuse(_file_problems(table), _FILES_DIFFER_HINT)
     refuse_copies(table)
 
 
 def check_form(table: Table) -> None:
-    """The checks that hold for data that has drifted, which may have left its range or values."""
+    """Run only the checks that drifted data must pass too.
+
+    Drifted data may lie outside the declared ranges and values, so those are not checked.
+    """
     refuse_named_after_people(table)
-    _refuse(spelling_problems(table), _IF_INTENDED)
+    _refuse(spelling_problems(table), _FILES_DIFFER_HINT)
     refuse_copies(table)
     if table.label and not table.ask("SELECT EXISTS (FROM cells)"):
         raise InputError(f'No row has a value in the label column "{table.label.column}".')
@@ -71,7 +74,7 @@ def _feature_problems(table: Table) -> Iterator[str]:
     for name, feature in table.features.items():
         if not isinstance(feature, DeclaredFeature):
             continue
-        # A column that is wholly missing is no mistake: it may be filled in later.
+        # A column with only missing values is allowed: it may be filled in later.
         column = table.column_of(name)
         if is_number(feature):
             assert feature.range
@@ -90,7 +93,10 @@ def _feature_problems(table: Table) -> Iterator[str]:
 
 
 def _file_problems(table: Table) -> Iterator[str]:
-    """Files that are unlike the rest. A small file may lack any value by chance, and passes."""
+    """Report each file whose values or range differ from the other files'.
+
+    A small file may lack any value by chance, so it passes.
+    """
     if len(table.layouts) < 2:
         return
     ranges, lists, wanted = {}, {}, {}
@@ -105,17 +111,17 @@ def _file_problems(table: Table) -> Iterator[str]:
         elif isinstance(feature, DeclaredFeature) and feature.values:
             lists[name] = feature.values
     for name in filter(table.compares, lists):
-        for file in _files_in_other_words(table, name, lists[name], wanted.get(name, 1)):
+        for file in _files_with_other_values(table, name, lists[name], wanted.get(name, 1)):
             yield (
                 f'{table.layouts[file].file}, column "{name}": it lacks values that the project '
                 "file lists, and has others that the rest of the files never use. Export the "
-                "files alike or, if those mean the same as listed values, list them too."
+                "files in the same way or, if those mean the same as listed values, list them too."
             )
     for name in filter(table.compares, ranges):
         column, bounds = ranges[name]
         outside = f"""
             SELECT file FROM cells WHERE NOT isnan({column}) AND NOT list_contains($3, {column})
-            GROUP BY file HAVING count(*) >= {TELLING_ROWS} AND min({column}) < max({column})
+            GROUP BY file HAVING count(*) >= {MIN_EVIDENCE_ROWS} AND min({column}) < max({column})
                 AND NOT bool_or({column} BETWEEN $1 AND $2) ORDER BY file"""
         for (file,) in table.rows(outside, *bounds, numbers_among(table.dialect.missing)):
             yield (
@@ -124,13 +130,15 @@ def _file_problems(table: Table) -> Iterator[str]:
             )
 
 
-def _files_in_other_words(
+def _files_with_other_values(
     table: Table, column: str, listed: Sequence[str], wanted: int
 ) -> list[int]:
-    """Files with fewer than `wanted` of the listed values, and many rows of unheard-of ones.
+    """Find files with fewer than `wanted` listed values and many rows of values new to the data.
 
-    No file is judged by one that holds a single value, as a partition does. Nor is such a file
-    judged, except for its label: all of its rows may be positives in another spelling.
+    A value is new if no file that has enough listed values uses it. A file with a single value in
+    the column, such as one partitioned by it, is not used for that comparison. Such a file is not
+    reported either, unless the column is the label: all of its rows may be positives in another
+    spelling.
     """
     query = f"""
         WITH {VALUES},
@@ -141,7 +149,7 @@ def _files_in_other_words(
         SELECT file FROM held JOIN files USING (file)
         WHERE (varied OR $4) AND NOT complete AND NOT is_listed AND value <> ''
             AND value NOT IN (FROM known) AND EXISTS (FROM known)
-        GROUP BY file HAVING sum(rows) >= {TELLING_ROWS} ORDER BY file"""
+        GROUP BY file HAVING sum(rows) >= {MIN_EVIDENCE_ROWS} ORDER BY file"""
     is_label = column not in table.features
     found = table.rows(query, list(listed), table.place_of(column), wanted, is_label)
     return [file for (file,) in found]

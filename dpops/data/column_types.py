@@ -1,14 +1,14 @@
-"""How a typed column, such as one of a Parquet file, becomes the text that all rules read.
+"""Converts a typed column, such as one in a Parquet file, to the text that all cell rules read.
 
-Types are DuckDB's names for them. A text file's columns are all VARCHAR.
+Type names are DuckDB's. All columns of a text file are VARCHAR.
 """
 
 import re
 
 TEXT, BYTES = "VARCHAR", "BLOB"
-# From here on, a floating-point type cannot hold every whole number.
+# From this magnitude up, a floating-point type cannot hold every integer.
 _FIRST_ROUNDED = {"FLOAT": 2**24, "DOUBLE": 2**53}
-_NO_SINGLE_VALUE = {
+_NON_SCALAR_TYPES = {
     r".*\]": "lists",
     r"MAP.*": "maps",
     r"(STRUCT|UNION).*": "records",
@@ -19,10 +19,11 @@ _NO_SINGLE_VALUE = {
 
 
 def as_text(column: str, kind: str, *, is_id: bool = False) -> str:
-    """SQL for a cell's text. Bytes are decoded as UTF-8, unless they are a person's id.
+    """Return SQL for a cell's text. Bytes are decoded as UTF-8, unless they are a person's id.
 
-    Binary ids, such as hashes, are sometimes valid UTF-8 by chance, and a person's block follows
-    from the id's text for ever. So ids keep one form, with each unusual byte written like \\xC3.
+    Binary ids, such as hashes, are sometimes valid UTF-8 by chance, and an id's text decides its
+    person's block permanently. So binary ids are never decoded: each unprintable byte is written
+    like \\xC3.
     """
     if kind == BYTES and not is_id:
         return f"coalesce(try(decode({column})), {column}::VARCHAR)"
@@ -32,16 +33,16 @@ def as_text(column: str, kind: str, *, is_id: bool = False) -> str:
     return f"{column}::VARCHAR"
 
 
-def no_single_value(kind: str, *, is_id: bool = False) -> str | None:
-    """What the column holds, if that is not one plain value in each row."""
-    held = (name for pattern, name in _NO_SINGLE_VALUE.items() if re.fullmatch(pattern, kind))
+def describe_non_scalar(kind: str, *, is_id: bool = False) -> str | None:
+    """Describe a type that is not a scalar, such as "lists", for errors. None for a scalar."""
+    held = (name for pattern, name in _NON_SCALAR_TYPES.items() if re.fullmatch(pattern, kind))
     found = next(held, None)
-    # A record of a site and a number names one person as well as any text does.
+    # A record such as (site, number) identifies a person as well as text does.
     return None if is_id and found == "records" else found
 
 
 def rounded(cell: str, kind: str) -> str:
-    """SQL for whether an id, given as text, is too large for its column's type to keep."""
+    """Return SQL that tests whether an id, given as text, is too large for its float type."""
     if kind not in _FIRST_ROUNDED:
         return "false"
     number = f"TRY_CAST({cell} AS DOUBLE)"

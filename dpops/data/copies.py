@@ -1,7 +1,7 @@
-"""Refusing a file that repeats another, in any order of rows and in any format.
+"""Refuses a file that duplicates another, whatever its row order or format.
 
-Without ids, a copy makes everyone count twice, which doubles what one person can change. The
-hashes here stay in memory.
+Without ids, a copy makes everyone count twice, which doubles the sensitivity. The hashes computed
+here never leave memory.
 """
 
 from collections import defaultdict
@@ -16,19 +16,19 @@ from scipy import sparse
 from dpops.data.table import Table, Text
 from dpops.errors import InputError
 
-# Two files do not have so many different rows in common by chance.
-_TELLING_ROWS = 20
-# Where this share of a file's rows occur once, a new person seldom has a row that is in it.
+# Two files do not share this many distinct rows by chance.
+_MIN_SHARED_ROWS = 20
+# If this share of a file's rows are unique, a new person's row seldom equals one of them.
 _MOSTLY_UNIQUE = 0.9
-# Files with fewer different rows than this can have nearly equal counts of them by chance.
-_TELLING_COUNTS = 50
+# Files with fewer distinct rows than this can have nearly equal row frequencies by chance.
+_MIN_DISTINCT_ROWS = 50
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 _Hashes = NDArray[np.uint64]
 
 
 def refuse_copies(table: Table) -> None:
-    """Raise if two files have the same rows or, where rows have no ids, most of one's rows."""
+    """Raise if two files have the same rows or, without ids, one repeats most of the other."""
     if len(table.layouts) < 2:
         return
     files = table.array("SELECT file FROM cells")["file"]
@@ -37,17 +37,17 @@ def refuse_copies(table: Table) -> None:
     total = cache(partial(_hash_of_columns, table))
     for first, second in _with_equal_rows(hashes):
         shared = _shared_columns(table, first, second)
-        # With ids, two months can agree in all that the project reads, and differ elsewhere.
-        telling = not table.person and len(np.unique(hashes[first])) >= _TELLING_ROWS
-        if telling or total(first, shared) == total(second, shared):
+        # With ids, two monthly files can match in the declared columns and differ in others.
+        conclusive = not table.person and len(np.unique(hashes[first])) >= _MIN_SHARED_ROWS
+        if conclusive or total(first, shared) == total(second, shared):
             raise _refusal(table, first, second, "have the same rows")
     if table.person:
         return
-    # Where many people agree in all that is read, a copy shows in the columns that are not read,
-    # in the rows' order, or in their counts.
+    # If many people have equal declared columns, a copy is found by the undeclared columns, the
+    # row order, or the row frequencies.
     whole = np.split(table.array("SELECT row_hash FROM cells")["row_hash"], ends[:-1])
-    overlaps = (_overlapping(rows) for rows in (hashes, whole, map(_runs, whole)))
-    for first, second in chain(*overlaps, _too_alike(whole)):
+    overlaps = (_overlapping(rows) for rows in (hashes, whole, map(_window_hashes, whole)))
+    for first, second in chain(*overlaps, _with_close_frequencies(whole)):
         raise _refusal(table, first, second, "have many of the same rows")
 
 
@@ -60,7 +60,7 @@ def _refusal(table: Table, first: int, second: int, fault: str) -> InputError:
 
 
 def _row_hashes(table: Table) -> _Hashes:
-    """A hash of what the project reads in each row."""
+    """Hash the id, label and features of each row."""
     hashes: _Hashes = table.array("SELECT hash(lower(id), label) AS h FROM cells")["h"]
     for name in table.features:
         column = table.column(name)
@@ -76,6 +76,7 @@ def _row_hashes(table: Table) -> _Hashes:
 
 
 def _with_equal_rows(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:
+    """Yield the pairs of files whose row hashes have the same count and sum."""
     alike = defaultdict(list)
     for file, rows in enumerate(hashes):
         if len(rows):
@@ -94,17 +95,18 @@ def _shared_columns(table: Table, first: int, second: int) -> tuple[str, ...]:
 
 
 def _hash_of_columns(table: Table, file: int, columns: tuple[str, ...]) -> int:
+    """Hash these columns of a file, ignoring row order and differences of spelling."""
     cells = ", ".join(f"c{i}" for i in range(len(columns)))
     total = f"sum(hash(list_transform([{cells}], lambda cell: loose(cell))))"
-    return int(table.ask_file(file, columns, total))
+    return int(table.aggregate_file(file, columns, total))
 
 
 def _overlapping(hashes: Iterable[_Hashes]) -> Iterator[tuple[int, int]]:
-    """Pairs of files of which one repeats most of the other, as a cumulative export does."""
+    """Yield pairs of files where one repeats most of the other, as a cumulative export does."""
     unique = {}
     for file, rows in enumerate(hashes):
         values, counts = np.unique(rows, return_counts=True)
-        if len(once := values[counts == 1]) >= max(_MOSTLY_UNIQUE * len(rows), _TELLING_ROWS):
+        if len(once := values[counts == 1]) >= max(_MOSTLY_UNIQUE * len(rows), _MIN_SHARED_ROWS):
             unique[file] = once
     if len(unique) < 2:
         return
@@ -116,23 +118,24 @@ def _overlapping(hashes: Iterable[_Hashes]) -> Iterator[tuple[int, int]]:
         [files_of_rows[repeated], files_of_rows[repeated + 1]], axis=1, return_counts=True
     )
     for (first, second), count in zip(pairs.T.tolist(), counts, strict=True):
-        if count >= max(_TELLING_ROWS, min(len(unique[first]), len(unique[second])) * 0.75):
+        if count >= max(_MIN_SHARED_ROWS, min(len(unique[first]), len(unique[second])) * 0.75):
             yield first, second
 
 
-def _runs(rows: _Hashes) -> _Hashes:
-    """A hash of every 32 rows in a row."""
+def _window_hashes(rows: _Hashes) -> _Hashes:
+    """Hash every window of 32 consecutive rows."""
     for length in (1, 2, 4, 8, 16):
         rows = rows[:-length] * _MIXER + rows[length:]
         rows ^= rows >> np.uint64(32)
     return rows
 
 
-def _too_alike(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:
-    """Pairs of files whose counts of each row are far closer than two samples' would be.
+def _with_close_frequencies(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:
+    """Yield pairs of files whose row frequencies are too close for two independent samples.
 
-    The roots of two Poisson counts with one mean differ by a variance of about a half. Fifty
-    different rows come within a fifth of that less than once in a billion times.
+    The difference between the square roots of two Poisson counts with the same mean has a variance
+    of about 1/2. Over 50 distinct rows, the mean squared difference falls below a fifth of that
+    less than once in a billion times.
     """
     sizes = np.array([len(rows) for rows in hashes])
     _, values = np.unique(np.concatenate(hashes), return_inverse=True)
@@ -142,5 +145,5 @@ def _too_alike(hashes: list[_Hashes]) -> Iterator[tuple[int, int]]:
     different, pairs = np.diff(roots.indptr), sparse.triu(roots @ roots.T, 1)
     distances = sizes[pairs.row] + sizes[pairs.col] - 2 * pairs.data
     fewer = np.minimum(different[pairs.row], different[pairs.col])
-    alike = (fewer >= _TELLING_COUNTS) & (distances < fewer / 10)
+    alike = (fewer >= _MIN_DISTINCT_ROWS) & (distances < fewer / 10)
     yield from zip(pairs.row[alike].tolist(), pairs.col[alike].tolist(), strict=True)

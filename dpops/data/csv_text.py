@@ -1,7 +1,7 @@
-"""A text file line by line: where its header is, and on which line a fault lies.
+"""Reads a CSV or TSV file line by line, to find its header and the line number of an error.
 
-DuckDB reads the rows, but its errors quote the offending line, and its line numbers leave out
-line breaks within quotes. This slower reader is asked for the header and when something is wrong.
+DuckDB reads the rows, but its errors quote the offending line, and its line numbers leave out line
+breaks within quotes. This slower reader is used only for the header and for diagnosis.
 """
 
 import csv
@@ -23,10 +23,10 @@ from dpops.errors import InputError
 SEPARATORS = ",\t;|"
 LONGEST_LINE = 2_000_000
 
-# The encodings that DuckDB reads by itself, each with what is left of bytes that do not fit it.
+# The encodings that DuckDB supports, each with a pattern for the characters that bad bytes become.
 # Latin-1 leaves out 0x80 to 0x9F, so a file that has them is in some other encoding.
 _UNDECODED = {"utf-8": "[\udc80-\udcff]", "utf-16": "[\ud800-\udfff]", "latin-1": "[\x80-\x9f]"}
-_ENCODINGS = (
+_ENCODING_HINT = (
     "\n  Save the file as UTF-8, or name its encoding in [data] encoding (for `dpops new`, with\n"
     '  --encoding). Excel\'s plain "CSV" is Windows-1252 in Western Europe and the Americas:\n'
     '  write "windows-1252".'
@@ -36,7 +36,7 @@ _TOO_LONG = f"is longer than the limit of {LONGEST_LINE:,} bytes."
 
 
 class _Undecodable(InputError):
-    """The codec itself gave up."""
+    """The codec raised an error, instead of escaping the bytes that it could not decode."""
 
 
 class BackslashEscapes(InputError):
@@ -45,6 +45,8 @@ class BackslashEscapes(InputError):
 
 @dataclass(frozen=True)
 class TextFile:
+    """A delimited text file, possibly compressed, and the settings with which to parse it."""
+
     file: Path
     encoding: str
     separator: str
@@ -52,7 +54,10 @@ class TextFile:
 
     @contextmanager
     def for_duckdb(self) -> Iterator[dict[str, str]]:
-        """The path, encoding and compression with which one query can read the file."""
+        """Yield the path, encoding and compression with which one query can read the file.
+
+        A file that DuckDB cannot decode by itself is converted to UTF-8 through a pipe.
+        """
         compression = streams.COMPRESSIONS.get(self.file.suffix.lower(), ("none",))[0]
         readable = compression in ("none", "gzip") and self.encoding in _UNDECODED
         if readable and not self.backslash_escapes:
@@ -63,13 +68,19 @@ class TextFile:
             yield {"path": path, "encoding": "utf-8", "compression": "none"}
 
     def refuse_other_formats(self) -> None:
+        """Raise if the file starts with the signature of a binary format."""
         with self._open() as text:
             streams.refuse_other_formats(self.file, text.buffer.read(16))
 
     def records(
         self, *, strict: bool = False, padded: bool = True
     ) -> Iterator[tuple[int, list[str]]]:
-        """Each record's first line and its cells. An empty line has no cells."""
+        """Yield each record's first line number and its cells. An empty line has no cells.
+
+        Args:
+            strict: Raise InputError at malformed quoting, instead of tolerating it.
+            padded: Ignore spaces after a separator.
+        """
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
         line = 1
         try:
@@ -88,25 +99,25 @@ class TextFile:
                 ) from None
 
     def refuse_long_lines(self) -> None:
-        """DuckDB refuses a long line, but passes over a very long one in silence."""
-        # A line over the limit covers a whole piece, even with four bytes to each letter.
+        """Raise if a line exceeds the limit. DuckDB would silently skip a very long one."""
+        # A line over the limit spans a whole chunk, even at four bytes a character.
         size = LONGEST_LINE // 8
         with self._open() as text:
             if all(
-                "\n" in piece or len(piece) < size for piece in iter(lambda: text.read(size), "")
+                "\n" in chunk or len(chunk) < size for chunk in iter(lambda: text.read(size), "")
             ):
                 return
         with self._open() as text:
             deque(self._lines(text), maxlen=0)
 
-    def ends_evenly(self, lines: int) -> bool:
+    def has_uniform_line_endings(self, lines: int) -> bool:
         """Whether the first lines all have the same line ending."""
         with self._open(newline="") as text:
             head = islice(self._lines(text), lines)
             return len({line[len(line.rstrip("\r\n")) :] for line in head}) == 1
 
     def _lines(self, text: Any) -> Iterator[str]:
-        """No more of a line is ever held than the limit allows."""
+        """Yield the lines in standard CSV quoting, never reading more of one than the limit."""
         for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE + 1), ""), 1):
             if _too_long(line):
                 raise self._at(number, _TOO_LONG)
@@ -122,9 +133,11 @@ class TextFile:
             ) as text:
                 yield text
         except UnicodeError:
-            raise _Undecodable(f"{self.file} is not {self.encoding} text.{_ENCODINGS}") from None
+            raise _Undecodable(
+                f"{self.file} is not {self.encoding} text.{_ENCODING_HINT}"
+            ) from None
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            # gzip and bz2 report damage as an OSError that has no cause from the system.
+            # gzip and bz2 report damage as an OSError without a system error message.
             if isinstance(error, OSError) and error.strerror:
                 raise InputError(f"Cannot read {self.file}: {error.strerror}.") from None
             raise InputError(
@@ -132,12 +145,12 @@ class TextFile:
             ) from None
 
     def refuse_faults(self, header_line: int, fewest: int, most: int) -> None:
-        """Raise at the first record that is no well-formed row with a fitting number of cells."""
+        """Raise at the first record that is malformed, or has too few or too many cells."""
         undecoded = re.compile(_UNDECODED.get(self.encoding, _UNDECODED["utf-16"]))
         for line, cells in self.records(strict=True):
             whole = "".join(cells)
             if undecoded.search(whole):
-                raise self._at(line, f"is not {self.encoding} text.{_ENCODINGS}")
+                raise self._at(line, f"is not {self.encoding} text.{_ENCODING_HINT}")
             if _too_long(whole):
                 raise self._at(line, _TOO_LONG)
             if line <= header_line or not whole.strip():
@@ -149,22 +162,25 @@ class TextFile:
                     line, "has more cells than the header. Quote a cell that holds the separator."
                 )
 
-        # DuckDB lets one space before a quote pass and not two, so no row may hang on that.
+        # DuckDB skips one space before a quote but not two, so refuse rows that this affects.
         for (line, cells), (_, bare) in zip(
             self.records(), self.records(padded=False), strict=False
         ):
             if line > header_line and len(cells) != len(bare):
                 raise self._at(line, "has a space before an opening quote. Remove the space.")
 
-    def overflowing(self, header_line: int, most: int) -> int | None:
-        """The first line of a record that spans lines and has cells to spare, even empty ones."""
+    def find_overflow(self, header_line: int, most: int) -> int | None:
+        """Find the first multi-line record with more than `most` cells, and return its line.
+
+        Empty cells count too.
+        """
         for line, cells in self.records():
             if line > header_line and len(cells) > most and re.search("[\r\n]", "".join(cells)):
                 return line
         return None
 
     def _misquoted(self, line: int, fault: str) -> InputError:
-        """The fault, unless a backslash before a quote on that line explains it."""
+        """Build the error for a quoting fault, or BackslashEscapes if that would explain it."""
         with self._open() as text:
             escaped = '\\"' in "".join(islice(self._lines(text), line - 1, line))
         if self.backslash_escapes or not escaped:
@@ -179,7 +195,7 @@ class TextFile:
 
 
 def _unescaped(escape: re.Match[str]) -> str:
-    """Standard CSV doubles a quote, and escapes nothing else."""
+    """Convert a backslash escape to standard CSV, which doubles quotes and escapes nothing else."""
     return '""' if escape[1] == '"' else escape[1]
 
 
@@ -187,27 +203,22 @@ def _too_long(line: str) -> bool:
     return len(line) > LONGEST_LINE / 4 and len(line.encode(errors="replace")) > LONGEST_LINE
 
 
-def is_utf8_beyond_ascii(file: Path) -> bool:
-    """Whether the file is UTF-8 that would be read as other letters in any other encoding."""
-    text_file, found = TextFile(file, "utf-8", ","), False
+def decodes_beyond_ascii(file: Path, encoding: str) -> bool | None:
+    """Whether the file's non-ASCII text is valid in this encoding. None if it is all ASCII."""
+    text_file, found = TextFile(file, encoding, ","), None
     with text_file._open() as text:
         for line in filterfalse(str.isascii, text_file._lines(text)):
-            if re.search(_UNDECODED["utf-8"], line):
+            if re.search(_UNDECODED[encoding], line):
                 return False
             found = True
     return found
 
 
 def guess_encoding(file: Path) -> str | None:
-    """The first [data] encoding that fits, for a draft to propose. None if it is all ASCII."""
+    """Return the first encoding that decodes the file, for `dpops new`. None if it is all ASCII."""
     TextFile(file, "utf-8", ",").refuse_other_formats()
-    for encoding, undecoded in _UNDECODED.items():
-        text_file, found = TextFile(file, encoding, ","), None
-        with suppress(_Undecodable), text_file._open() as text:
-            for line in filterfalse(str.isascii, text_file._lines(text)):
-                if re.search(undecoded, line):
-                    break
-                found = encoding
-            else:
-                return encoding if encoding == "utf-16" else found
-    raise InputError(f"{file} is not UTF-8, UTF-16 or Latin-1 text.{_ENCODINGS}")
+    for encoding in _UNDECODED:
+        with suppress(_Undecodable):
+            if (decodes := decodes_beyond_ascii(file, encoding)) is not False:
+                return encoding if decodes or encoding == "utf-16" else None
+    raise InputError(f"{file} is not UTF-8, UTF-16 or Latin-1 text.{_ENCODING_HINT}")

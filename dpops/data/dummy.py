@@ -1,4 +1,4 @@
-"""Rows made up from a project file alone, for checks and rehearsals. They describe nobody."""
+"""Generates dummy rows from a project file alone, for checks and rehearsals. Nobody is real."""
 
 import csv
 from pathlib import Path
@@ -12,7 +12,7 @@ from dpops.project.settings import Settings
 
 
 def write_dummy_rows(settings: Settings, file: Path, people: int) -> None:
-    """A CSV file with the project's columns, in which the label leans on the features."""
+    """Write a CSV file with the project's columns, whose label correlates with the features."""
     random = np.random.default_rng()
     draws = random.random((len(settings.features), people))
     columns = {

@@ -43,7 +43,7 @@ class Encoder:
         return feature.values or () if isinstance(feature, DeclaredFeature) else ()
 
     def slot_names(self, name: str) -> list[Hashable]:
-        """What each of a text feature's slots stands for. The last is for a missing value."""
+        """Return what each slot of a text feature stands for. The last is for a missing value."""
         if declared := self.declared_values(name):
             return [*(value.casefold() for value in declared), ("other",), ("missing",)]
         return [*range(BUCKETS), ("missing",)]
@@ -52,7 +52,7 @@ class Encoder:
         """The slot of each of a text feature's values."""
         declared, last = self.declared_values(name), len(self.slot_names(name)) - 1
         missing = dict.fromkeys(map(_canonical, ("", *self.schema.missing)), last)
-        # Reversed, so that the first of two values that are read alike gives the position.
+        # Reversed, so that if two values normalise to the same text, the first gives the slot.
         listed = {_canonical(value): at for at, value in reversed(list(enumerate(declared)))}
         known = missing | listed if self.schema.listed_before_missing else listed | missing
 
@@ -63,6 +63,7 @@ class Encoder:
         return np.array([slot(_canonical(text)) for text in texts], np.int16)
 
     def encode(self, columns: Mapping[str, Column], rows: int) -> Encoded:
+        """Return the matrix of numeric features and the matrix of text features' slots."""
         numbers = np.empty((rows, len(self.numbers)), np.float32)
         slots = np.empty((rows, len(self.texts)), np.int16)
         for name, column in columns.items():
@@ -74,6 +75,7 @@ class Encoder:
 
 
 def _canonical(text: str) -> str:
+    """Trim, lower-case and normalise whole numbers, exactly as an exported model does."""
     # TensorFlow's lower() ends the text at a NUL.
     lower = text.strip(_SPACES).partition("\0")[0].lower()
     return _WHOLE_NUMBER.sub(values.PLAIN_WHOLE_NUMBER, lower)

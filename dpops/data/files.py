@@ -1,6 +1,6 @@
-"""Finding the declared columns in a CSV, TSV or Parquet file.
+"""Finds the declared columns in a CSV, TSV or Parquet file, and builds queries to read them.
 
-The header alone decides how a file is read, so no row can change how the others are.
+The header alone decides how a file is parsed, so no row can change how other rows are read.
 """
 
 import glob
@@ -26,12 +26,12 @@ from dpops.sources.base import Frame
 MAX_TITLE_LINES = 20
 MAX_COLUMNS = 10_000
 _PARQUET = (".parquet", ".pq")
-_PACKED = (".xlsx", ".xls", ".ods", ".zip")
+_ZIP_OR_SPREADSHEET = (".xlsx", ".xls", ".ods", ".zip")
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _READ_PARQUET = "read_parquet($path, hive_partitioning = false)"
 
-# Only with these does DuckDB take mixed line endings and lines of spaces. They also make it pass
-# over real faults in silence, so they are for a file that is known to have none.
+# DuckDB needs these options to accept mixed line endings and lines of spaces. They also make it
+# silently skip real faults, so they are used only on a file that has been checked.
 _LENIENT = "header = false, strict_mode = false, null_padding = true, parallel = false"
 
 
@@ -41,27 +41,27 @@ Scan = tuple[str, dict[str, Any]]
 
 @dataclass(frozen=True)
 class FileLayout:
-    """A file, and where in it each wanted column is."""
+    """A file or in-memory frame, with its header and the positions of its columns."""
 
     file: Path
     header: Sequence[str]
     text: TextFile | None = None
-    # The records above a text file's header, and the line on which the header starts.
+    # The number of records above a text file's header, and the line on which the header starts.
     skip: int = 0
     line: int = 1
-    # The name by which DuckDB knows a frame.
+    # The name of the DuckDB view, if this is an in-memory frame.
     view: str | None = None
     # The type of each column in the header, unless the file is text.
     types: Sequence[str] = ()
 
     @property
     def width(self) -> int:
-        """The cells that a row must have: a header may end in separators that its rows lack."""
+        """The number of cells that a row must have, ignoring the header's trailing separators."""
         return max(at for at, name in enumerate(self.header, 1) if name.strip())
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
-        """Where each folded name stands in the header."""
+        """The header positions of each case-folded column name."""
         found: dict[str, list[int]] = {}
         for at, name in enumerate(self.header):
             found.setdefault(casefolded(name), []).append(at)
@@ -69,9 +69,9 @@ class FileLayout:
 
     @cached_property
     def partitions(self) -> dict[str, str]:
-        """The columns that folders such as region=north give to every row, and their cells.
+        """The columns and values that Hive-style folders, such as region=north, add to each row.
 
-        A column in the file wins over a folder, and a nearer folder over a farther one.
+        A column in the file takes precedence over a folder, and an inner folder over an outer one.
         """
         found: dict[str, tuple[str, str]] = {}
         for folder in () if self.view else Path(os.path.abspath(self.file)).parent.parts:
@@ -82,7 +82,7 @@ class FileLayout:
 
     @cached_property
     def names(self) -> set[str]:
-        """The folded names of all its columns, whether the header or a folder gives them."""
+        """The case-folded names of all columns, from the header and from Hive-style folders."""
         return {casefolded(name) for name in (*self.header, *self.partitions)} - {""}
 
     def type_of(self, column: str) -> str:
@@ -92,7 +92,7 @@ class FileLayout:
     def unreadable_as(
         self, connection: duckdb.DuckDBPyConnection, column: str, *, is_id: bool = False
     ) -> str | None:
-        """What the column holds, if its cells cannot be read as text."""
+        """Describe the column's contents if they cannot be read as text, else return None."""
         kind, at = self.type_of(column), self.position(column)
         if kind == column_types.BYTES and at is not None and not is_id:
             query = f"""SELECT EXISTS (FROM {self.view or _READ_PARQUET}
@@ -102,9 +102,10 @@ class FileLayout:
             except duckdb.Error:
                 raise unreadable(self.file) from None
             return "bytes that are not UTF-8 text" if undecoded else None
-        return column_types.no_single_value(kind, is_id=is_id)
+        return column_types.describe_non_scalar(kind, is_id=is_id)
 
     def position(self, column: str) -> int | None:
+        """Return the column's index in the header, or None. Raise if the name occurs twice."""
         found = self.positions.get(casefolded(column), [])
         if len(found) > 1:
             raise InputError(f'{self.file} has two columns named "{column}". Rename one.')
@@ -113,17 +114,24 @@ class FileLayout:
     def run(
         self, connection: duckdb.DuckDBPyConnection, statement: str, parameters: dict[str, Any]
     ) -> list[Any]:
-        """Run a statement that holds one of `scans`, and give its rows."""
+        """Run a statement that contains a query from `scans`, and return its rows."""
         path = {} if self.view else {"path": glob.escape(str(self.file))}
         with self.text.for_duckdb() if self.text else nullcontext(path) as place:
             return connection.execute(statement, parameters | place).fetchall()
 
     def scans(self, columns: Sequence[str], person: str | None = None) -> Iterator[Scan]:
-        """Queries for the columns as text (c0, c1, ...), `record`, `spans` and `swallows`.
+        """Yield queries that read the columns as text, from the strictest to the most lenient.
 
-        `row_hash` covers all of a row's cells, even those that are not asked for.
-        An absent column is NULL. Take the next query only if DuckDB refuses one. A fault in the
-        file is raised in between.
+        Take the next query only if DuckDB rejects one. Before yielding the lenient query, this
+        checks the file and raises InputError if it is malformed.
+
+        Each query returns:
+            c0, c1, ...: The columns. An absent column is NULL.
+            record: The row's number, from 1.
+            row_hash: A hash of all the row's cells, even those that were not asked for.
+            spans: Whether a cell contains a line break.
+            swallows: Whether it also has enough separators to be several rows joined by a stray
+                quote.
         """
         cells, parameters = self._cells(columns, person)
         if not self.text:
@@ -139,9 +147,9 @@ class FileLayout:
             # With one column DuckDB takes blank lines for rows, so a second is padded on.
             "columns": {f"at{i}": "VARCHAR" for i in range(max(len(self.header), 2))},
         }
-        # DuckDB takes the first line ending for the file's, even within quotes. If it meets another
-        # before the rows, it may give none of them and no error.
-        even = self.text.ends_evenly(self.line + "".join(self.header).count("\n"))
+        # DuckDB assumes that all lines end like the first, even if that ending is within quotes.
+        # If another kind occurs before the rows, it may silently return no rows.
+        even = self.text.has_uniform_line_endings(self.line + "".join(self.header).count("\n"))
         if even and len(self.header) > 1:
             yield _text_query(cells, 0, f"header = true, skip = {self.skip}"), parameters
         self.text.refuse_faults(self.line, self.width, len(self.header))
@@ -150,7 +158,7 @@ class FileLayout:
         yield _text_query(cells, head, _LENIENT), parameters
 
     def _cells(self, columns: Sequence[str], person: str | None) -> Scan:
-        """The list of a SELECT that gives the columns as text, and its parameters."""
+        """Return the SELECT list that gives the columns as text, and its parameters."""
         partitions = {casefolded(name): cell for name, cell in self.partitions.items()}
         cells, parameters = [], {}
         for i, column in enumerate(columns):
@@ -163,7 +171,10 @@ class FileLayout:
         return ", ".join(cells), parameters
 
     def place(self, record: int) -> str:
-        """The file and line of a record. Blank lines and quoted line breaks set them apart."""
+        """Return a record's file and line (or row), for error messages.
+
+        Blank lines and quoted line breaks make the line number differ from the record number.
+        """
         if self.text:
             below = islice(self.text.records(), self.skip + 1, None)
             lines = (line for line, cells in below if cells)
@@ -192,12 +203,16 @@ def locate(
     columns: Sequence[str],
     dialect: Dialect,
 ) -> FileLayout:
-    """The file, read from the first line that names all of the columns."""
+    """Return the file's layout. A text file's header is the first line that names all `columns`.
+
+    Raises:
+        InputError: The format is unsupported, or the file lacks a column or has too many.
+    """
     if isinstance(file, Frame):
         connection.register(view := f"frame_{id(file)}", file.table)
         types = [row[1] for row in connection.execute(f"DESCRIBE {view}").fetchall()]
         best = FileLayout(Path(file.name), file.table.column_names, view=view, types=types)
-    elif file.suffix.lower() in _PACKED:
+    elif file.suffix.lower() in _ZIP_OR_SPREADSHEET:
         raise InputError(f"{file} is not CSV, TSV or Parquet. Save or unpack it as one of those.")
     elif file.suffix.lower() in _PARQUET:
         try:
@@ -226,16 +241,16 @@ def locate(
             "Export only those that the model needs."
         )
     if absent := _absent(best, columns):
-        raise _lacking(best, absent, columns)
+        raise _missing_columns_error(best, absent, columns)
     return best
 
 
 def is_text(file: Path) -> bool:
-    return file.suffix.lower() not in (*_PARQUET, *_PACKED)
+    return file.suffix.lower() not in (*_PARQUET, *_ZIP_OR_SPREADSHEET)
 
 
 def unreadable(file: Path) -> InputError:
-    """In place of DuckDB's own error, whose text may quote a row."""
+    """Build the error that replaces DuckDB's own, whose text may quote a row."""
     return InputError(
         f"{file} cannot be read as CSV, TSV or Parquet.\n"
         "  Check that it is whole and readable, and that its name ends as its format's should."
@@ -246,7 +261,9 @@ def _absent(layout: FileLayout, columns: Sequence[str]) -> list[str]:
     return [column for column in columns if casefolded(column) not in layout.names]
 
 
-def _lacking(layout: FileLayout, absent: list[str], wanted: Sequence[str]) -> InputError:
+def _missing_columns_error(
+    layout: FileLayout, absent: list[str], wanted: Sequence[str]
+) -> InputError:
     if layout.text and not any(casefolded(column) in layout.positions for column in wanted):
         # What was read as the header may be a row of data, so nothing is suggested from it.
         names = ", ".join(f'"{column}"' for column in absent[:5])
@@ -257,7 +274,7 @@ def _lacking(layout: FileLayout, absent: list[str], wanted: Sequence[str]) -> In
             "  cells, and UTF-8 unless [data] encoding says otherwise."
         )
     if layout.text:
-        # A column's name may be there, in another encoding.
+        # The column may only seem absent because of a wrong encoding, so report that first.
         layout.text.refuse_faults(layout.line, layout.width, len(layout.header))
     header = [name for name in layout.header if name]
     return error_listing(

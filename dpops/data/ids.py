@@ -1,4 +1,4 @@
-"""People's ids outside a project's files, read by the same rules as inside them."""
+"""Normalises ids that come from outside a project's data, by the same rules as those in it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,14 +14,19 @@ from dpops.project.settings import Dialect
 
 
 class Id(NamedTuple):
+    """The normalised forms of one id: with its letter case kept, and in lower case."""
+
     cased: str
     lower: str
-    # The id as `lower` has it where a Parquet file stores its text as bytes.
+    # What `lower` would be if a Parquet file stored the id's text as bytes.
     from_bytes: str
 
 
 def canonical_ids(ids: Sequence[str], what: str) -> list[Id]:
-    """DuckDB folds the case too, since Python folds a few letters otherwise."""
+    """Normalise ids, and raise if one is missing or rounded. `what` names them in the error.
+
+    Lower-casing is done in DuckDB too, because Python treats a few letters differently.
+    """
     query = """SELECT person_id(c) AS id, lower(id), lower(person_id(encode(c)::VARCHAR)),
             no_id(lower(id)) OR rounded_id(lower(id))
         FROM unnest(?::VARCHAR[]) t(c)"""
@@ -34,7 +39,7 @@ def canonical_ids(ids: Sequence[str], what: str) -> list[Id]:
 
 
 def ids_in(file: Path, dialect: Dialect, column: str) -> list[str]:
-    """The column's distinct cells, less the empty ones."""
+    """Return the distinct, non-empty cells of a file's id column, as written."""
     table = Table([file], dialect, {}, person=column, raw_ids=True)
     rounded = column_types.rounded("id", table.layouts[0].type_of(column))
     if table.ask(f"SELECT bool_or({rounded}) FROM cells"):
@@ -46,7 +51,7 @@ def ids_in(file: Path, dialect: Dialect, column: str) -> list[str]:
 
 
 def person_index_from_ids(ids: Sequence[object] | NDArray[Any]) -> NDArray[np.int64]:
-    """A number for each id, equal where the ids name one person."""
+    """Number the ids so that two get the same number exactly if they name the same person."""
     distinct, codes = np.unique([str(one) for one in ids], return_inverse=True)
     found = canonical_ids(distinct.tolist(), "person")
     if len({one.lower for one in found}) < len({one.cased for one in found}):
@@ -54,7 +59,5 @@ def person_index_from_ids(ids: Sequence[object] | NDArray[Any]) -> NDArray[np.in
             "person holds ids that differ only in letter case. If they are one person, put the ids "
             "in lower case; if they are two, number the people."
         )
-    person_index: NDArray[np.int64] = np.unique([one.cased for one in found], return_inverse=True)[
-        1
-    ]
+    _, person_index = np.unique([one.cased for one in found], return_inverse=True)
     return person_index[codes]

@@ -44,6 +44,11 @@ class PersonFilter:
         budget: BudgetRow,
         groups: Collection[str] | None = None,
     ) -> "PersonFilter":
+        """Build the filter from the budget's opt-outs and, if it renews, the `groups` to read.
+
+        Raises:
+            InputError: People have opted out, but only under another id scheme than the project's.
+        """
         ids = project.settings.ids
         excluded = [row.people for row in budget.opt_outs if row.ids == ids]
         if ids and budget.opt_outs and not excluded:
@@ -55,18 +60,19 @@ class PersonFilter:
         if groups is None and not excluded:
             return cls(budget.salt, budget.holdout_share)
         key, context = people.key(session), context_of(budget, ids)
-        if groups is None:
-            return cls(budget.salt, budget.holdout_share, key, context, tuple(excluded))
-        excluded += [group.people for group in budget.groups if group.name not in groups]
-        included = tuple(group.people for group in budget.groups if group.name in groups)
+        included = None
+        if groups is not None:
+            excluded += [group.people for group in budget.groups if group.name not in groups]
+            included = tuple(group.people for group in budget.groups if group.name in groups)
         return cls(budget.salt, budget.holdout_share, key, context, tuple(excluded), included)
 
     def hashed(self, table: Table) -> Pseudonyms:
+        """Return the keyed hash of each person in the table, in the order of `Table.people`."""
         assert self.key
         return pseudonyms.of_ids(table.people(), self.key, self.context)
 
     def classify(self, present: Pseudonyms) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Who is selected, and who would be if they were put in a group."""
+        """Return two masks: the people who may be read, and the newcomers who are in no group."""
         allowed = ~pseudonyms.among(present, self.excluded)
         known = allowed if self.included is None else pseudonyms.among(present, self.included)
         return allowed & known, allowed & ~known
@@ -81,7 +87,7 @@ class PersonFilter:
 
 
 def unmatched_opt_outs(project: Project, budget: BudgetRow) -> list[str]:
-    """A note if people have opted out by ids that this project cannot match."""
+    """Return a warning if people have opted out under an id scheme that is not this project's."""
     return [
         f'People have opted out by their "{ids}", which this project does not know. List them '
         "here too, or delete their rows."
@@ -90,4 +96,5 @@ def unmatched_opt_outs(project: Project, budget: BudgetRow) -> list[str]:
 
 
 def context_of(budget: BudgetRow, ids: str | None) -> str:
+    """Return the string that makes pseudonyms specific to one budget and one id scheme."""
     return f"{budget.salt} {ids}"

@@ -1,4 +1,4 @@
-"""People's rows, block by block."""
+"""Splits people's rows into the train and holdout blocks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,20 +13,20 @@ from dpops.noise.generator import Generator
 from dpops.noise.sampler import People
 from dpops.project.schema import is_number
 
-# The values of the macro `shard`.
+# How many values the SQL macro `shard` can return.
 _SHARDS = 2**16
-# Each row's label, its owner, and whether it is held out.
+# Each row's label, its person index, and whether it is held out.
 _Placed = tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows of people, a column at a time.
+    """People's rows, stored by column.
 
     Attributes:
         labels: Class numbers or values. They are NaN if no label was read.
         person_index: For each row, a number that is the same for all of a person's rows.
-        partition_index: For each row, the place of its partition in the delivery.
+        partition_index: For each row, the index of its partition in the delivery.
     """
 
     columns: Mapping[str, Column]
@@ -39,7 +39,7 @@ class Rows:
         return Rows(columns, self.labels[rows], self.person_index[rows], self.partition_index[rows])
 
     def __add__(self, other: "Rows") -> "Rows":
-        """These rows and then the other's, which must come from the same table."""
+        """Concatenate two sets of rows, which must come from the same table."""
 
         def joined(first: Any, second: Any) -> Any:
             if isinstance(first, Text):
@@ -55,16 +55,17 @@ class Rows:
 
     @property
     def shards(self) -> NDArray[np.int64]:
-        """For each row, a number that follows from its person's id alone, on any machine."""
+        """Each row's shard number. It depends only on the person's id, on any machine."""
         return self.person_index % _SHARDS
 
     def one_for_each_person(self) -> "Rows":
+        """Return one random row of each person."""
         return self[People.from_person_index(self.person_index).one_row_each(Generator())]
 
 
 @dataclass(frozen=True)
 class Population:
-    """The rows that a charge may read, by block. `newcomers` are those yet to join a group."""
+    """The rows that a charge may read, by block. `newcomers` are the people in no group yet."""
 
     train: Rows
     holdout: Rows
@@ -77,7 +78,7 @@ def split(table: Table, salt: str, holdout_share: float) -> Population:
         _by_id(table, salt, holdout_share) if table.person else _by_row(table, salt, holdout_share)
     )
     train, holdout = {}, {}
-    # A column at a time, so that the rows are never held twice over.
+    # A column at a time, so that memory never holds an extra copy of all rows.
     for name in table.features:
         column = table.column(name)
         train[name], holdout[name] = column[~held], column[held]
@@ -95,9 +96,9 @@ def _by_id(table: Table, salt: str, share: float) -> _Placed:
 
 
 def _by_row(table: Table, salt: str, share: float) -> _Placed:
-    """Without ids a row stands for itself, and equal rows are told apart by counting them.
+    """Assign blocks without ids, by hashing each row's content and its number among equal rows.
 
-    One more row then leaves all others where they were, in whatever order they come.
+    Adding a row then leaves all other rows in their blocks, whatever the row order.
     """
     cells = (
         table.column_of(name) + ("" if is_number(feature) else "::VARCHAR")
@@ -117,9 +118,9 @@ def _by_row(table: Table, salt: str, share: float) -> _Placed:
 
 
 def _numbered(table: Table, text: str) -> NDArray[np.int64]:
-    """For each row, a number that is equal where the text is.
+    """Number the rows so that two get the same number exactly if the SQL `text` is equal.
 
-    Sorting 128 bits of its hash here takes a fraction of the memory that a sort in SQL does.
+    Sorting 128 bits of its hash in NumPy takes a fraction of the memory of a sort in SQL.
     """
     halves = table.array(
         f"""SELECT ('0x' || left(hashed, 16))::UBIGINT AS a,
@@ -136,7 +137,7 @@ def _numbered(table: Table, text: str) -> NDArray[np.int64]:
 
 
 def _occurrences(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
-    """1 for the first of each number, 2 for the second, and so on."""
+    """Return 1 for the first occurrence of each number, 2 for the second, and so on."""
     alike, occurrences = People.from_person_index(numbers), np.empty_like(numbers)
     occurrences[alike.rows] = np.arange(1, len(numbers) + 1) - alike.starts.repeat(alike.sizes)
     return occurrences

@@ -1,4 +1,4 @@
-"""Reads a delivery. `read_people` is the only way to the rows that a charge pays for."""
+"""Reads a delivery. Rows that a charge pays for must be read through `read_people`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -46,7 +46,11 @@ def checked_table(
 def read_for_scoring(
     file: Path, data: Data, features: Mapping[str, Feature]
 ) -> tuple[dict[str, Column], list[str], bool]:
-    """Read a whole file, outside the promise. Returns columns, ids and whether it has ids."""
+    """Read a whole file for prediction, which the privacy guarantee does not cover.
+
+    Returns:
+        The feature columns, each row's id, and whether the file has an id column.
+    """
     table = Table([file], data, features, person=data.person, raw_ids=True)
     ids = table.array("SELECT coalesce(trimmed(id), '') AS id FROM cells")["id"].tolist()
     has_ids = bool(data.person and table.layouts[0].position(data.person) is not None)

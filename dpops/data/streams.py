@@ -1,4 +1,4 @@
-"""A file's bytes: unpacking them, and handing DuckDB text that it cannot decode by itself."""
+"""Decompresses files, and pipes to DuckDB the text that it cannot decode by itself."""
 
 import bz2
 import gzip
@@ -14,14 +14,14 @@ from typing import Any
 
 from dpops.errors import InputError
 
-# For each ending of a file's name, the compression and what opens it.
+# For each file suffix, the name of the compression and the function that opens it.
 COMPRESSIONS: dict[str, tuple[str, Any]] = {
     ".gz": ("gzip", gzip.open),
     ".bz2": ("bzip2", bz2.open),
     ".xz": ("xz", lzma.open),
 }
 _UNPACK = "Save or unpack it as CSV, TSV or Parquet."
-# How other formats start, and what to do with each. These explain a refusal and read nothing.
+# Magic bytes of other formats, with advice. They only explain errors and never choose a reader.
 _NOT_TEXT = {
     rb"\x1f\x8b\x08": "is compressed with gzip. Rename it to end in .gz, or unpack it.",
     rb"BZh[1-9]1AY&SY": "is compressed with bzip2. Rename it to end in .bz2, or unpack it.",
@@ -42,28 +42,28 @@ def refuse_other_formats(file: Path, start: bytes) -> None:
 
 @contextmanager
 def piped(lines: Iterable[str]) -> Iterator[str]:
-    """A path from which the lines can be read once, as UTF-8. No row is written to disk.
+    """Yield a path from which the lines can be read once, as UTF-8. No row is written to disk.
 
-    An error in producing the lines is raised on leaving, since to the reader it looks like the
-    end of the file.
+    An error in producing the lines is raised when the context exits, since to the reader it looks
+    like the end of the file.
     """
-    outlet, inlet = os.pipe()
-    unwanted = Event()
+    read_end, write_end = os.pipe()
+    stop = Event()
 
-    def pour() -> None:
-        # What was not decoded stays invalid, so the reader refuses it.
-        with open(inlet, "w", encoding="utf-8", errors="surrogatepass", newline="") as pipe:
+    def write_lines() -> None:
+        # Undecodable bytes stay invalid, so the reader refuses it.
+        with open(write_end, "w", encoding="utf-8", errors="surrogatepass", newline="") as pipe:
             for line in lines:
-                if unwanted.is_set():
+                if stop.is_set():
                     return
                 pipe.write(line)
 
-    with open(outlet, "rb") as rest, ThreadPoolExecutor(1) as pool:
-        pouring = pool.submit(pour)
+    with open(read_end, "rb") as rest, ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(write_lines)
         try:
-            yield f"/dev/fd/{outlet}"
+            yield f"/dev/fd/{read_end}"
         finally:
             # A reader that stopped early leaves the writer waiting on a full pipe.
-            unwanted.set()
+            stop.set()
             rest.read()
-        pouring.result()
+        writing.result()

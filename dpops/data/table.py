@@ -1,4 +1,4 @@
-"""The declared columns of some files, converted and held in memory."""
+"""Loads the declared columns of some files into an in-memory DuckDB table."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,12 +18,13 @@ from dpops.project.section import casefolded
 from dpops.project.settings import Dialect
 from dpops.sources.base import Frame
 
+# Fault codes. Those from 0 up are also column numbers, and the features start at _FEATURES.
 _SWALLOWED, _TOO_LARGE, _ROUNDED, _PERSON, _LABEL, _FEATURES = -3, -2, -1, 0, 1, 2
 
 
 @dataclass(frozen=True)
 class Text:
-    """A column of text, as its distinct values and each row's place among them."""
+    """A dictionary-encoded text column: its distinct values, and each row's index into them."""
 
     values: NDArray[np.object_]
     codes: NDArray[np.integer[Any]]
@@ -36,13 +37,13 @@ Column = NDArray[np.float32] | Text
 
 
 class Table:
-    """The SQL table `cells`: `file`, `id`, `label` and one column for each feature.
+    """Parsed rows in the SQL table `cells`: `file`, `id`, `label` and a column for each feature.
 
-    With a label, only rows that have one are kept. `file` is a place in `layouts`. Users' names
-    and values reach SQL as parameters or as positions, never as part of a statement.
+    If there is a label, only rows that have one are kept. `file` is an index into `layouts`. Users'
+    names and values reach SQL as parameters or as positions, never as part of a statement.
 
-    The table `seen` counts, for the checks of a delivery, how many `rows` of each `file` have each
-    `cell` in the text column at each `place`.
+    A second table, `seen`, holds value counts for the checks of a delivery: the number of `rows` in
+    each `file` that have the value `cell` in the text column numbered `place`.
     """
 
     def __init__(
@@ -55,8 +56,11 @@ class Table:
         *,
         raw_ids: bool = False,
     ) -> None:
-        """Read the files. With `raw_ids`, ids stay as written and may be missing, which is safe
-        only for rows that no charge reads."""
+        """Read the files.
+
+        With `raw_ids`, ids stay as written and may be missing. That is safe only for rows that no
+        charge reads.
+        """
         self.features, self.label, self.person = features, label, person
         self._protected_ids = None if raw_ids else person
         self.dialect = dialect
@@ -74,7 +78,7 @@ class Table:
         self._refuse_unreadable_types(required)
         for file, scan in enumerate(self._create()):
             self._add(file, scan)
-        # Splitting one person and merging two would each double what someone can change.
+        # Splitting one person and merging two would each double the sensitivity.
         undecided = self._protected_ids and not dialect.id_case
         if undecided and self._distinct("id") > self._distinct("lower(id)"):
             raise InputError(
@@ -83,32 +87,34 @@ class Table:
             )
 
     def compares(self, column: str) -> bool:
-        """Whether the checks of a delivery expect all files to write this column alike."""
+        """Whether this column is checked across files, that is, not in [data] files_differ."""
         return casefolded(column) not in map(casefolded, self.dialect.files_differ)
 
     def column_of(self, feature: str) -> str:
+        """Return the name of the feature's column in `cells`."""
         return f"c{self.place_of(feature)}"
 
     def place_of(self, column: str) -> int:
-        """The number by which `seen` knows the label or a feature."""
+        """Return the number that identifies the label or a feature in `seen`."""
         return self._names.index(column, _FEATURES if column in self.features else _LABEL)
 
     def name_at(self, place: int) -> str:
         return self._names[place]
 
     def ask(self, query: str, *parameters: object) -> Any:
-        """The one value that the query gives."""
+        """Run a query and return its single value."""
         return self.rows(query, *parameters)[0][0]
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
         return self._db.execute(query, parameters).fetchall()
 
-    def ask_file(self, file: int, columns: Sequence[str], select: str) -> Any:
-        """Read any of a source's columns again, as c0, c1, ..., and give one aggregate of them."""
+    def aggregate_file(self, file: int, columns: Sequence[str], select: str) -> Any:
+        """Re-read any columns of one file, as c0, c1, ..., and return the aggregate `select`."""
         layout = self.layouts[file]
         return self._read(layout, f"SELECT {select} FROM scanned", layout.scans(columns))[1][0][0]
 
     def array(self, query: str, *parameters: object) -> dict[str, Any]:
+        """Run a query and return its columns as NumPy arrays, by name."""
         return self._db.execute(query, parameters).fetchnumpy()
 
     def register(self, name: str, arrays: dict[str, NDArray[Any]]) -> None:
@@ -116,7 +122,7 @@ class Table:
         self._db.register(name, arrays)
 
     def people(self) -> Iterator[str]:
-        """Each id once, in lower case."""
+        """Yield each distinct id, in lower case."""
         self._db.execute(
             "CREATE OR REPLACE TABLE people AS SELECT DISTINCT lower(id) who FROM cells"
         )
@@ -125,7 +131,7 @@ class Table:
             yield from (who for (who,) in some)
 
     def keep_people(self, kept: NDArray[np.bool_]) -> None:
-        """Take out the rows of all but these of `people`."""
+        """Delete the rows of everyone not `kept`, a mask over the last result of `people`."""
         self.register("unwanted", {"place": np.flatnonzero(~kept)})
         self._db.execute(
             """DELETE FROM cells WHERE lower(id) IN
@@ -153,10 +159,10 @@ class Table:
                 )
 
     def _create(self) -> list[files.Scan]:
-        """Make the empty table, and give the scan that reads each source.
+        """Create the empty table `cells`, and return the scan that reads each file.
 
-        A first pass lists each text column's values, so that a cell takes a byte or two and not
-        its whole text. The list holds every value, so it changes no cell's meaning.
+        A first pass lists each text column's values as an ENUM, so that a cell takes a byte or two.
+        The ENUM holds every value, so it changes no cell's meaning.
         """
         places = list(enumerate(self.features.values(), _FEATURES))
         texts = [i for i, feature in places if not is_number(feature)]
@@ -184,15 +190,18 @@ class Table:
         return scans
 
     def _refuse_overflow(self) -> None:
-        """DuckDB forgives empty surplus cells, and a swallowed row may leave no others."""
+        """Raise if a multi-line record has surplus cells, which suggests a stray quote.
+
+        DuckDB ignores surplus cells that are empty, and they may be the only sign of merged rows.
+        """
         for layout in () if self.dialect.multiline else self.layouts:
-            if line := layout.text and layout.text.overflowing(layout.line, len(layout.header)):
+            if line := layout.text and layout.text.find_overflow(layout.line, len(layout.header)):
                 raise InputError(f"{layout.file}, line {line}, {_STRAY_QUOTE}")
 
     def _read(
         self, layout: files.FileLayout, statement: str, scans: Iterable[files.Scan]
     ) -> tuple[files.Scan, list[Any]]:
-        """Run the statement on the first scan that DuckDB takes, which it knows as `scanned`."""
+        """Run the statement with the first scan that DuckDB accepts as its table `scanned`."""
         for scan, parameters in scans:
             try:
                 found = layout.run(self._db, f"WITH scanned AS ({scan}) {statement}", parameters)
@@ -204,10 +213,11 @@ class Table:
         raise files.unreadable(layout.file)
 
     def _add(self, file: int, scan: files.Scan) -> None:
+        """Insert one file's rows into `cells`, and raise at the first row that has a fault."""
         layout = self.layouts[file]
         self._read(layout, f"INSERT INTO cells {self._converted(file)}", [scan])
         faults = "SELECT record, fault FROM cells WHERE fault IS NOT NULL ORDER BY record LIMIT 1"
-        for record, fault in self._db.execute(faults).fetchall():
+        for record, fault in self.rows(faults):
             if fault == _SWALLOWED:
                 raise InputError(f"{layout.place(record)}, {_STRAY_QUOTE}")
             column = self._names[max(fault, _PERSON)]
@@ -215,6 +225,7 @@ class Table:
             raise InputError(f'{layout.place(record)}, column "{column}": {cause}')
 
     def _converted(self, file: int) -> str:
+        """Return the SELECT that converts one file's text to rows of `cells`, with fault codes."""
         layout = self.layouts[file]
         comma = self.dialect.decimal == "," and layout.text is not None
 
@@ -244,7 +255,7 @@ class Table:
             # A listed value is a label even if [data] missing names it too.
             kept = f"list_contains({listed})"
             if self.label.positive:
-                label = f"list_contains({listed})::FLOAT"
+                label = f"{kept}::FLOAT"
                 kept = f"({kept} OR NOT ({missing(_LABEL)} OR lower(trim(c1)) IN ('nan', '-nan')))"
             elif self.label.classes:
                 label = f"list_position({listed}) - 1"
@@ -288,7 +299,7 @@ _ID_FAULTS = {
 _NO_NUMBER = {
     mark: f"the cell is not a plain number with a decimal {name}.\n"
     f"  If its text stands for no value, add it to [data] missing. For decimal {other}s,\n"
-    f'  set [data] decimal = "{other_mark}". Units and thousands separators must go.'
+    f'  set [data] decimal = "{other_mark}". Remove units and thousands separators.'
     for mark, name, other, other_mark in (
         (".", "point", "comma", ","),
         (",", "comma", "point", "."),

@@ -1,7 +1,7 @@
-"""What a cell means. No rule here looks at any other row.
+"""SQL macros that normalise and parse a cell. No rule here depends on any other row.
 
-The patterns are RE2, which DuckDB and TensorFlow share, so an exported model reads a value just
-as training did.
+The patterns are RE2, which DuckDB and TensorFlow share, so an exported model reads a value just as
+training did.
 """
 
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ CREATE MACRO canonical_list(cells) AS list_transform(cells::VARCHAR[], lambda c:
 CREATE MACRO person_id(cell) AS cased(
     CASE WHEN regexp_full_match(trimmed(cell), '\d{{1,3}}([,\s\p{{Z}}]\d{{3}})+(\.0*)?')
     THEN regexp_replace(cell, '[,\s\p{{Z}}]', '', 'g') ELSE cell END);
--- What programs write in place of an id. Taken for one, it would split a person's rows in two.
+-- Placeholders for a missing id. Treating one as an id would split a person's rows in two.
 CREATE MACRO no_id(id) AS regexp_full_match(id, '|nan|n/?a|<na>|none|null|\\n|#n/a|#[a-z/0]+[!?]');
 CREATE MACRO rounded_id(id) AS regexp_full_match(id, '\d([.,]\d+)?e\+\d+');
 CREATE MACRO held_out(salt, id, share) AS
@@ -33,7 +33,7 @@ CREATE MACRO held_out(salt, id, share) AS
 CREATE MACRO shard(id) AS (md5_number_lower(lower(id)) % 65536)::INTEGER;
 
 -- `loose` is equal for cells that are probably one value, spelled in two ways. It only finds
--- mistakes to refuse, and no cell is read by it, since 250.1 and 250.10 may be two codes.
+-- mistakes to refuse and never converts a cell, since 250.1 and 250.10 may be two codes.
 CREATE MACRO plain_marks(cell) AS
     translate(trimmed(regexp_replace(cell, '\p{{Cf}}', '', 'g')), '−–—‐‑‘’“”', '-----''''""');
 CREATE MACRO unwrapped(cell) AS list_transform(
@@ -63,7 +63,7 @@ CREATE MACRO comma_number(cell) AS
 
 
 def connect() -> duckdb.DuckDBPyConnection:
-    """A database in memory that spills nothing to disk and fetches nothing from the network."""
+    """Open an in-memory DuckDB with these macros. It never spills to disk or uses the network."""
     connection = duckdb.connect(
         config={"temp_directory": "", "autoinstall_known_extensions": False}
     )
@@ -73,7 +73,7 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 
 def numbers_among(markers: Iterable[str]) -> list[float]:
-    """The markers of a missing value that are numbers, such as -1 or 999."""
+    """Return the missing-value markers that are numbers, such as -1 or 999."""
     numbers = []
     for marker in markers:
         with suppress(ValueError):

@@ -45,14 +45,15 @@ min_auc = 0.6
 
 
 def write_project(folder: Path) -> Project:
+    """Write the demo's project file into `folder`, and load it with a ledger of its own."""
     (folder / "encounters").mkdir(parents=True, exist_ok=True)
     (folder / "dpops.toml").write_text(_PROJECT, encoding="utf-8")
-    # Named outright, so that DPOPS_LEDGER cannot send the demo's charges to a real ledger.
+    # The ledger is explicit, so that DPOPS_LEDGER cannot send the demo's charges to a real ledger.
     return Project.load(folder, ledger=sqlite_url(folder.absolute() / ".dpops" / "ledger.db"))
 
 
 def write_quarter(folder: Path, quarter: int) -> None:
-    """One more file of visits. Frail patients come back, so many have several rows."""
+    """Write one quarter's file of visits. Frail patients return, so many have several rows."""
     everyone = np.random.default_rng(0)
     frailty, ages = everyone.normal(size=_PATIENTS), everyone.normal(64, 15, _PATIENTS)
     random, n = np.random.default_rng(quarter), _VISITS_A_QUARTER

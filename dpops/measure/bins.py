@@ -1,7 +1,7 @@
-"""Cells that hold about equally many people, placed by a histogram of their own.
+"""Chooses histogram bins that hold about equally many people, from a first noised histogram.
 
-Every cell adds noise, full or empty, so a few well-placed cells measure far better than a fine
-fixed grid.
+Every bin adds noise, full or empty, so a few well-placed bins measure far better than a fine fixed
+grid.
 """
 
 import math
@@ -14,28 +14,31 @@ from dpops.noise.sampler import Indices
 
 # Suits log-odds: fine near zero, and reaching about ±16.
 _GRID = np.sinh(np.linspace(-3.5, 3.5, 57))
-_FEWEST, _MOST = 4, 64
+_MIN_BINS, _MAX_BINS = 4, 64
 
 
-def cell_count(people: float, noise: float) -> int:
-    """More cells blur less and add more noise; this balances the two."""
-    return min(_MOST, max(_FEWEST, round(math.sqrt(max(people, 0) / noise) / 2.5)))
+def bin_count(people: float, noise: float) -> int:
+    """Choose the number of bins, balancing finer resolution against the noise that each adds."""
+    return min(_MAX_BINS, max(_MIN_BINS, round(math.sqrt(max(people, 0) / noise) / 2.5)))
 
 
-def cells_of(values: Floats, edges: Floats) -> Indices:
-    """Each value's cell, from 0 to `len(edges)`. NaN counts as lowest."""
+def bin_indices(values: Floats, edges: Floats) -> Indices:
+    """Return each value's bin, from 0 to `len(edges)`. NaN goes in the lowest."""
     return np.searchsorted(edges, np.nan_to_num(values, nan=-np.inf))
 
 
 def histograms_by_part(
     values: Floats, parts: Indices, quota: HistogramQuota, edges: Sequence[Floats]
 ) -> list[Histogram]:
-    """A histogram for each part, with its own edges. A person is in one part, so it spends one."""
+    """Return a noised histogram for each part (such as a class), with that part's edges.
+
+    Each person is in one part, so together they spend one histogram of the quota.
+    """
     starts = np.cumsum([0, *(len(of_part) + 1 for of_part in edges)])
-    cells = np.zeros(len(values), np.int64)
+    bins = np.zeros(len(values), np.int64)
     for part, of_part in enumerate(edges):
-        cells[parts == part] = starts[part] + cells_of(values[parts == part], of_part)
-    whole = quota.histogram(cells, starts[-1])
+        bins[parts == part] = starts[part] + bin_indices(values[parts == part], of_part)
+    whole = quota.histogram(bins, starts[-1])
     return [Histogram(counts, whole.noise) for counts in np.split(whole.counts, starts[1:-1])]
 
 
@@ -47,17 +50,20 @@ def find_edges_by_part(
     later_noise: float,
     top_shares: Sequence[float] = (),
 ) -> list[Floats]:
-    """Each part's inner edges, for histograms that will have `later_noise`. Spends one histogram.
+    """Choose inner bin edges for each of `count` parts. Spends one histogram of the quota.
 
-    Each of `top_shares` gets an edge of its own, if that many people would stand out from noise.
+    Args:
+        later_noise: The noise of the histograms that will use the edges.
+        top_shares: Upper tail shares that each get an extra edge, if that many people would stand
+            out from the noise.
     """
     edges = []
     for histogram in histograms_by_part(values, parts, quota, [_GRID[1:-1]] * count):
         located = histogram.above(2.5)
         people = located.sum()
-        cells = cell_count(people, later_noise)
+        bins = bin_count(people, later_noise)
         tops = [1 - share for share in top_shares if share * people > 4 * later_noise]
-        # The even layer takes over when too few people show, and gives fixed, sensible edges.
+        # The added uniform mass gives fixed, sensible edges if few counts exceed the noise.
         mass = np.concatenate([[0], np.cumsum(located + 2 * histogram.noise / len(located))])
-        edges.append(np.interp([*np.arange(1, cells) / cells, *tops], mass / mass[-1], _GRID))
+        edges.append(np.interp([*np.arange(1, bins) / bins, *tops], mass / mass[-1], _GRID))
     return edges

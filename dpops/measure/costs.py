@@ -1,4 +1,4 @@
-"""How many histograms each measurement takes. Planning needs these without NumPy."""
+"""The number of histograms that each measurement takes, kept apart so planning needs no NumPy."""
 
 HISTOGRAMS_PER_RANGE = 2
 # Drift is counted for each feature, and also for the label and for the score.

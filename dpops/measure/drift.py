@@ -1,8 +1,8 @@
-"""Comparing two sets of noised histograms. All of this is post-processing.
+"""Measures drift between two sets of noised histograms. All of this is post-processing.
 
-The distance is the largest change in the share of people in one cell or, where cells are ordered,
-below one edge. Each such change is close to normal, so Bonferroni's bound gives intervals and a
-test that hold together over all of them, whatever the columns have in common.
+The distance is the largest change in the share of people in one bin or, if bins are ordered, below
+one edge. Each such change is close to normal, so the Bonferroni correction gives intervals and a
+test that hold for all of them at once, however the columns are correlated.
 """
 
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from dpops.ledger.stored_results import Counts, Drift, DriftOutcome, Estimate, S
 from dpops.measure.estimates import CONFIDENCE, critical_value
 from dpops.noise.histogram import Floats
 
-# Shares are far from normal until there are this many people, this clear of their count's noise.
-_FEWEST_PEOPLE, _CLEAR = 30, 4.0
+# The normal approximation needs this many people, and a count this many times its own noise.
+_FEWEST_PEOPLE, _MIN_SIGNAL_TO_NOISE = 30, 4.0
 # "stable" rules out a distance this far above the threshold.
 _SLACK = 0.15
 
@@ -23,10 +23,15 @@ _SLACK = 0.15
 def compare(
     digest: str, reference: Sequence[Counts], new: Sequence[Counts], threshold: float
 ) -> Drift:
-    """Each of `new` against its namesake. Each side's histograms count one set of people."""
+    """Compare each histogram in `new` with the reference histogram of the same kind and name.
+
+    All histograms on one side must count the same people.
+    """
     before = {(counts.kind, counts.name): counts for counts in reference}
     people = _people(reference), _people(new)
-    enough = all(n > max(_FEWEST_PEOPLE, _CLEAR * variance**0.5) for n, variance in people)
+    enough = all(
+        n > max(_FEWEST_PEOPLE, _MIN_SIGNAL_TO_NOISE * variance**0.5) for n, variance in people
+    )
     shifts = []
     for counts in new:
         distance, p_value = Estimate(value=0, low=0, high=1), 1.0
@@ -54,7 +59,7 @@ def _outcome(distance: Estimate, p_value: float, threshold: float) -> DriftOutco
 
 
 def _people(histograms: Sequence[Counts]) -> tuple[float, float]:
-    """The number of people, from all the totals together, and its variance."""
+    """Estimate the number of people from all the histograms' totals, with its variance."""
     weights = np.array([1 / (len(h.cells) * h.noise**2) for h in histograms])
     totals = np.array([sum(h.cells) for h in histograms])
     return float(weights @ totals / weights.sum()), float(1 / weights.sum())
@@ -63,6 +68,7 @@ def _people(histograms: Sequence[Counts]) -> tuple[float, float]:
 def _distance(
     pair: Sequence[Counts], people: Sequence[tuple[float, float]], columns: int
 ) -> tuple[Estimate, float]:
+    """Return one column's distance and p-value, corrected for testing `columns` columns."""
     size = len(pair[0].cells)
     sets = np.eye(size)[: 1 if size == 2 else size]
     if pair[0].ordered:
@@ -70,7 +76,7 @@ def _distance(
     (old, old_noise), (new, new_noise) = (
         _shares(counts, sets, *n) for counts, n in zip(pair, people, strict=True)
     )
-    # The wider side's spread stands for both, since a few people who all agree show none.
+    # Use the larger variance for both sides, since a few people who all agree show none.
     spread = np.maximum(0, np.maximum(old * (1 - old), new * (1 - new)))
     error = np.sqrt(old_noise + new_noise + sum((spread + 1 / n) / n for n, _ in people))
     change, tests = np.abs(new - old), len(sets) * columns
@@ -81,9 +87,9 @@ def _distance(
 
 
 def _shares(counts: Counts, sets: Floats, people: float, variance: float) -> tuple[Floats, Floats]:
-    """The share of people in each set of cells, and the variance that noise gives it."""
-    cells, part = np.array(counts.cells), sets.mean(axis=1)
-    # What a histogram's total has beyond the number of people is noise, spread over its cells.
-    shares = (sets @ cells - part * (cells.sum() - people)) / people
-    noise = counts.noise**2 * len(cells) * part * (1 - part) + variance * (shares - part) ** 2
+    """Return the share of people in each set of bins, and the variance that noise gives it."""
+    bins, part = np.array(counts.cells), sets.mean(axis=1)
+    # A histogram's total differs from the number of people by noise: take it evenly off the bins.
+    shares = (sets @ bins - part * (bins.sum() - people)) / people
+    noise = counts.noise**2 * len(bins) * part * (1 - part) + variance * (shares - part) ** 2
     return shares, noise / people**2

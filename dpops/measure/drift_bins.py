@@ -1,4 +1,7 @@
-"""The cells that drift is counted in. A model's card fixes them, so no row can move one."""
+"""Assigns values to the bins that drift is counted in.
+
+The model's card fixes the bins, so no row can move an edge.
+"""
 
 from dataclasses import dataclass
 
@@ -7,33 +10,33 @@ import numpy as np
 from dpops.data.encoding import Encoder
 from dpops.data.table import Column, Text
 from dpops.ledger.stored_results import Counts, ShiftKind
-from dpops.measure.bins import cells_of
+from dpops.measure.bins import bin_indices
 from dpops.measure.predictions import Predictions, log_odds
 from dpops.noise.histogram import Floats, HistogramQuota
 from dpops.noise.sampler import Indices
 from dpops.project.schema import Label
 
-# Places in a range: closer near its low end, where most counts and amounts lie.
-_PLACES = np.array([0.01, 0.04, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92])
+# Edges as fractions of a range: denser near its low end, where most counts and amounts lie.
+_EDGE_FRACTIONS = np.array([0.01, 0.04, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92])
 _UNRANGED = np.array([-100, -1, 0, 1, 3, 10, 30, 100, 1e3, 1e4])
 _LOG_ODDS = np.array([-6.0, -5, -4, -3, -2, -1, 0, 1, 2, 4])
-# Values beyond this many share cells.
+# Values beyond this many share bins.
 _MAX_VALUES = 32
 
 
 @dataclass(frozen=True)
 class BinnedColumn:
-    """Each person's cell for one column. Only `counted` may leave memory."""
+    """Each person's bin for one column. It is exact, so only `counted` may be stored or shown."""
 
     name: str
     kind: ShiftKind
-    of_people: Indices
+    bin_index: Indices
     size: int
     ordered: bool
 
     def counted(self, quota: HistogramQuota, repeats: int = 1) -> Counts:
-        """The mean of this many noised histograms."""
-        found = [quota.histogram(self.of_people, self.size).counts for _ in range(repeats)]
+        """Return the mean of `repeats` noised histograms."""
+        found = [quota.histogram(self.bin_index, self.size).counts for _ in range(repeats)]
         return Counts(
             name=self.name,
             kind=self.kind,
@@ -44,6 +47,7 @@ class BinnedColumn:
 
 
 def of_feature(encoder: Encoder, name: str, column: Column) -> BinnedColumn:
+    """Bin a feature: a number by its range, and text by its slot. Missing values come last."""
     schema = encoder.schema
     if not isinstance(column, Text):
         values = np.where(np.isin(column, encoder.missing_numbers), np.nan, column)
@@ -57,12 +61,14 @@ def of_feature(encoder: Encoder, name: str, column: Column) -> BinnedColumn:
 
 
 def of_label(label: Label, labels: Floats) -> BinnedColumn:
+    """Bin a label by its range, or by class."""
     if label.range:
         return _numbers(label.column, "label", labels, _edges(label.range))
     return BinnedColumn(label.column, "label", labels.astype(np.int64), len(label.names), False)
 
 
 def of_score(label: Label, predictions: Predictions) -> BinnedColumn:
+    """Bin the model's output: a predicted value, binary log-odds, or the likeliest class."""
     outputs = predictions.outputs
     if label.range:
         return _numbers("score", "score", outputs[:, 0], _edges(label.range))
@@ -72,10 +78,10 @@ def of_score(label: Label, predictions: Predictions) -> BinnedColumn:
 
 
 def _edges(bounds: tuple[float, float] | None) -> Floats:
-    return bounds[0] + (bounds[1] - bounds[0]) * _PLACES if bounds else _UNRANGED
+    return bounds[0] + (bounds[1] - bounds[0]) * _EDGE_FRACTIONS if bounds else _UNRANGED
 
 
 def _numbers(name: str, kind: ShiftKind, values: Floats, edges: Floats) -> BinnedColumn:
     missing = len(edges) + 1
-    cells = np.where(np.isnan(values), missing, cells_of(values, edges))
-    return BinnedColumn(name, kind, cells, missing + 1, True)
+    bins = np.where(np.isnan(values), missing, bin_indices(values, edges))
+    return BinnedColumn(name, kind, bins, missing + 1, True)

@@ -19,7 +19,11 @@ from dpops.project.schema import Schema, is_number
 def profile_counts(
     predictor: Predictor, schema: Schema, rows: Rows, quota: HistogramQuota, *, keep_half: bool
 ) -> list[Counts]:
-    """Describe a new model's data. With `keep_half`, half of the quota is left for a comparison."""
+    """Count the noised histograms of a new model's data, as the reference for later drift.
+
+    With `keep_half`, half of the quota is left for a comparison. Otherwise each column is counted
+    twice and averaged.
+    """
     # The charge fixed the number of histograms, and the project file may have grown since.
     names = list(schema.features)[: quota.left // 2 - DRIFT_COLUMNS_BESIDES_FEATURES]
     columns = _binned(predictor, schema, rows, names, label=True)
@@ -29,7 +33,12 @@ def profile_counts(
 def compare_to_reference(
     reference: DriftReference, rows: Rows, read_as: Schema, quota: HistogramQuota, threshold: float
 ) -> Drift | None:
-    """Compare those columns of the rows that still mean what they did, if there are any."""
+    """Measure the drift of `rows`, which were read with the schema `read_as`.
+
+    Only features with the same name and kind as in the reference are compared. The label is
+    compared if it is unchanged, and the score if all of the model's features are available. Returns
+    None if nothing can be compared.
+    """
     old, counted = reference.schema, reference.profile.counts
     alike = {
         name

@@ -1,4 +1,4 @@
-"""What new data is compared with: the deployed model, and noised histograms of its data."""
+"""The reference that new data is compared with to measure drift."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class DriftReference:
+    """The deployed model and the noised histograms of its data. `load` loads the model."""
+
     digest: str
     schema: Schema
     profile: Profile

@@ -20,7 +20,10 @@ UNMEASURABLE = (
 
 @dataclass(frozen=True)
 class OutputFormat:
-    """What a model's outputs mean, as its loss says. `ignored` is a class that is no label."""
+    """How to interpret a model's outputs, as implied by its loss.
+
+    `ignored` is the class number that marks an absent label, like Keras's `ignore_class`.
+    """
 
     task: Task
     from_logits: bool
@@ -28,24 +31,24 @@ class OutputFormat:
     label_range: tuple[float, float] | None = None
 
     def matches(self, outputs: Array, labels: Array) -> bool:
-        """Whether the shapes pair each label with an answer."""
+        """Whether the shapes give exactly one prediction for each label."""
         answers = math.prod(outputs.shape[1:]) // self._width(outputs)
         return labels.shape == outputs.shape or math.prod(labels.shape[1:]) == answers
 
     def labelled(self, labels: Array) -> NDArray[np.bool_]:
-        """Which rows have a label that counts."""
+        """Return a mask of the rows that have at least one label that is not ignored."""
         counted: NDArray[np.bool_] = labels != self.ignored
         return np.asarray(counted.any(axis=tuple(range(1, labels.ndim))))
 
     def predictions(self, outputs: Array, labels: Array) -> Predictions:
-        """Every row must be `labelled`."""
+        """Convert raw outputs and labels to one prediction a row. Every row must be `labelled`."""
         if not self.matches(outputs, labels):
             raise InputError(UNMEASURABLE)
         task, width = self.task, self._width(outputs)
         if width > 1 and labels.shape == outputs.shape:
             labels = labels.argmax(axis=-1).astype(np.float32)
         shape = len(labels), math.prod(labels.shape[1:])
-        # Soft labels for two classes fall to the nearer one; any other value would be misread.
+        # Soft binary labels are rounded to 0 or 1; any other value would be misread.
         labels = (labels.round() if task == "binary" else labels).reshape(shape)
         counted, classes = labels != self.ignored, max(2, width)
         if task != "regression" and not np.isin(labels[counted], np.arange(classes)).all():
@@ -61,5 +64,5 @@ class OutputFormat:
         return each.by_row(counted, multi_label=self.task == "binary" and outputs.ndim == 2)
 
     def _width(self, outputs: Array) -> int:
-        """How many outputs answer for one label."""
+        """Return the number of outputs that make up the prediction for one label."""
         return outputs.shape[-1] if self.task == "classes" and outputs.ndim > 1 else 1

@@ -1,4 +1,4 @@
-"""A model's answers for some people, one row each, beside the truth."""
+"""A model's predictions and the true labels, for one row of each person."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ def log_odds(probability: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Predictions:
-    """Exact figures of real people: only noised histograms of them may leave memory.
+    """Exact predictions and labels of real people. Only noised histograms may be stored or shown.
 
     `outputs` has a column of probabilities for each class (two for a binary label), or one
     column of predicted values within `label_range`. Where a row has several labels, these are
@@ -45,7 +45,7 @@ class Predictions:
         labels: NDArray[np.float32],
         label_range: tuple[float, float] | None = None,
     ) -> "Predictions":
-        """From a model's outputs, which for a binary label are the positive class's alone."""
+        """Wrap a model's outputs. For a binary label they are the positive class's probability."""
         exact = outputs.astype(np.float64)
         if task == "binary":
             exact = np.hstack([1 - exact, exact])
@@ -89,7 +89,7 @@ class Predictions:
 
     @property
     def errors(self) -> Floats:
-        """Absolute errors as parts of the label's range; the worst for a NaN."""
+        """Absolute errors as fractions of the label's range. A NaN counts as 1, the worst."""
         low, high = self.label_range
         gaps = np.abs(np.clip(self.outputs[:, 0], low, high) - np.clip(self.labels, low, high))
         errors: Floats = np.nan_to_num(gaps / (high - low), nan=1.0)
@@ -97,7 +97,7 @@ class Predictions:
 
     @property
     def member_score(self) -> Floats:
-        """Rises as the row's loss falls, on a scale like log-odds."""
+        """The loss attack's score, which rises as the row's loss falls, on a log-odds scale."""
         if self.row_score is not None:
             return self.row_score
         return log_odds(1 - self.errors if self.task == "regression" else self._likelihoods)
@@ -121,7 +121,7 @@ class Predictor(Protocol):
 def predict_labelled(
     predictor: Predictor, label: Label, labels: NDArray[np.float32], columns: Mapping[str, Column]
 ) -> Predictions:
-    """The model's answers for these columns, beside the true labels."""
+    """Run the model on these columns, and pair its predictions with the true labels."""
     answers = predictor.predict(columns, len(labels))
     outputs = answers.get("probabilities", answers["score"][:, None])
     return Predictions.from_outputs(label.task, outputs, labels, label.range)

@@ -13,35 +13,41 @@ _ERROR_KNOTS = np.array([0, 1 / 16, 1 / 4, 1])
 
 
 def quality(
-    held_out: Predictions, locating: HistogramQuota, counting: HistogramQuota
+    held_out: Predictions, edge_quota: HistogramQuota, count_quota: HistogramQuota
 ) -> dict[str, Estimate]:
-    """Spends one histogram of `counting` for each figure, and at most one of `locating`."""
+    """Estimate the task's quality figures: mean absolute error, accuracy or AUC.
+
+    Spends one histogram of `count_quota` for each figure, and at most one of `edge_quota` to choose
+    bins.
+    """
     if held_out.task == "regression":
-        return {"mae": _mean_absolute_error(held_out, counting)}
+        return {"mae": _mean_absolute_error(held_out, count_quota)}
     if held_out.task == "classes":
-        return {"accuracy": _share(held_out.right, counting)}
-    figures = {"auc": _auc(held_out, locating, counting)}
+        return {"accuracy": _share(held_out.right, count_quota)}
+    figures = {"auc": _auc(held_out, edge_quota, count_quota)}
     if held_out.all_right is not None:
-        figures["accuracy"] = _share(held_out.all_right, counting)
+        figures["accuracy"] = _share(held_out.all_right, count_quota)
     return figures
 
 
-def _share(right: NDArray[np.bool_], counting: HistogramQuota) -> Estimate:
-    return estimates.mean(counting.histogram(right.astype(int), 2), np.array([0.0, 1.0]))
+def _share(right: NDArray[np.bool_], count_quota: HistogramQuota) -> Estimate:
+    return estimates.mean(count_quota.histogram(right.astype(int), 2), np.array([0.0, 1.0]))
 
 
-def _auc(held_out: Predictions, locating: HistogramQuota, counting: HistogramQuota) -> Estimate:
+def _auc(
+    held_out: Predictions, edge_quota: HistogramQuota, count_quota: HistogramQuota
+) -> Estimate:
     scores = log_odds(held_out.outputs[:, 1])
     everyone = np.zeros_like(held_out.classes)
-    edges = bins.find_edges_by_part(scores, everyone, 1, locating, counting.noise)
-    negatives, positives = bins.histograms_by_part(scores, held_out.classes, counting, edges * 2)
+    edges = bins.find_edges_by_part(scores, everyone, 1, edge_quota, count_quota.noise)
+    negatives, positives = bins.histograms_by_part(scores, held_out.classes, count_quota, edges * 2)
     return estimates.auc(positives, negatives)
 
 
-def _mean_absolute_error(held_out: Predictions, counting: HistogramQuota) -> Estimate:
-    # Rounding each error at random to a knot beside it keeps the mean unbiased with few cells.
+def _mean_absolute_error(held_out: Predictions, count_quota: HistogramQuota) -> Estimate:
+    # Rounding each error at random to a neighbouring knot keeps the mean unbiased with few bins.
     place = np.interp(held_out.errors, _ERROR_KNOTS, np.arange(len(_ERROR_KNOTS)))
     knots = (place + Generator().uniform(len(place))).astype(int)
-    part = estimates.mean(counting.histogram(knots, len(_ERROR_KNOTS)), _ERROR_KNOTS)
+    part = estimates.mean(count_quota.histogram(knots, len(_ERROR_KNOTS)), _ERROR_KNOTS)
     width = held_out.label_range[1] - held_out.label_range[0]
     return Estimate(value=part.value * width, low=part.low * width, high=part.high * width)

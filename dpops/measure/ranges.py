@@ -1,4 +1,4 @@
-"""Finding a number's range without learning its minimum or maximum."""
+"""Estimates a numeric feature's range privately, without revealing its minimum or maximum."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from dpops.data.encoding import Encoder
 from dpops.data.population import Rows
 from dpops.ledger.stored_results import Estimate
 from dpops.measure import estimates
-from dpops.measure.bins import cells_of
+from dpops.measure.bins import bin_indices
 from dpops.measure.costs import HISTOGRAMS_PER_RANGE
 from dpops.noise.charged import ChargedNoise
 from dpops.noise.histogram import HistogramQuota
@@ -18,33 +18,36 @@ from dpops.project.schema import Schema
 _POWERS = 2.0 ** np.arange(-30, 64)
 _OCTAVES = np.concatenate([-_POWERS[::-1], _POWERS])
 _ZERO = len(_POWERS)
-_FINE_CELLS = 32
+_FINE_BINS = 32
 
 
 def find_range(values: NDArray[np.float32], quota: HistogramQuota) -> tuple[float, float] | None:
-    """Where most values lie, given one for each person. None if too few stand out from noise.
+    """Estimate the range that holds most values, given one value for each person.
 
-    One histogram finds the powers of two that are in use, and a second looks between them.
+    One histogram finds the powers of two that are in use, and a second refines the range between
+    them. Returns None if too few values stand out from the noise.
     """
     known = values[~np.isnan(values)].astype(np.float64)
-    coarse = quota.histogram(cells_of(known, _OCTAVES), len(_OCTAVES) + 1)
-    # At 4.75 deviations, noise alone fills one of these cells in about 1 search of 5,000.
+    coarse = quota.histogram(bin_indices(known, _OCTAVES), len(_OCTAVES) + 1)
+    # At 4.75 deviations, noise alone fills one of these bins in about 1 search of 5,000.
     used = np.flatnonzero(coarse.above(4.75))
     if set(used) <= {_ZERO}:
         return None
     # Thin tails hide in the noise, so reach one octave further on each side, but not past zero.
     low = 0.0 if used[0] == _ZERO else _OCTAVES[max(used[0] - 2, 0)]
     high = 0.0 if used[-1] == _ZERO else _OCTAVES[min(used[-1] + 1, len(_OCTAVES) - 1)]
-    edges = np.linspace(low, high, _FINE_CELLS + 1)
-    fine = quota.histogram(cells_of(known, edges[1:-1]), _FINE_CELLS)
+    edges = np.linspace(low, high, _FINE_BINS + 1)
+    fine = quota.histogram(bin_indices(known, edges[1:-1]), _FINE_BINS)
     # At 3.5, noise alone stretches the range in fewer than 1 search of 100.
     filled = np.flatnonzero(fine.above(3.5))
     if fine.counts[filled].sum() < coarse.counts[used].sum() / 2:
         return float(low), float(high)
-    return float(edges[max(filled[0] - 1, 0)]), float(edges[min(filled[-1] + 2, _FINE_CELLS)])
+    return float(edges[max(filled[0] - 1, 0)]), float(edges[min(filled[-1] + 2, _FINE_BINS)])
 
 
 class CountAndRanges(BaseModel):
+    """The noised number of people, and the estimated ranges of numeric features."""
+
     people: Estimate
     ranges: dict[str, tuple[float, float]]
 

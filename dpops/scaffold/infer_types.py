@@ -1,11 +1,14 @@
-"""Guessing what a column is, from its name and a sample's outline. Only a draft may guess."""
+"""Guesses a column's kind from its name and summary statistics of a sample.
+
+Only `dpops new` guesses. A cycle always uses the kinds that the project file declares.
+"""
 
 import re
 from dataclasses import dataclass
 
 from dpops.scaffold.template import Guess
 
-# More values than this swamp the slots that a category is hashed to.
+# More values than this would overfill the slots that a category is hashed to.
 _MAX_CATEGORIES = 1_000
 _FEW = 100
 
@@ -18,8 +21,16 @@ _CODE = re.compile(r"(code|\bzip|\bplz|\bcd|\btype)$")
 
 
 @dataclass(frozen=True)
-class Outline:
-    """The sampled cells of a column that hold a value. Floats from `numbers` on are shares."""
+class ColumnStats:
+    """Summary statistics of the sampled, non-missing cells of a column.
+
+    Attributes:
+        span: The largest number minus the smallest.
+        one_length: The length of the cells, if all have the same.
+        numbers: The share of cells that are numbers. The fields after it are shares too.
+        zero_led: Digits with a leading zero.
+        addresses: Email addresses and URLs.
+    """
 
     cells: int
     distinct: int
@@ -35,14 +46,18 @@ class Outline:
     amounts: float
 
     @property
-    def counts_rows(self) -> bool:
-        """Whole numbers that repeat far less than measurements of that span would by chance."""
+    def is_row_number(self) -> bool:
+        """Whether it looks like a row number: integers that repeat far less than by chance."""
         if self.whole < 1 or not self.span or self.distinct < 0.95 * self.cells:
             return False
         return self.cells**2 / (2 * self.span) > 5 * (self.cells - self.distinct + 1)
 
 
-def guess(name: str, seen: Outline | None, *, all_numbers: bool) -> Guess:
+def guess(name: str, seen: ColumnStats | None, *, all_numbers: bool) -> Guess:
+    """Guess whether a column is a number or a category, or why it should be left out.
+
+    `all_numbers` says whether every cell in the files, sampled or not, is a number or missing.
+    """
     if seen is None:
         return Guess(name, None, "is empty, or nearly")
     if seen.distinct == 1:
@@ -57,7 +72,7 @@ def guess(name: str, seen: Outline | None, *, all_numbers: bool) -> Guess:
         or (_ID.search(words) and many)
         or (seen.whole == 1 and many and (seen.one_length or 0) >= 8)
         or seen.addresses > 0.5
-        or seen.counts_rows
+        or seen.is_row_number
     ):
         return Guess(name, None, "looks like an identifier")
     if seen.mean_words >= 7 or (seen.mean_words >= 3 and many):

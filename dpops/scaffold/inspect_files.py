@@ -1,4 +1,7 @@
-"""A look at raw files, to draft a project file. It is outside the promise, and keeps no value."""
+"""Inspects raw files to draft a project file.
+
+The privacy guarantee does not cover this step, and no cell's value is kept.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -12,12 +15,12 @@ from dpops.errors import InputError
 from dpops.project.schema import MAX_FEATURES, Label
 from dpops.project.section import casefolded
 from dpops.project.settings import Dialect
-from dpops.scaffold.infer_types import Outline, guess
+from dpops.scaffold.infer_types import ColumnStats, guess
 from dpops.scaffold.template import Guess, Survey
 
 # A draft's [data] missing comes from these lists alone, so it repeats nothing that a person wrote.
 _NO_VALUE = ("?", "NA", "N/A", "#N/A", "<NA>", "NULL", "(null)", "\\N", "NaN")
-# These may be real labels, and count only among numbers.
+# These may be real values, so they count as missing only in numeric columns.
 _NO_NUMBER = ("None", "nil", "missing", "unknown", "n.a.", "-", "--", ".", "#DIV/0!", "#VALUE!")
 
 _LONGEST_NAME = 250
@@ -30,7 +33,7 @@ _NUMBER = (
     "CASE WHEN getvariable('comma') AND in_text THEN comma_number(cell) ELSE point_number(cell) END"
 )
 
-# 1,234 and 1.234 speak for neither mark. Each column has one vote.
+# Whether the decimal mark is a comma. Each column has one vote; 1,234 and 1.234 are ignored.
 _COMMA = r"""
     SELECT coalesce(sum(sign(votes)) > 0, false) FROM (
         SELECT sum(contains(cell, ',')::INTEGER - contains(cell, '.')::INTEGER) AS votes
@@ -41,7 +44,7 @@ _COMMA = r"""
 _AMBIGUOUS = r"""
     SELECT place FROM sampled WHERE in_text AND regexp_matches(cell, '\d[.,]|[.,]\d')
     GROUP BY place HAVING bool_and(regexp_full_match(cell, '[-−+]?[1-9]\d{0,2}[.,]\d{3}'))"""
-_OUTLINES = rf"""
+_COLUMN_STATS = rf"""
     SELECT place, count(*), count(DISTINCT canonical(cell)), avg(len(split(cell, ' '))),
         max(number) - min(number),
         CASE WHEN min(len(cell)) = max(len(cell)) THEN min(len(cell)) END,
@@ -57,7 +60,7 @@ _OUTLINES = rf"""
 def survey(
     paths: Sequence[Path], label: Label, person: str | None, encoding: str | None = None
 ) -> Survey:
-    """What a draft proposes for these files: how to read them, and what each column is."""
+    """Work out how to read these files and what kind each column is, for a draft."""
     encoding = encoding or _encoding(paths)
     try:
         return _survey(paths, label, person, Dialect(encoding=encoding))
@@ -69,7 +72,7 @@ def _survey(paths: Sequence[Path], label: Label, person: str | None, dialect: Di
     db, roles = values.connect(), [label.column, *filter(None, [person])]
     layouts = [files.locate(db, path, roles, dialect) for path in paths]
     for layout in layouts:
-        _refuse_a_row_for_a_header(layout, label)
+        _refuse_data_row_as_header(layout, label)
     headed = list(_by_header(db, layouts, roles))
     names = [*roles, *(column.name for column in headed if not column.remark)]
 
@@ -82,38 +85,42 @@ def _survey(paths: Sequence[Path], label: Label, person: str | None, dialect: Di
         casefolded(word): word for word in _NO_VALUE + _NO_NUMBER if casefolded(word) not in labels
     }
     db.execute("SET VARIABLE known = ?", [["", *known]])
-    outlined = db.execute(_OUTLINES, {"date": _DATE, "placeholders": list(known)}).fetchall()
-    outlines = {names[place]: Outline(*rest) for place, *rest in outlined}
+    stat_rows = db.execute(_COLUMN_STATS, {"date": _DATE, "placeholders": list(known)}).fetchall()
+    stats = {names[place]: ColumnStats(*rest) for place, *rest in stat_rows}
 
     # One cell of text would stop a cycle, so here a sample is not enough.
-    numeric = [name for name in names if name in outlines and outlines[name].numbers == 1]
-    strays = _strays(db, layouts, list(dict.fromkeys([*roles, *numeric])))
-    # [data] missing holds for every column, and such a word would then drop whole rows.
-    meant = {casefolded(word) for word in _NO_NUMBER} & set().union(
-        *(strays[name] for name in roles if name != label.column or not label.range)
+    numeric = [name for name in names if name in stats and stats[name].numbers == 1]
+    non_numeric = _non_numeric_cells(db, layouts, list(dict.fromkeys([*roles, *numeric])))
+    # [data] missing holds for every column, so a word used as an id or label would drop rows.
+    real_values = {casefolded(word) for word in _NO_NUMBER} & set().union(
+        *(non_numeric[name] for name in roles if name != label.column or not label.range)
     )
     columns = []
     for name, _, fault in headed:
-        only = name in numeric and not strays[name] & {None, *meant}
+        only = name in numeric and not non_numeric[name] & {None, *real_values}
         columns.append(
-            Guess(name, None, fault) if fault else guess(name, outlines.get(name), all_numbers=only)
+            Guess(name, None, fault) if fault else guess(name, stats.get(name), all_numbers=only)
         )
     numbers = [name for name, kind, _ in columns if kind == "number"]
     numbers += [label.column] if label.range else []
     missing = [
         word
         for cell, word in known.items()
-        if any(cell in strays[name] for name in numbers + (roles if word in _NO_VALUE else []))
+        if any(cell in non_numeric[name] for name in numbers + (roles if word in _NO_VALUE else []))
     ]
     comma = db.execute("SELECT getvariable('comma')").fetchall()[0][0]
     settings = dialect.model_dump() | {"missing": missing, "decimal": "," if comma else "."}
-    doubted = {names[place] for (place,) in db.execute(_AMBIGUOUS).fetchall()}
-    ambiguous = [name for name in numbers if name in doubted]
+    ambiguous_names = {names[place] for (place,) in db.execute(_AMBIGUOUS).fetchall()}
+    ambiguous = [name for name in numbers if name in ambiguous_names]
     return Survey(Dialect.model_validate(settings), columns, ambiguous)
 
 
-def _refuse_a_row_for_a_header(layout: files.FileLayout, label: Label) -> None:
-    """Given a value in place of a column's name, the draft would hold a person's whole row."""
+def _refuse_data_row_as_header(layout: files.FileLayout, label: Label) -> None:
+    """Raise if the line that was taken for the header looks like a row of data.
+
+    That happens if --label is given a value instead of a column's name. The draft would then
+    contain a person's whole row as column names.
+    """
     if not layout.text:
         return
     above = islice(layout.text.records(), layout.skip)
@@ -139,7 +146,7 @@ def _encoding(paths: Sequence[Path]) -> str:
 def _by_header(
     db: duckdb.DuckDBPyConnection, layouts: Sequence[files.FileLayout], roles: Sequence[str]
 ) -> Iterator[Guess]:
-    """Each column but the person and the label, with a remark if its name or type rules it out."""
+    """Yield all columns but the person and label, with a remark if name or type rules one out."""
     seen = set(map(casefolded, roles))
     for layout in layouts:
         for at, cell in enumerate([*layout.header[: layout.width], *layout.partitions], 1):
@@ -163,17 +170,17 @@ def _by_header(
             yield Guess(name, None, next(remarks, ""))
 
 
-def _strays(
+def _non_numeric_cells(
     db: duckdb.DuckDBPyConnection, layouts: Sequence[files.FileLayout], names: Sequence[str]
 ) -> dict[str, set[str | None]]:
-    """For each column, the placeholders in any of its rows, and None for any other text."""
+    """Return each column's non-numeric cells: known placeholders, and None for any other text."""
     select = f"""DISTINCT place,
             CASE WHEN list_contains(getvariable('known'), lower(trimmed(cell)))
             THEN lower(trimmed(cell)) END, in_text
         FROM long WHERE cell IS NOT NULL AND ({_NUMBER}) IS NULL"""
-    _gather(db, "strays", layouts, names, select)
+    _gather(db, "non_numeric", layouts, names, select)
     found: dict[str, set[str | None]] = {name: set() for name in names}
-    for place, cell in db.execute("SELECT DISTINCT place, cell FROM strays").fetchall():
+    for place, cell in db.execute("SELECT DISTINCT place, cell FROM non_numeric").fetchall():
         found[names[place]].add(cell)
     return found
 
@@ -186,7 +193,7 @@ def _gather(
     select: str,
     sample: str = "",
 ) -> None:
-    """Fill a new table by a query of `long`, which has a row for each of the columns' cells."""
+    """Create `table` from a query over `long`, which has one row for each cell of the columns."""
     db.execute(f"CREATE TABLE {table} (place INTEGER, cell VARCHAR, in_text BOOLEAN)")
     listed = ", ".join(f"c{i}" for i in range(len(names)))
     for layout in layouts:

@@ -1,4 +1,4 @@
-"""From some files and a label to a project file."""
+"""Writes a first project file, given some data files and a label."""
 
 import glob
 import os
@@ -27,13 +27,22 @@ def write_draft(
     label_keys: dict[str, Any],
     encoding: str | None = None,
 ) -> Survey:
+    """Inspect the data at `given` (a file, folder or glob), and write a project file to `file`.
+
+    Returns:
+        What was found in the data.
+
+    Raises:
+        InputError: `file` exists or cannot be written, an option is invalid, or the data cannot be
+            read or has no usable feature.
+    """
     if os.path.lexists(file):
         raise InputError(f"{file} exists already, and stays as it is. Name a new file with -p.")
     given = os.path.expanduser(given)
     inside = _pattern_in(given) if os.path.isdir(given) else None
     try:
         label = Label.model_validate(label_keys)
-        path = _joined(_seen_from(file.parent, given), inside)
+        path = _joined(_relative_to(file.parent, given), inside)
         data = Data(path=path, person=person, one_row_per_person=person is None)
         encoding = encoding and Dialect(encoding=encoding).encoding
     except ValidationError as error:
@@ -41,7 +50,7 @@ def write_draft(
     if casefolded(person or "") == casefolded(label.column):
         raise InputError("--person and --label name the same column.")
     if not (files := matching(_joined(given, inside), Path())):
-        raise InputError(f'"{given}" is no file or folder, and matches no file.')
+        raise InputError(f'"{given}" is not a file or folder, and matches no file.')
     found = survey(files, label, data.person, encoding)
     if not found.features:
         reasons = [f'"{name}" {remark}' for name, _, remark in found.left_out]
@@ -63,7 +72,7 @@ def _joined(path: str, inside: str | None) -> str:
 
 
 def _pattern_in(given: str) -> str:
-    """A folder stands for its data files, and for those that come later."""
+    """Return a glob for a folder's data files, which also matches files that are added later."""
     for depth in ("*", "**/*"):
         names = map(os.path.basename, glob.glob(depth, root_dir=given, recursive=True))
         if endings := sorted({found[1] for found in map(_DATA_FILE.match, names) if found}):
@@ -77,8 +86,8 @@ def _pattern_in(given: str) -> str:
     raise InputError(f"{given} holds no CSV, TSV or Parquet file.")
 
 
-def _seen_from(folder: Path, given: str) -> str:
-    """Relative where it can be, so that the project and its data can move together."""
+def _relative_to(folder: Path, given: str) -> str:
+    """Make the path relative to `folder` if possible, so project and data can move together."""
     path, home = Path(given).absolute(), folder.absolute()
     if path.is_relative_to(home):
         return str(path.relative_to(home))

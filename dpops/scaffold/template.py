@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from dpops.project.schema import Label
 from dpops.project.settings import Data, Dialect
 
-# Even as categories, so many stay within the limit on a model's inputs.
+# This many features, even if all are categories, stay within the limit on a model's inputs.
 _MAX_FEATURES = 300
 
 
@@ -23,6 +23,8 @@ class Guess(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
+    """What `dpops new` found in the files: how to parse them, and each column's likely kind."""
+
     dialect: Dialect
     columns: Sequence[Guess]
     # Columns of numbers in which the decimal mark could as well separate thousands.
@@ -30,6 +32,7 @@ class Survey:
 
     @property
     def ambiguity(self) -> str:
+        """The warning for a column in `ambiguous`, to follow the column's name."""
         mark = self.dialect.decimal
         return (
             f"has numbers like 1{mark}234, which are read as decimals. If the "
@@ -48,6 +51,7 @@ class Survey:
 
 
 def draft(name: str, data: Data, label: Label, survey: Survey) -> str:
+    """Return the text of the project file."""
     return f"""\
 # Before `dpops init`, decide the lines marked "Decide". `dpops plan` shows their effect for free.
 name = {_toml(name)}
@@ -116,5 +120,5 @@ def _key(name: str) -> str:
 
 
 def _toml(value: object) -> str:
-    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
+    """Format a value as TOML. JSON's syntax is valid TOML, except that DEL must be escaped."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -5,7 +5,7 @@ Each is read as one value or refused by name. None is read as two.
 
 import pytest
 
-from dpops.data.spellings import TELLING_ROWS
+from dpops.data.spellings import MIN_EVIDENCE_ROWS
 from dpops.errors import InputError
 from dpops.project.schema import DeclaredFeature
 from tests.data.deliveries import checked, held, write_csv, write_parquet
@@ -58,7 +58,7 @@ TWO_SPELLINGS = {
     "timestamp with a zone": ("2024-01-31T08:30:00Z", "2024-01-31 08:30:00+00", "TIMESTAMPTZ"),
     "UUID without dashes": (UUID.replace("-", ""), UUID, "UUID"),
 }
-ROWS = 2 * TELLING_ROWS
+ROWS = 2 * MIN_EVIDENCE_ROWS
 
 
 def delivery(folder, column, january, february, kind=None):
