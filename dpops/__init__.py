@@ -64,5 +64,5 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'dpops' has no attribute {name!r}")
     extras.require_file_locks()
     if name in ("fit", "register_rule", "run_audit"):
-        extras.require("train")
+        extras.require("data" if name == "run_audit" else "train")
     return getattr(import_module(_LAZY_IMPORTS[name]), name)

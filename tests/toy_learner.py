@@ -1,7 +1,8 @@
 """A whole learner in one file, with no TensorFlow: naive Bayes from noised histograms.
 
 Importing this module registers it as `[model] kind = "toy"`. Tests of the workflow use it, because
-it trains in milliseconds.
+it trains in milliseconds. A learner that ships must import NumPy only inside its methods, as
+`DpSgdLearner` does.
 """
 
 import json

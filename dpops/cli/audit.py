@@ -47,7 +47,7 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Run membership inference attacks on a model. Exits 3 unless it passes."""
-    extras.require("train")
+    extras.require("data")
     from dpops.operations.audit import run_audit
 
     found = run_audit(

@@ -62,11 +62,12 @@ def _train(context: StageContext, charge: ChargeSnapshot) -> _Trained:
             hashlib.sha256(repr((charge.token, fingerprint, start.schema)).encode()).hexdigest(),
         )
     )
-    inherited = {
+    known = {
+        "learner": context.project.settings.model.kind,
         "files": context.delivery.marks,
         "unknown_start": bool(parent and parent.card.unknown_start),
     }
-    card = fitted.model.card.model_copy(update=inherited)
+    card = fitted.model.card.model_copy(update=known)
     # The settings may have been edited since the charge, or people may have arrived after its
     # count. The model then gets no fingerprint, so that the next run does not find it unchanged.
     paid, wanted = (vars(m) for m in (charge.mechanisms["training"], context.learner.mechanism()))

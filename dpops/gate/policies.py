@@ -97,9 +97,9 @@ def _loosened_by(session: Session, project: str, name: str) -> Iterator[Policy]:
             given = approvals.decisions(session, project, row.digest)
             if len(approvals.tally(given, old, name, row.at).approved) < old.approvals:
                 yield old
-        # Otherwise the change took every approver, so all the others have agreed to it. A sole
-        # approver has nobody to agree, and so may change only who approves.
-        elif not old.others(name):
+        # Otherwise the change took every approver, so all the others have agreed to it. If there
+        # are no others, or some were struck off first, it may change only who approves.
+        elif not old.others(name) or any(p.approvers != old.approvers for p in tightened):
             yield old.model_copy(update={"approvers": None})
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from dpops import arguments
+from dpops import arguments, extras
 from dpops.audit.membership import exact_attacks, exactly
 from dpops.audit.roc import summarise
 from dpops.errors import InputError
@@ -110,6 +110,7 @@ def run_audit(
         found = summarise([exactly("loss", scores[0], scores[1])], [], delta)
     else:
         paths = existing(members), existing(non_members)
+        extras.require("train")
         from dpops.learners.dp_sgd.any_saved_model import AnyModel, ColumnChoice
 
         loaded = AnyModel(Path(model), ColumnChoice(label, positive, tuple(features)), dialect)

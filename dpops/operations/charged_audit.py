@@ -17,7 +17,7 @@ from dpops.audit.membership import private_attacks
 from dpops.cycle.allocation import uses_blocks
 from dpops.data.person_filter import PersonFilter
 from dpops.data.population import Population, Rows
-from dpops.data.reader import read_people
+from dpops.data.reader import checked_table, read_people
 from dpops.errors import InputError
 from dpops.gate import policies
 from dpops.gate.findings import judge_attacks
@@ -54,6 +54,8 @@ def charged_audit(
         )
     share = arguments.number("share", share, 1e-6, 1)
     predictor, schema, delivery = stored.load(), stored.card.table_schema, list_files(*files)
+    for part in delivery.partitions:
+        checked_table(delivery.only([part]), project.settings.data, schema)
     allowed = allowed if uses_blocks(project, budget) else replace(allowed, holdout_share=0)
     groups = _members_and_others(read_people(delivery, project.settings.data, schema, allowed))
 

@@ -118,3 +118,12 @@ def test_a_paid_models_audit_is_charged_once_and_an_exact_one_never(tmp_path):
 def test_swapped_files_do_not_pass(losses):
     ran = losses(range(1000, 2000), range(1000), "--exact", "--json")
     assert (ran.json["verdict"], ran.json["auc"]) == ("inconclusive", 0)
+
+
+def test_a_file_with_one_label_is_refused_before_the_audit_is_paid(toy_clinic, tmp_path):
+    clinic = toy_clinic.ready(cycles=1)
+    used, others = clinic.used, clinic.add_visits(8000).rename(tmp_path / "others.csv")
+    others.write_text(others.read_text().replace(",yes", ",no"))
+    files = "--members", clinic.folder / "visits/1.csv", "--non-members", others
+    ran = clinic("audit", *files, "--model", clinic.serving / "1", "--share", "0.1")
+    assert (ran.status, 'never holds "yes"' in ran.err, clinic.used) == (2, True, used)

@@ -225,6 +225,15 @@ def test_the_approvers_who_remain_can_replace_one_who_was_struck_off(clinic):
     assert clinic("run", "--json").json["outcome"] == "deployed"
 
 
+def test_striking_an_approver_off_does_not_let_a_starter_s_vote_remove_the_approvals(clinic):
+    for listed in (["starter", "ann", "bob"], ["starter", "ann"]):
+        clinic.set_gate("approvals = 2", f"approvers = {listed}")("run")
+    clinic.set_gate("approvals = 0")
+    for name in ("starter", "ann"):
+        assert sign(clinic, "approve", name, "--policy").status == 0
+    assert (clinic("run").status, clinic.versions) == (4, [])
+
+
 def test_a_rejection_and_a_tighter_policy_outlive_a_restore(clinic):
     sign(clinic, "approve", "ada")
     restore = back_up(clinic.project.ledger_url, clinic.folder)

@@ -71,6 +71,12 @@ def test_a_frozen_outside_layer_is_a_lasting_caveat_and_makes_no_model_a_parent(
     assert trained() == trained()
 
 
+def test_another_learner_s_model_is_no_parent_of_a_network(toy_clinic):
+    ledger = dpops.Ledger.open(toy_clinic.ready(cycles=1).project.ledger_url)
+    first = one_step(model := network(), ledger)
+    assert first.epsilon < one_step(model, ledger).epsilon < 0.1
+
+
 def test_new_attention_is_not_taken_for_trained():
     given = keras.Input((4, 6))
     model = keras.Model(given, keras.layers.MultiHeadAttention(2, 3)(given, given))

@@ -10,7 +10,7 @@ import pytest
 
 from dpops.cycle.context import StageContext
 from dpops.data.table import Text
-from dpops.learners.base import AUDITS, LEARNERS, StoredModel, learner_class
+from dpops.learners.base import AUDITS, LEARNERS, learner_class
 from dpops.ledger import models
 from dpops.ledger.stored_results import Check, TrainingAudit
 from dpops.noise.charged import ChargedNoise
@@ -43,9 +43,7 @@ def test_its_stored_model_has_learnt_and_names_its_learner(trained):
     clinic = trained[0]
     (paid,) = clinic("history", "--json").json["history"]
     assert paid["measurement"]["quality"]["auc"]["value"] > 0.7
-    with StageContext(clinic.project).database.read() as session:
-        card = StoredModel.from_row(models.of_project(session, "clinic")[0]).card
-    assert card.learner == clinic.project.settings.model.kind
+    assert trained[2].model.card.learner == clinic.project.settings.model.kind
 
 
 def test_it_takes_its_noise_from_the_charge_and_cannot_train_twice_on_one(trained):

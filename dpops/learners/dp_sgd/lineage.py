@@ -6,6 +6,7 @@ from dpops.learners.base import Origin
 from dpops.learners.dp_sgd.starting_weights import StartingWeights, exported_digests
 from dpops.ledger import models
 from dpops.ledger.tables import ModelRow
+from dpops.project.card import Card
 from dpops.targets.artifact import Artifact
 
 # A cache by model digest. A stored model never changes, and reading its archive is slow.
@@ -30,10 +31,11 @@ def find_origin(session: Session, start: StartingWeights) -> Origin:
 def _weight_digests(model: ModelRow) -> set[str]:
     """Return the digests of the arrays that the model's training changed.
 
-    Older cards do not list them, so every array in such a model's archive counts.
+    Older DP-SGD cards list none, so every array in such a model's archive counts.
     """
-    if "weights" in model.card:
-        return set(model.card["weights"])
+    card = Card.model_validate(model.card)
+    if card.weights is not None or card.learner != "dp_sgd":
+        return set(card.weights or ())
     if model.digest not in _digest_cache:
         _digest_cache[model.digest] = exported_digests(Artifact.from_row(model))
     return _digest_cache[model.digest]
