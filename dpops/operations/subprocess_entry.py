@@ -1,6 +1,6 @@
 """A stage as plain data, so that an orchestrator can have it run here or in another interpreter.
 
-As a program it reads one errand as a line of JSON on standard input, which keeps the ledger's
+As a program it reads one request as a line of JSON on standard input, which keeps the ledger's
 credentials off the command line, and writes its reply to the file that its argument names.
 """
 

@@ -32,7 +32,8 @@ def run(in_training=lambda: None):
     def progress(stage, done, total):
         if stage == "train" and done == 5:
             in_training()
-    return run_stages(StageContext(Project.load("dpops.toml"), again=True, progress=progress)).outcome
+    context = StageContext(Project.load("dpops.toml"), again=True, progress=progress)
+    return run_stages(context).outcome
 
 def pause(moment):
     print(moment, flush=True)
