@@ -186,7 +186,7 @@ plain("ConvLSTM3D", normal(2, 2, 2, 2, 1), 1, 2)
 # Codes and text
 plain("IntegerLookup", CODES, vocabulary=[386661006, 386661007], output_mode="one_hot")
 plain("IntegerLookup", TOKENS, vocabulary=[1, 2], output_mode="count", num_oov_indices=2)
-plain("IntegerLookup", CODES, vocabulary=[5], num_oov_indices=0, refused="not in its vocabulary")
+plain("IntegerLookup", CODES, vocabulary=[5], num_oov_indices=0, refused="outside its vocabulary")
 plain("StringLookup", WORDS, vocabulary=["east", "übel"], mask_token="")
 plain("StringLookup", WORDS, vocabulary=["east", "west"], output_mode="multi_hot")
 plain("TextVectorization", TEXTS, vocabulary=["east", "west"], output_sequence_length=3)
