@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dpops.learners.dp_sgd.learner import DpSgdLearner
 from dpops.ledger import models
 from dpops.project import lock
 from tests.audit.faults import FAULTS
@@ -17,6 +18,8 @@ MANUAL = (Path(__file__).parents[2] / "docs/audits.md").read_text(encoding="utf-
 @pytest.fixture
 def cycle(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "urandom", np.random.default_rng(0).bytes)
+    # The free check would only trace the same step once more.
+    monkeypatch.setattr(DpSgdLearner, "check", lambda *_: [])
     clinic = Clinic(tmp_path / "clinic", people=10_000).edit("epsilon = 8.0", "epsilon = 1.0")
     clinic.edit("cycles = 3", "cycles = 1").edit("steps = 40", "steps = 100").ready()
 

@@ -25,19 +25,19 @@ def test_a_protected_file_cannot_be_called_public(clinic):
     assert "protected" in clinic("tradeoff", "--public", clinic.folder / "visits/1.csv").err
 
 
-def test_every_trial_on_protected_data_is_charged_once_and_none_can_ship(clinic):
+def test_every_trial_on_protected_data_is_charged_once_and_none_can_ship(toy_clinic):
     trials = ["--epsilon", 1, "--epsilon", 2, "--json"]
-    assert "--spend" in clinic.ready()("tradeoff", *trials).err
-    assert clinic("tradeoff", *trials, "--epsilon", 9, "--spend").status == 3
-    assert clinic.used == 0
+    assert "--spend" in toy_clinic.ready()("tradeoff", *trials).err
+    assert toy_clinic("tradeoff", *trials, "--epsilon", 9, "--spend").status == 3
+    assert toy_clinic.used == 0
 
-    first = clinic("tradeoff", *trials, "--spend").json["trials"]
-    used, paid = clinic.used, clinic("history", "--json").json["history"]
+    first = toy_clinic("tradeoff", *trials, "--spend").json["trials"]
+    used, paid = toy_clinic.used, toy_clinic("history", "--json").json["history"]
     assert [trial["epsilon"] for trial in first] == [1, 2]
     assert [each["model_epsilon"] for each in paid] == pytest.approx([1, 2], rel=0.06)
-    assert clinic("tradeoff", *trials).json["trials"] == first
-    assert clinic.used == used > 0
-    assert clinic("rollback", paid[0]["digest"]).status == 3
+    assert toy_clinic("tradeoff", *trials).json["trials"] == first
+    assert toy_clinic.used == used > 0
+    assert toy_clinic("rollback", paid[0]["digest"]).status == 3
 
 
 def test_an_interrupted_trial_is_not_paid_again_when_the_files_change(toy_clinic, monkeypatch):

@@ -87,12 +87,15 @@ def test_a_project_follows_an_amended_budget(clinic):
     assert f'is not for "{purpose}"' in ran.json["reasons"][0]
 
 
-def test_an_overdrawn_budget_ships_nothing_until_its_limit_is_raised(clinic):
-    ledger = dpops.Ledger.open(clinic.ready(cycles=1).project.ledger_url)
+def test_an_overdrawn_budget_ships_nothing_until_its_limit_is_raised(toy_clinic):
+    ledger = dpops.Ledger.open(toy_clinic.ready(cycles=1).project.ledger_url)
     (status,) = ledger.spend("patients", dpops.Zcdp(rho=1.2), purpose="leak", happened=True)
     assert status.overdrawn
-    for command in (["gate", clinic.serving / "1"], ["deploy"], ["rollback", "1"]):
-        ran = clinic(*command)
+    for command in (["gate", toy_clinic.serving / "1"], ["deploy"], ["rollback", "1"]):
+        ran = toy_clinic(*command)
         assert (ran.status, "overdrawn" in ran.text) == (3, True)
     ledger.amend("patients", epsilon=20, **SIGNED)
-    assert clinic.edit("epsilon = 8.0", "epsilon = 20")("gate", clinic.serving / "1").status == 0
+    assert (
+        toy_clinic.edit("epsilon = 8.0", "epsilon = 20")("gate", toy_clinic.serving / "1").status
+        == 0
+    )

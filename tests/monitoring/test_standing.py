@@ -17,7 +17,7 @@ from dpops.monitoring.report.composition import PaidMechanisms, compositions
 from dpops.monitoring.web.server import application
 from tests.monitoring.dummy_history import add_cycle
 from tests.monitoring.shown import NAME, PROSE, Document
-from tests.support import Clinic
+from tests.support import Clinic, ToyClinic
 
 SIGNED = {"name": NAME, "reason": PROSE}
 SMALL = dpops.Gaussian(noise_multiplier=20)
@@ -149,7 +149,7 @@ def test_a_report_from_an_edited_ledger_says_so_first(clinic, ledger):
 
 
 def test_a_budget_that_renews_is_shown_by_its_people(tmp_path):
-    clinic = Clinic(tmp_path / "clinic")
+    clinic = ToyClinic(tmp_path / "clinic")
     clinic.edit("cycles = 3", 'cycles = 1\nrenew = "new_people"\nmin_people = 3000').ready()
     assert "not counted yet" in clinic("status").out
     assert "none has yet" in get(clinic, "/").text
