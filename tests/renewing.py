@@ -12,10 +12,10 @@ from dpops.ledger import people
 from dpops.ledger.tables import ChargeRow
 from dpops.measure import drift_counts
 from dpops.project import lock
-from tests.support import ToyClinic
+from tests.support import Clinic
 
 
-def renewing_clinic(folder, *, cycles, min_people, kind=ToyClinic):
+def renewing_clinic(folder, *, cycles, min_people, kind=Clinic):
     clinic = kind(folder, people=1)
     (folder / "visits/1.csv").unlink()
     terms = f'cycles = {cycles}\nrenew = "new_people"\nmin_people = {min_people}'

@@ -112,12 +112,12 @@ def test_a_run_deploys_once_enough_others_approve_and_a_clear_spends_nothing(res
     assert r"\<b\>Flag\<\/b\> \[them\]" in body
     assert "49" not in body.splitlines()[0]
 
-    run.predict("engineer", "Approve")
-    run.predict("officer", "Approve", "Within the assessment")
+    run.answer("engineer", "Approve")
+    run.answer("officer", "Approve", "Within the assessment")
     run.question()
     assert "engineer started this cycle" in run.log("cycle.approve")
     assert clinic.versions == []
-    run.predict("auditor", "Approve")
+    run.answer("auditor", "Approve")
     assert run.end() == "success"
     assert clinic.versions == ["1"]
 
@@ -156,7 +156,7 @@ def test_a_run_deploys_once_enough_others_approve_and_a_clear_spends_nothing(res
 def test_a_rejected_run_fails_without_a_retry_and_deploys_nothing(rest, folder, waiting):
     clinic = Clinic(folder / "rejected", copy_of=waiting)
     run = rest.trigger("rejected")
-    run.predict("officer", "Reject", "Not this quarter")
+    run.answer("officer", "Reject", "Not this quarter")
     assert run.end() == "failed"
     assert run.task("cycle.approve")["try_number"] == 1
     assert "Not this quarter" in run.log("cycle.approve")
@@ -164,7 +164,7 @@ def test_a_rejected_run_fails_without_a_retry_and_deploys_nothing(rest, folder, 
     assert (clinic.used, clinic.versions) == (pytest.approx(1 / 3), [])
 
     run.clear("cycle.approve", "cycle.deploy")
-    run.predict("officer", "Approve", "That was a slip")
+    run.answer("officer", "Approve", "That was a slip")
     assert (run.end(), clinic.versions) == ("success", ["1"])
 
 
@@ -181,7 +181,7 @@ def test_a_rejection_outlives_a_dead_worker_and_a_ledger_that_is_away_past_the_r
     run.question("approve")
     away = clinic.ledger_file.rename(folder / "away.db")
     (clinic.folder / "die").touch()
-    run.predict("officer", "Reject", " ", name="approve")
+    run.answer("officer", "Reject", " ", name="approve")
     eventually(lambda: run.task("approve")["try_number"] == 2)
     run.logs("approve", "The answer of officer cannot be recorded yet")
     away.rename(clinic.ledger_file)
@@ -200,14 +200,14 @@ def test_an_approval_of_outdated_terms_is_asked_again_and_the_forms_link_says_wh
     body = run.question("approve")["body"]
     assert re.search(r"As of \d{4}-\d\d-\d\d \d\d:\d\d UTC", body)
     link = re.search(r"\[the live page\]\((.+?)\)", body)[1]
-    run.predict("officer", "Approve", "  ", name="approve")
+    run.answer("officer", "Approve", "  ", name="approve")
     run.question("approve")
     assert "its reason is blank" in run.log("approve")
 
     assert clinic("amend", "--epsilon", "16", "--reason", "A new assessment").status == 0
     clinic.edit("epsilon = 8.0", "epsilon = 16.0")
     run.clear("approve")
-    run.predict("officer", "Approve", name="approve")
+    run.answer("officer", "Approve", name="approve")
     run.question("approve")
     assert "the terms have changed" in run.log("approve")
     assert decisions(clinic) == []
@@ -219,7 +219,7 @@ def test_an_approval_of_outdated_terms_is_asked_again_and_the_forms_link_says_wh
     clinic.set_gate("approvals = 1")
     assert httpx.get(link, timeout=60).status_code == 401
 
-    run.predict("officer", "Approve", name="approve")
+    run.answer("officer", "Approve", name="approve")
     assert (run.end(), decisions(clinic)) == ("success", [("officer", True)])
 
 
@@ -229,7 +229,14 @@ def test_a_backfill_does_not_pay_for_each_of_its_runs_even_with_again(rest, fold
     eventually(lambda: rest.client("engineer").get("/dags/backfilled").is_success)
     dates = {"from_date": "2016-01-01T00:00:00Z", "to_date": "2021-01-01T00:00:00Z"}
     backfill = {"dag_id": "backfilled", "dag_run_conf": {"again": True}, **dates}
-    rest("POST", "/backfills", json=backfill)
+
+    def created():
+        """On SQLite, Airflow refuses a backfill that meets one of the scheduler's writes."""
+        response = rest.client("engineer").post("/backfills", json=backfill)
+        assert response.is_success or "Database is locked" in response.text, response.text
+        return response.is_success
+
+    eventually(created)
 
     def ended():
         runs = rest("GET", "/dags/backfilled/dagRuns", params={"run_type": "backfill"})["dag_runs"]
@@ -343,14 +350,14 @@ def test_a_looser_policy_is_approved_only_as_it_was_shown(rest, folder, waiting)
     run = rest.trigger("loosened")
     option = run.question("policy")["options"][0]
     clinic.set_gate("approvals = 0")
-    run.predict("officer", option, name="policy")
+    run.answer("officer", option, name="policy")
     assert run.end() == "failed"
     assert clinic("deploy").status == 4
 
     run = rest.trigger("loosened")
     question = run.question("policy")
     assert "approvals from 1 to 0" in question["body"]
-    run.predict("officer", question["options"][0], name="policy")
+    run.answer("officer", question["options"][0], name="policy")
     assert run.end() == "success"
     assert clinic("deploy").status == 0
 
@@ -365,7 +372,7 @@ def test_the_provider_and_its_connection_form_are_registered(rest):
 def test_a_task_links_to_its_model_on_pages_behind_airflows_login(rest, folder, waiting):
     Clinic(folder / "shown", copy_of=waiting)
     run = rest.trigger("shown")
-    run.predict("officer", "Approve", "<b>Fine</b>")
+    run.answer("officer", "Approve", "<b>Fine</b>")
     assert run.end() == "success"
     links = rest("GET", f"{run.path}/taskInstances/cycle.train/links")["extra_links"]
     link = links["Privacy budget and model"]

@@ -5,7 +5,7 @@ from dpops.ledger.tables import ChargeRow, CountRow
 from dpops.operations import drift_check
 from dpops.project import lock
 from tests.renewing import Tally, deliver, renewing_clinic
-from tests.support import Clinic
+from tests.support import Clinic, ToyClinic
 
 FIRST, SECOND = range(10_000_000, 10_004_000), range(4000)
 
@@ -16,7 +16,9 @@ pytestmark = pytest.mark.usefixtures("_seeded")
 @pytest.fixture(scope="module")
 def retired(tmp_path_factory, _seeded):
     """The first people have had their one cycle."""
-    clinic = renewing_clinic(tmp_path_factory.mktemp("renewal") / "c", cycles=1, min_people=2000)
+    clinic = renewing_clinic(
+        tmp_path_factory.mktemp("renewal") / "c", cycles=1, min_people=2000, kind=ToyClinic
+    )
     deliver(clinic.edit("1e6]", "2e7]"), "first", FIRST)
     return clinic.ready(cycles=1)
 
@@ -139,7 +141,7 @@ def test_a_budget_cannot_start_to_renew_later(tmp_path):
 
 
 def test_a_release_about_everyone_is_taken_from_newcomers_too(tmp_path):
-    clinic = renewing_clinic(tmp_path / "clinic", cycles=4, min_people=1).ready()
+    clinic = renewing_clinic(tmp_path / "clinic", cycles=4, min_people=1, kind=ToyClinic).ready()
     ledger = dpops.Ledger.open(clinic.project.ledger_url)
     assert ledger.status("patients").cycles_left == 4
     ledger.charge("patients", dpops.Gaussian(noise_multiplier=1.2), purpose="a table")

@@ -5,7 +5,6 @@ import pytest
 
 from dpops.learners.dp_sgd.learner import DpSgdLearner
 from tests.renewing import Tally, deliver, renewing_clinic
-from tests.support import Clinic
 
 pytestmark = pytest.mark.long
 
@@ -17,7 +16,7 @@ def test_sixty_monthly_cycles_keep_deploying_and_nobody_passes_the_limit(tmp_pat
     monkeypatch.setattr(os, "urandom", random.Random(0).randbytes)
     # The model never changes, so tracing it once more before each charge would only take time.
     monkeypatch.setattr(DpSgdLearner, "check", lambda *_: [])
-    clinic = renewing_clinic(tmp_path / "clinic", cycles=4, min_people=2000, kind=Clinic)
+    clinic = renewing_clinic(tmp_path / "clinic", cycles=4, min_people=2000)
     clinic.edit("steps = 40", "steps = 10").ready()
     tally, chance, known = Tally(clinic, monkeypatch), random.Random(1), NEW
     deliver(clinic, 0, range(NEW))
