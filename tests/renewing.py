@@ -47,8 +47,8 @@ class Tally:
         self.clinic, self.cost, self.read = clinic, defaultdict(float), set()
         population, against = StageContext.read_people, drift_counts.compare_to_reference
 
-        def for_a_stage(context, paid, *arguments):
-            found = population(context, paid, *arguments)
+        def for_a_stage(context, paid, *arguments, **named):
+            found = population(context, paid, *arguments, **named)
             for name, mechanism in paid.mechanisms.items():
                 held_out = name in ("bin_edges", "quality", "held_out_scores")
                 self._add(found.holdout if held_out else found.train, mechanism)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from dpops.cycle.allocation import uses_blocks
 from dpops.errors import InputError
 from dpops.learners.base import Learner, project_learner
+from dpops.ledger import people
 from dpops.ledger.database import Database
 from dpops.ledger.spending import ChargeSnapshot
 from dpops.project import lock
@@ -68,6 +69,10 @@ class StageContext:
         versions = ((part.name, part.version) for part in partitions or self.delivery.partitions)
         return self.project.fingerprint(self.learner.architecture(), versions)
 
+    def settings_fingerprint(self) -> str:
+        """The hash of the settings alone."""
+        return self.project.fingerprint(self.learner.architecture(), ())
+
     def equivalent_fingerprints(self) -> set[str]:
         """The fingerprint, and the one that the same rows have as files or as TFX's examples."""
         own = self.fingerprint()
@@ -80,9 +85,14 @@ class StageContext:
         return both if own in both else {own}
 
     def read_people(
-        self, charge: ChargeSnapshot, schema: Schema, delivery: Delivery | None = None
+        self,
+        charge: ChargeSnapshot,
+        schema: Schema,
+        delivery: Delivery | None = None,
+        *,
+        hashed: bool = False,
     ) -> "Population":
-        """Read the people who paid for this charge."""
+        """Read the people who paid for this charge and, if `hashed`, hash the whole delivery."""
         from dpops.data.person_filter import PersonFilter
         from dpops.data.reader import read_people
 
@@ -96,4 +106,6 @@ class StageContext:
                     "  Change [data] person and [budget] ids back until the cycle has finished."
                 )
             allowed = PersonFilter.from_budget(session, project, budget, charge.groups)
-        return read_people(delivery or self.delivery, project.settings.data, schema, allowed)
+            key = people.key_if_present(session) if hashed else None
+        delivery, data = delivery or self.delivery, project.settings.data
+        return read_people(delivery, data, schema, allowed, content_key=key)

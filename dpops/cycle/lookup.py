@@ -62,7 +62,9 @@ def deployed_reference(session: Session, project: str) -> DriftReference | None:
     if serving is None or (profile := drifts.load_profile(serving.model)) is None:
         return None
     model = StoredModel.from_row(serving.model)
-    return DriftReference(model.artifact.digest, model.card.table_schema, profile, model.load)
+    return DriftReference(
+        model.artifact.digest, model.card.table_schema, profile, model.load, model.card.contents
+    )
 
 
 def summary(session: Session, project: Project, cycle: CycleRow) -> ModelSummary | None:

@@ -60,7 +60,12 @@ class EligibleGroups:
 
 
 def count_people(
-    session: Session, context: StageContext, budget: BudgetRow, plan: CyclePlan, present: Pseudonyms
+    session: Session,
+    context: StageContext,
+    budget: BudgetRow,
+    plan: CyclePlan,
+    present: Pseudonyms,
+    contents: str | None,
 ) -> tuple[CountRow, list[str]]:
     """Pay for a noised count of the people who have room for the cycle, and return their groups."""
     project, entry = context.project, plan_count(context.project, budget.limit)
@@ -78,18 +83,23 @@ def count_people(
         newest_group=groups[-1],
         with_room=estimates.count(counted).model_dump(),
         needed=_people_needed(project, plan),
-        fingerprint=_with_terms(context, budget),
+        fingerprint=" ".join(_identity(context, budget, contents)),
     )
     session.add(row)
     return row, groups
 
 
 def previous_count_too_low(
-    session: Session, context: StageContext, budget: BudgetRow, plan: CyclePlan
+    session: Session,
+    context: StageContext,
+    budget: BudgetRow,
+    plan: CyclePlan,
+    contents: str | None,
 ) -> str | None:
     """Why the last count blocked, if counting the same data again would only cost more."""
     last = people.last_count(session, context.project.name)
-    if last and last.fingerprint == _with_terms(context, budget):
+    now, then = _identity(context, budget, contents), last.fingerprint.split() if last else []
+    if last and (now[:4] == then[:4] or (contents and now[1:] == then[1:])):
         return shortage(budget, last, _people_needed(context.project, plan))
     return None
 
@@ -110,7 +120,8 @@ def _people_needed(project: Project, plan: CyclePlan) -> int:
     return settings.budget.min_people or fewest_people(settings.label.task, plan.measure)
 
 
-def _with_terms(context: StageContext, budget: BudgetRow) -> str:
-    """The data's fingerprint and, after a space, all else that decides who has room."""
+def _identity(context: StageContext, budget: BudgetRow, contents: str | None) -> list[str]:
+    """The fingerprint, three terms that decide who has room, and the contents with the settings."""
     terms = context.project.cycle_share, budget.epsilon, budget.drift_share
-    return " ".join([context.fingerprint(), *map(repr, terms)])
+    hashes = [contents, context.settings_fingerprint()] if contents else []
+    return [context.fingerprint(), *map(repr, terms), *hashes]

@@ -52,9 +52,12 @@ def _train(context: StageContext, charge: ChargeSnapshot) -> _Trained:
         parent = StoredModel.from_row(start.parent) if start.parent else None
         count = people.count_behind(session, charge.groups)
     fingerprint = context.fingerprint()
+    population = context.read_people(charge, start.schema, hashed=True)
+    rows, contents = population.train, population.contents
+    del population  # Training needs the memory that the held-out rows take.
     fitted = context.learner.fit(
         TrainingRun(
-            context.read_people(charge, start.schema).train,
+            rows,
             start.schema,
             ChargedNoise(charge.mechanisms),
             parent,
@@ -62,17 +65,19 @@ def _train(context: StageContext, charge: ChargeSnapshot) -> _Trained:
             hashlib.sha256(repr((charge.token, fingerprint, start.schema)).encode()).hexdigest(),
         )
     )
-    known = {
-        "learner": context.project.settings.model.kind,
-        "files": context.delivery.marks,
-        "unknown_start": bool(parent and parent.card.unknown_start),
-    }
-    card = fitted.model.card.model_copy(update=known)
     # The settings may have been edited since the charge, or people may have arrived after its
     # count. The model then gets no fingerprint, so that the next run does not find it unchanged.
     paid, wanted = (vars(m) for m in (charge.mechanisms["training"], context.learner.mechanism()))
     up_to_date = paid == wanted | {"noise_multiplier": paid["noise_multiplier"]}
     up_to_date &= count is None or count.fingerprint.partition(" ")[0] == fingerprint
+    known = {
+        "learner": context.project.settings.model.kind,
+        "contents": contents if up_to_date else None,
+        "settings": context.settings_fingerprint(),
+        "files": context.delivery.marks,
+        "unknown_start": bool(parent and parent.card.unknown_start),
+    }
+    card = fitted.model.card.model_copy(update=known)
     return (
         replace(fitted, model=replace(fitted.model, card=card)),
         {*start.ancestors, *([count.charge_id] if count else [])},

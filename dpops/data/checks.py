@@ -37,8 +37,8 @@ def check_form(table: Table) -> None:
     refuse_named_after_people(table)
     _refuse(spelling_problems(table), _FILES_DIFFER_HINT)
     refuse_copies(table)
-    if table.label and not table.ask("SELECT EXISTS (FROM cells)"):
-        raise InputError(f'No row has a value in the label column "{table.label.column}".')
+    if not table.ask("SELECT EXISTS (FROM cells)"):
+        raise InputError("The data has no rows.")
 
 
 def _refuse(problems: Iterator[str], advice: str = "") -> None:

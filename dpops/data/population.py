@@ -70,6 +70,8 @@ class Population:
     train: Rows
     holdout: Rows
     newcomers: Pseudonyms | None = None
+    # The keyed hash of the whole delivery, if one was asked for.
+    contents: str | None = None
 
 
 def split(table: Table, salt: str, holdout_share: float) -> Population:

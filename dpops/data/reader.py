@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dpops.data.checks import check_contents, check_form
+from dpops.data.content_hash import content_hash
 from dpops.data.person_filter import PersonFilter
 from dpops.data.population import Population, split
 from dpops.data.table import Column, Table
@@ -20,14 +21,17 @@ def read_people(
     allowed: PersonFilter,
     *,
     may_have_drifted: bool = False,
+    content_key: bytes | None = None,
 ) -> Population:
     """Parse and check the rows, drop those that may not be read, and split the rest into blocks.
 
     Ids are normalised and opt-outs applied whether or not there is a label.
     """
     table = checked_table(delivery, data, columns, may_have_drifted=may_have_drifted)
+    contents = content_hash(table, content_key) if content_key else None
     newcomers = allowed.apply(table)
-    return replace(split(table, allowed.salt, allowed.holdout_share), newcomers=newcomers)
+    people = split(table, allowed.salt, allowed.holdout_share)
+    return replace(people, newcomers=newcomers, contents=contents)
 
 
 def checked_table(
@@ -35,10 +39,13 @@ def checked_table(
 ) -> Table:
     """Parse everyone's rows and run the free checks. No figure may be computed from the result.
 
-    Data that `may_have_drifted` is not expected to hold the declared values and ranges.
+    Data that `may_have_drifted` is not expected to hold the declared values and ranges, nor any
+    label.
     """
     parts = delivery.source.read(delivery.partitions)
-    table = Table(parts, data, columns.features, columns.label, data.person)
+    table = Table(
+        parts, data, columns.features, columns.label, data.person, unlabelled=may_have_drifted
+    )
     (check_form if may_have_drifted else check_contents)(table)
     return table
 

@@ -55,15 +55,16 @@ class Table:
         person: str | None = None,
         *,
         raw_ids: bool = False,
+        unlabelled: bool = False,
     ) -> None:
         """Read the files.
 
         With `raw_ids`, ids stay as written and may be missing. That is safe only for rows that no
-        charge reads.
+        charge reads. With `unlabelled`, rows and files that lack the label are kept, as NaN.
         """
         self.features, self.label, self.person = features, label, person
         self._protected_ids = None if raw_ids else person
-        self.dialect = dialect
+        self.dialect, self._unlabelled = dialect, unlabelled
         self._names = [person or "\0", label.column if label else "\0", *features]
         self._db = cells.connect()
         for name, values in (
@@ -73,9 +74,10 @@ class Table:
             self._db.execute(f"SET VARIABLE {name} = canonical_list(?)", [list(values)])
         # Rows that are only scored need no id.
         needed = None if raw_ids and features else person
-        required = [name for name in (needed, label and label.column, *features) if name]
+        read = [name for name in (needed, label and label.column, *features) if name]
+        required = [name for name in read if not (unlabelled and name == self._names[_LABEL])]
         self.layouts = [files.locate(self._db, path, required, dialect) for path in paths]
-        self._refuse_unreadable_types(required)
+        self._refuse_unreadable_types(read)
         for file, scan in enumerate(self._create()):
             self._add(file, scan)
         # Splitting one person and merging two would each double the sensitivity.
@@ -262,6 +264,8 @@ class Table:
             else:
                 label, faults[_LABEL] = number(_LABEL), unparsed(_LABEL)
                 kept = f"NOT {missing(_LABEL)} AND NOT isnan(coalesce({parsed(_LABEL)}, 0))"
+            if self._unlabelled:
+                label, kept = f"CASE WHEN {kept} THEN {label} ELSE 'nan'::FLOAT END", "true"
         if self._protected_ids:
             ignore_case = self.dialect.id_case == "ignore"
             person = "lower(person_id(c0))" if ignore_case else "person_id(c0)"

@@ -51,6 +51,21 @@ def key(session: Session, *, create: bool = False) -> bytes:
     return secret
 
 
+def key_if_present(session: Session, *, create: bool = False) -> bytes | None:
+    """Return the key for hashing a delivery's contents, or None if this machine has none.
+
+    Unlike `key`, this does not tie the ledger to the key, since nothing is unsafe without it.
+    `create` needs a write transaction, and never replaces a key that the ledger knows.
+    """
+    file: Path = session.info[KEY_FILE]
+    try:
+        if create and not file.exists() and not session.scalar(select(KeyRow.id)):
+            _write_key(file)
+        return bytes.fromhex(file.read_text(encoding="ascii")) or None
+    except (OSError, ValueError):
+        return None
+
+
 def add_group(budget: BudgetRow, hashes: bytes) -> str:
     """Enrol people in a new group, and return its name."""
     name = f"{now():%Y-%m-%d}-{secrets.token_hex(4)}"

@@ -1,6 +1,7 @@
 """Counts rows into the noised histograms by which drift is measured."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -54,7 +55,18 @@ def compare_to_reference(
         label=read_as.label == old.label,
     )
     new = [column.counted(quota) for column in columns]
+    new = [one for one in new if one.kind != "label" or not _mostly_unlabelled(one, new[-1])]
     return compare(reference.digest, counted, new, threshold) if new else None
+
+
+def _mostly_unlabelled(labels: Counts, everyone: Counts) -> bool:
+    """Whether the noised counts show beyond doubt that most people have no label yet.
+
+    The first labels to arrive are seldom a fair sample, so they are not compared.
+    """
+    labelled, people = sum(labels.cells), sum(everyone.cells)
+    noise = labels.noise * (len(labels.cells) + len(everyone.cells)) ** 0.5
+    return bool(labelled < people / 2 and people - labelled > 4 * noise)
 
 
 def _binned(
@@ -65,7 +77,8 @@ def _binned(
     for name in names:
         yield drift_bins.of_feature(encoder, name, chosen.columns[name])
     if label:
-        yield drift_bins.of_label(schema.label, chosen.labels.astype(np.float64))
+        labelled = replace(rows, columns={})[~np.isnan(rows.labels)].one_for_each_person()
+        yield drift_bins.of_label(schema.label, labelled.labels.astype(np.float64))
     if predictor:
         scores = predict_labelled(predictor, schema.label, chosen.labels, chosen.columns)
         yield drift_bins.of_score(schema.label, scores)

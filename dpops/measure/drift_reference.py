@@ -20,6 +20,7 @@ class DriftReference:
     schema: Schema
     profile: Profile
     load: Callable[[], "Predictor"]
+    contents: str | None = None
 
     def unseen(self, delivery: Delivery) -> list[Partition]:
         """The partitions that the model was not trained on."""

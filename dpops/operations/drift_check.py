@@ -25,7 +25,7 @@ from dpops.sources.base import Delivery
 from dpops.sources.files import distinct, list_files
 
 if TYPE_CHECKING:
-    from dpops.data.person_filter import PersonFilter
+    from dpops.data.population import Population
     from dpops.data.pseudonyms import Pseudonyms
     from dpops.noise.histogram import Histogram
 
@@ -64,9 +64,9 @@ def check_drift(project: Project, files: Sequence[Path] = ()) -> DriftCheck | No
         if not reference.unseen(delivery):
             return DriftCheck(None, False, budgets.checks_left(budget, share))
         marks = sorted(delivery.marks)
-        key = "drift " + hashlib.sha256(repr((reference.digest, marks)).encode()).hexdigest()
-        if stored := _stored(session, budget, key, share):
-            return stored
+        for row in drifts.of_project(session, project.name):
+            if row.files == marks and drifts.figures(row).reference == reference.digest:
+                return DriftCheck(drifts.figures(row), False, budgets.checks_left(budget, share))
         # In a budget that renews, one more histogram counts the newcomers.
         entry = plan_check(budget.limit, share, len(reference.profile.counts) + budget.renews)
         _admit(project, budget, entry, share)
@@ -77,9 +77,19 @@ def check_drift(project: Project, files: Sequence[Path] = ()) -> DriftCheck | No
         eligible = EligibleGroups.for_entries(budget, [entry], share)
         names = eligible.names if budget.renews else None
         allowed = PersonFilter.from_budget(session, project, budget, names)
+        content_key = people.key_if_present(session)
+    from dpops.data.reader import read_people
 
     everyone = replace(allowed, holdout_share=0, admits_newcomers=budget.renews)
-    drift, newcomers = _measure(project, reference, delivery, everyone, entry)
+    data, schema = project.settings.data, reference.schema
+    read = read_people(
+        delivery, data, schema, everyone, may_have_drifted=True, content_key=content_key
+    )
+    if read.contents and read.contents == reference.contents:
+        return DriftCheck(None, False, budgets.checks_left(budget, share))
+    asked = repr((reference.digest, read.contents or marks))
+    key = "drift " + hashlib.sha256(asked.encode()).hexdigest()
+    drift, newcomers = _measure(project, reference, read, entry)
     with database.write() as session:
         budget = lock.load_budget(session, project)
         if stored := _stored(session, budget, key, share):
@@ -96,18 +106,15 @@ def check_drift(project: Project, files: Sequence[Path] = ()) -> DriftCheck | No
 def _measure(
     project: Project,
     reference: DriftReference,
-    delivery: Delivery,
-    allowed: "PersonFilter",
+    found: "Population",
     entry: charges.Entry,
 ) -> tuple[Drift, "tuple[Pseudonyms, Histogram] | None"]:
     """Compare the data. If the budget renews, also return the newcomers and their noised count."""
     import numpy as np
 
-    from dpops.data.reader import read_people
     from dpops.measure.drift_counts import compare_to_reference
 
     settings, schema = project.settings, reference.schema
-    found = read_people(delivery, settings.data, schema, allowed, may_have_drifted=True)
     quota = ChargedNoise({entry.name: entry.mechanism}).histograms(entry.name)
     drift = compare_to_reference(reference, found.train, schema, quota, settings.drift.threshold)
     assert drift

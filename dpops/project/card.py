@@ -44,12 +44,16 @@ class TableCard(Card, frozen=True):
         architecture: Equal for two models exactly when one's weights can start the other.
         warm_start: The digest of the model that it started from.
         files: The marks of the partitions that it was trained on.
+        contents: The keyed hash of the delivery that it was trained on.
+        settings: The fingerprint of its settings alone.
     """
 
     table_schema: Schema = Field(validation_alias="encoding", serialization_alias="encoding")
     architecture: str
     warm_start: str | None = None
     files: tuple[str, ...] = ()
+    contents: str | None = None
+    settings: str | None = None
 
 
 class ArrayCard(Card, frozen=True):

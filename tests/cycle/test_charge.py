@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from dpops.cycle.allocation import limit_for, plan_cycle
@@ -46,10 +44,9 @@ def test_nothing_changed_so_nothing_is_spent(clinic):
     "change",
     [
         lambda clinic: clinic.add_visits(5),
-        lambda clinic: os.utime(clinic.folder / "visits/1.csv"),
         lambda clinic: clinic.edit("steps = 40", "steps = 41"),
     ],
-    ids=["new file", "newer file", "setting"],
+    ids=["new file", "setting"],
 )
 def test_a_change_starts_a_new_cycle(clinic, change):
     change(clinic)

@@ -213,3 +213,16 @@ def test_the_bank_data_drifts_in_date_order_and_not_shuffled(public_data, tmp_pa
     for found in (checked, in_cycle.figures):
         assert found["outcome"] == ("stable" if shuffled else "drift")
         assert shuffled or moved(found["shifts"]) >= {"euribor3m", "contact", "month", "y"}
+
+
+@pytest.mark.parametrize("label", ["no column", "empty cells"])
+@pytest.mark.parametrize("drifted", [False, True])
+def test_features_and_score_are_compared_before_the_labels_arrive(clinic, label, drifted):
+    file = add_drifted(clinic) if drifted else clinic.add_visits(8000)
+    head, *rows = file.read_text().splitlines()
+    rows = [row.rpartition(",")[0] + "," * (label == "empty cells") for row in rows]
+    head = head if label == "empty cells" else head.removesuffix(",returned")
+    file.write_text("\n".join([head, *rows]))
+    found = clinic("drift", file, "--json").json
+    assert found["outcome"] == ("drift" if drifted else "stable")
+    assert [shift["kind"] for shift in found["shifts"]] == [*["feature"] * 4, "score"]

@@ -41,6 +41,12 @@ LIMITS = (
         "Never make a file for each person, or name one after a person.",
     ),
     Limit(
+        "Whether two deliveries hold exactly the same rows, which shows in whether the second is "
+        "paid for. With the ledger and its key, also whether a whole delivery is one that was "
+        "guessed.",
+        "Keep the key apart.",
+    ),
+    Limit(
         "A person with several ids, or with several rows where each row is taken for a person. "
         "Their protection is weaker than the limit says.",
         "Give each person one lasting id.",

@@ -1,0 +1,40 @@
+"""A keyed hash of a delivery's rows, by which the same contents are not paid for twice.
+
+It is the one digest of the data that dpops stores. It decides only whether to pay, and never which
+rows are read. Ledgers keep it, so a change to how it is computed makes unchanged data pay again.
+"""
+
+import hmac
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpops.data.table import Table, Text
+
+
+def content_hash(table: Table, key: bytes) -> str:
+    """Hash what the project reads in every row, whatever the rows' order and the files' format.
+
+    Returns:
+        A short name of the key, a colon and the hash. Only hashes under one key can be compared.
+    """
+    found = table.array("SELECT md5_number_lower(coalesce(id, '')) AS id, label FROM cells")
+    rows = _mixed(_mixed(found["id"]) ^ found["label"].view(np.uint32))
+    for name in sorted(table.features):
+        column = table.column(name)
+        if isinstance(column, Text):
+            query = "SELECT md5_number_lower(canonical(v)) AS h FROM unnest(?::VARCHAR[]) t(v)"
+            rows ^= table.array(query, column.values.tolist())["h"][column.codes]
+        else:
+            rows ^= column.view(np.uint32)
+        rows = _mixed(rows)
+    name, digest = (hmac.digest(key, text, "sha256").hex() for text in (b"key", b"%d" % rows.sum()))
+    return f"{name[:8]}:{digest}"
+
+
+def _mixed(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """One step of SplitMix64, after which every bit of a word depends on every other."""
+    words = words + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words = (words ^ (words >> np.uint64(shift))) * np.uint64(factor)
+    return words ^ (words >> np.uint64(31))
