@@ -8,6 +8,7 @@ from dpops.accounting.mechanisms import Gaussian
 from dpops.audit.attacks import ATTACKS, WIDEST_INTERVAL
 from dpops.ledger import budgets
 from dpops.ledger.charges import Entry
+from dpops.measure.auc import expected_margin
 from dpops.measure.bins import bin_count
 from dpops.measure.estimates import CONFIDENCE, critical_value
 from dpops.project.schema import Task
@@ -43,21 +44,22 @@ def precision(task: Task, entries: Sequence[Entry], people: int) -> Precision:
     }
     held_out = people * budgets.HOLDOUT_SHARE
 
-    def auc_variance(name: str, bins: int, *groups: float) -> float:
+    def auc_variance(name: str, bins: int, group: float) -> float:
         # A bin's influence on an AUC near 0.5 is uniform on ±0.5, with variance 1/12.
-        return sum(1 / n + bins * (noise[name] / n) ** 2 for n in groups) / 12
+        return (1 / group + bins * (noise[name] / group) ** 2) / 12
 
     bins = bin_count(held_out, noise["held_out_scores"])
     attack = auc_variance("held_out_scores", bins, held_out)
     attack += auc_variance("member_scores", bins, people - held_out)
     if task == "binary":
-        groups = held_out * RARER_LABEL, held_out * (1 - RARER_LABEL)
-        quality = auc_variance("quality", bin_count(held_out, noise["quality"]), *groups)
+        groups = held_out * (1 - RARER_LABEL), held_out * RARER_LABEL
+        quality = expected_margin(*groups, noise["quality"])
     else:
-        quality = 0.25 / held_out + 0.7 * (noise["quality"] / held_out) ** 2
+        variance = 0.25 / held_out + 0.7 * (noise["quality"] / held_out) ** 2
+        quality = critical_value() * math.sqrt(variance)
     together = 1 - (1 - CONFIDENCE) / len(ATTACKS[task])
     return Precision(
         people,
-        quality=min(0.5, critical_value() * math.sqrt(quality)),
+        quality=min(0.5, quality),
         attack_auc=min(0.5, critical_value(together) * math.sqrt(attack)),
     )

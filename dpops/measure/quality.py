@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpops.ledger.stored_results import Estimate
-from dpops.measure import bins, estimates
+from dpops.measure import estimates
+from dpops.measure.auc import measure_auc
 from dpops.measure.predictions import Predictions, log_odds
 from dpops.noise.generator import Generator
 from dpops.noise.histogram import HistogramQuota
@@ -17,14 +18,15 @@ def quality(
 ) -> dict[str, Estimate]:
     """Estimate the task's quality figures: mean absolute error, accuracy or AUC.
 
-    Spends one histogram of `count_quota` for each figure, and at most one of `edge_quota` to choose
-    bins.
+    Spends one histogram of `count_quota` for each figure, and at most one of `edge_quota` to rank
+    the scores.
     """
     if held_out.task == "regression":
         return {"mae": _mean_absolute_error(held_out, count_quota)}
     if held_out.task == "classes":
         return {"accuracy": _share(held_out.right, count_quota)}
-    figures = {"auc": _auc(held_out, edge_quota, count_quota)}
+    scores = log_odds(held_out.outputs[:, 1])
+    figures = {"auc": measure_auc(scores, held_out.classes, edge_quota, count_quota)}
     if held_out.all_right is not None:
         figures["accuracy"] = _share(held_out.all_right, count_quota)
     return figures
@@ -32,16 +34,6 @@ def quality(
 
 def _share(right: NDArray[np.bool_], count_quota: HistogramQuota) -> Estimate:
     return estimates.mean(count_quota.histogram(right.astype(int), 2), np.array([0.0, 1.0]))
-
-
-def _auc(
-    held_out: Predictions, edge_quota: HistogramQuota, count_quota: HistogramQuota
-) -> Estimate:
-    scores = log_odds(held_out.outputs[:, 1])
-    everyone = np.zeros_like(held_out.classes)
-    edges = bins.find_edges_by_part(scores, everyone, 1, edge_quota, count_quota.noise)
-    negatives, positives = bins.histograms_by_part(scores, held_out.classes, count_quota, edges * 2)
-    return estimates.auc(positives, negatives)
 
 
 def _mean_absolute_error(held_out: Predictions, count_quota: HistogramQuota) -> Estimate:

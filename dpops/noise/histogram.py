@@ -1,4 +1,4 @@
-"""Histograms with Gaussian noise. Every statistic released from the data is made from these."""
+"""Histograms and clipped sums with Gaussian noise, from which every released statistic is made."""
 
 import math
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ class Histogram:
 
 
 class HistogramQuota:
-    """Makes noised histograms, up to the number that one charged Gaussian pays for."""
+    """Makes noised histograms and clipped sums, as many as one charged Gaussian pays for."""
 
     def __init__(self, mechanism: Gaussian) -> None:
         self.noise = mechanism.noise_multiplier
@@ -45,12 +45,31 @@ class HistogramQuota:
 
         `bins` holds bin indices from 0 to `size` - 1, and must have at most one for each person.
         """
+        exact = np.bincount(np.clip(bins, 0, size - 1), minlength=size)
+        return Histogram(self._noised(exact.astype(np.float64)), self.noise)
+
+    def clipped_sum(self, bins: NDArray[np.int64], vectors: Floats) -> Floats:
+        """Return the noised sum of one vector for each person, and use up one of the quota.
+
+        Each vector is clipped to L2 norm 1, so a person moves the sum no farther than they move a
+        histogram, and the two cost the same. A vector whose norm is not finite counts as zero.
+
+        Args:
+            bins: For each person, at most one index into `vectors`.
+            vectors: One vector in each row. The one that a person gets may depend on their own
+                data and on noised figures, but on nobody else's data.
+        """
+        with np.errstate(over="ignore", invalid="ignore"):
+            norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+            clipped = np.where(np.isfinite(norms), vectors / np.maximum(norms, 1), 0.0)
+        people = np.bincount(np.clip(bins, 0, len(vectors) - 1), minlength=len(vectors))
+        return self._noised(people.astype(np.float64) @ clipped)
+
+    def _noised(self, exact: Floats) -> Floats:
         if self.left < 1:
             raise RuntimeError("Cannot make a histogram beyond those charged for.")
         self.left -= 1
-        exact = np.bincount(np.clip(bins, 0, size - 1), minlength=size)
-        noise = self.noise * self._generator.normal(size).astype(np.float64)
-        return Histogram(exact + noise, self.noise)
+        return exact + self.noise * self._generator.normal(len(exact)).astype(np.float64)
 
 
 def divide(whole: Gaussian, parts: Mapping[str, tuple[float, int]]) -> dict[str, Gaussian]:

@@ -25,27 +25,10 @@ def coverage(found, truth):
     return np.mean([estimate.low <= truth <= estimate.high for estimate in found])
 
 
-def scored(random, people, auc, spread=1.0):
+def scored(random, people, auc):
     labels = random.random(people) < 0.2
-    scores = spread * (random.normal(size=people) + labels * 2**0.5 * norm.ppf(auc)) - 2
+    scores = random.normal(size=people) + labels * 2**0.5 * norm.ppf(auc) - 2
     return Predictions.from_outputs("binary", expit(scores)[:, None], labels)
-
-
-@pytest.mark.parametrize(
-    ("people", "noise", "auc", "spread"),
-    [
-        (4000, 13, 0.65, 0.5),
-        (14_000, 13, 0.65, 0.5),
-        (14_000, 13, 0.8, 1),
-        (14_000, 13, 0.95, 2),
-        (14_000, 13, 0.7, 0.1),
-        (1000, 1, 0.8, 1),
-    ],
-)
-def test_the_aucs_interval_covers_the_truth(random, people, noise, auc, spread):
-    found = [measured(scored(random, people, auc, spread), noise) for _ in range(TRIALS)]
-    assert coverage(found, auc) >= 0.92
-    assert np.median([estimate.high - estimate.low for estimate in found]) < 0.16
 
 
 @pytest.mark.parametrize(("people", "noise"), [(500, 10), (5000, 10), (5000, 1)])

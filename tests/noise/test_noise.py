@@ -61,6 +61,32 @@ def test_a_histogram_has_the_charged_noise_and_no_more_are_given_than_charged():
         allowance.histogram(np.arange(3), 3)
 
 
+@pytest.mark.parametrize(
+    ("vector", "added"),
+    [
+        ([0.3, -0.4], [0.3, -0.4]),
+        ([30, -40], [0.6, -0.8]),
+        ([0, 0], [0, 0]),
+        ([np.nan, 1], [0, 0]),
+        ([np.inf, 1], [0, 0]),
+        ([1e300, 1e300], [0, 0]),
+    ],
+)
+def test_a_person_adds_at_most_a_unit_vector_to_a_clipped_sum(vector, added):
+    quota = HistogramQuota(dpops.Gaussian(noise_multiplier=0.001))
+    found = quota.clipped_sum(np.array([0, -5, 1]), np.array([[1.0, 0], vector]))
+    assert found - [2, 0] == pytest.approx(added, abs=0.01)
+
+
+def test_a_clipped_sum_has_the_charged_noise_and_uses_up_a_histogram():
+    quota = HistogramQuota(dpops.Gaussian(noise_multiplier=7, count=2))
+    nobody, vectors = np.zeros(0, int), np.ones((1, 200_000))
+    assert quota.clipped_sum(nobody, vectors).std() == pytest.approx(7, rel=0.01)
+    quota.histogram(nobody, 1)
+    with pytest.raises(RuntimeError, match="beyond those charged"):
+        quota.clipped_sum(nobody, vectors)
+
+
 def test_the_parts_of_a_gaussian_cost_what_the_whole_does():
     whole = dpops.Gaussian(noise_multiplier=5, count=3)
     a, b = divide(whole, {"a": (0.2, 4), "b": (1.1, 1)}).values()

@@ -1,0 +1,77 @@
+"""Estimates each person's rank by score, from one noised sum.
+
+The sum holds trigonometric moments of the log-odds, at frequencies an octave apart. The low ones
+locate scores that are widely spread and the high ones resolve scores that are close together, so
+no scale has to be assumed. The ranks come from the density of greatest entropy with those moments.
+"""
+
+import numpy as np
+
+from dpops.noise.histogram import Floats, HistogramQuota
+
+# Log-odds are compressed beyond about ±4, so that this grid holds all that `log_odds` returns.
+_COMPRESSION = 4.0
+_EDGES = np.linspace(-10.6, 10.6, 1025)
+_CENTRES = (_EDGES[1:] + _EDGES[:-1]) / 2
+_FREQUENCIES = 0.28 * 2.0 ** np.arange(8)
+_LOG_PRIOR = -np.log1p(((_CENTRES + 1) / 3) ** 2)
+# The penalty on the density's coefficients, for each unit of noise in a moment.
+_PENALTY = 0.6
+# Moments are never fitted more closely than this, which keeps the density positive everywhere.
+_LEAST_NOISE = 0.002
+
+
+def waves(places: Floats, frequencies: Floats, shares: Floats) -> Floats:
+    """Return a unit vector for each place: a constant, then cosines, then sines.
+
+    `shares` divides the squared norm among the constant and the frequencies, in proportion.
+    """
+    angles, heights = np.outer(places, frequencies), np.sqrt(shares / shares.sum())
+    constant = np.full((len(places), 1), heights[0])
+    return np.hstack([constant, heights[1:] * np.cos(angles), heights[1:] * np.sin(angles)])
+
+
+_VECTORS = waves(_CENTRES, _FREQUENCIES, np.array([2, 2, 2, 2, 1.5, 1, 0.7, 0.5, 0.5]))
+
+
+def noised_ranks(scores: Floats, quota: HistogramQuota) -> tuple[Floats, float]:
+    """Map log-odds to about uniform ranks in [0, 1]. Spends one histogram of the quota.
+
+    The map is increasing, so it leaves the AUC as it is, and it is made from noised figures only.
+    NaN gets the lowest rank.
+
+    Returns:
+        Each person's rank, which is as private as their score, and a noised number of people.
+    """
+    places = _COMPRESSION * np.arcsinh(np.nan_to_num(scores, nan=-np.inf) / _COMPRESSION)
+    sums = quota.clipped_sum(np.searchsorted(_EDGES[1:-1], places), _VECTORS)
+    people = max(float(sums[0] / _VECTORS[0, 0]), 3 * quota.noise, 1.0)
+    density = _density(sums[1:] / people, _PENALTY * max(quota.noise / people, _LEAST_NOISE))
+    return np.interp(places, _EDGES, np.concatenate([[0], np.cumsum(density)])), people
+
+
+def _density(moments: Floats, penalty: float) -> Floats:
+    """Fit the density by Newton's method on the convex dual of the maximum-entropy problem."""
+    vectors, penalty = _VECTORS[:, 1:], penalty / np.sqrt(len(moments))
+
+    def evaluate(at: Floats) -> tuple[float, Floats]:
+        logs = _LOG_PRIOR + vectors @ at
+        mass = np.exp(logs - logs.max())
+        loss = logs.max() + np.log(mass.sum()) - at @ moments + penalty * (at @ at) / 2
+        return float(loss), mass / mass.sum()
+
+    at = np.zeros(len(moments))
+    loss, density = evaluate(at)
+    for _ in range(30):
+        mean = density @ vectors
+        slope = mean - moments + penalty * at
+        curvature = (vectors.T * density) @ vectors - np.outer(mean, mean)
+        step = np.linalg.solve(curvature + penalty * np.eye(len(at)), slope)
+        if step @ slope < 1e-3:
+            break
+        for _ in range(20):
+            if (tried := evaluate(at - step))[0] < loss:
+                at, (loss, density) = at - step, tried
+                break
+            step /= 2
+    return density
