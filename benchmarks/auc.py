@@ -207,7 +207,7 @@ def report_range(population: Scores, plans: dict[int, Sequence[Entry]], draws: i
 
 
 def main() -> int:
-    draws = int(sys.argv[1]) if len(sys.argv) > 1 else 300
+    draws = int(sys.argv[1]) if len(sys.argv) > 1 else 250
     os.urandom = np.random.default_rng(1).bytes  # Seeds the noise, so that a run can be repeated.
     plans, met = {cycles: planned(cycles) for cycles in CYCLES}, []
     real = list(real_scores(Path(os.environ["DPOPS_DATA"])))

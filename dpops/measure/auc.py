@@ -34,8 +34,6 @@ _MIN_SIGNAL_TO_NOISE = 4.0
 # How far a correction assumes that the fit may be off: in the cells where it put people, and in
 # any cell. The first has the smaller error. The second hardly relies on the model's shape.
 _TRUSTING, _DOUBTING = (4.5, 0.6), (10.0, 10.0)
-# The variance is itself estimated from the noised fit, so intervals are a tenth wider than normal.
-_CRITICAL_VALUE = 1.1 * critical_value()
 
 
 def measure_auc(
@@ -63,7 +61,16 @@ def expected_margin(negatives: float, positives: float, noise: float) -> float:
     # A person's influence on an AUC near 0.5 has variance 1/12. The noise's factor, and the
     # floor that the fit's limited detail sets, come from simulation.
     variance = sum(1 / (12 * n) + 0.6 * (noise / n) ** 2 for n in (negatives, positives))
-    return min(0.5, _CRITICAL_VALUE * math.sqrt(variance + 0.0025**2))
+    return min(0.5, _margin(variance + 0.0025**2, min(negatives, positives), noise))
+
+
+def _margin(variance: float, rarer: float, noise: float) -> float:
+    """Return an interval's half-width, which is wider than a normal error would need.
+
+    The variance is itself estimated from the noised fit, and the AUC is a ratio, whose tails are
+    heavy while the number of people in the rarer class is uncertain.
+    """
+    return (1.1 + (3.5 * noise / rarer) ** 2) * critical_value() * math.sqrt(variance)
 
 
 def _enough(people: float, noise: float) -> bool:
@@ -132,7 +139,7 @@ def _estimate(people: Floats, sums: Floats, vectors: Floats, noise: float) -> Es
     for doubt in (_TRUSTING, _DOUBTING):
         by_class = zip(people, sums, influences, strict=True)
         shift, variance = np.sum([_correction(*c, vectors, noise, doubt) for c in by_class], axis=0)
-        margin = math.hypot(_CRITICAL_VALUE * math.sqrt(sampling + variance), unresolved)
+        margin = math.hypot(_margin(sampling + variance, totals.min(), noise), unresolved)
         values.append(min(1.0, max(0.0, float(fitted + shift))))
         ends += [values[-1] - margin, values[-1] + margin]
     return Estimate(value=values[0], low=max(0.0, min(ends)), high=min(1.0, max(ends)))
