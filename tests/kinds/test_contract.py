@@ -1,5 +1,6 @@
 """What every `ReleaseKind` must do."""
 
+from functools import partialmethod
 from types import SimpleNamespace
 
 import numpy as np
@@ -51,6 +52,8 @@ def test_each_demand_reads_its_own_block_once_a_person_and_is_used_up(kind, labe
 
     demands, counted = kind.demands(label.task), []
     monkeypatch.setattr(HistogramQuota, "histogram", counting)
+    summing = partialmethod(counting, real=HistogramQuota.clipped_sum)
+    monkeypatch.setattr(HistogramQuota, "clipped_sum", summing)
     noise = ChargedNoise(
         {name: Gaussian(noise_multiplier=1, count=d.histograms) for name, d in demands.items()}
     )
