@@ -8,7 +8,7 @@ it trains in milliseconds. A learner that ships must import NumPy only inside it
 import json
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
 
 from dpops.accounting.mechanisms import Gaussian
 from dpops.data.encoding import Encoder
@@ -16,6 +16,7 @@ from dpops.kinds.model import ModelKind
 from dpops.learners.base import LEARNERS, FitResult, StoredModel
 from dpops.ledger.stored_results import Check, TrainingAudit
 from dpops.measure.ranges import estimate_count_and_ranges
+from dpops.measure.score_calibration import fit_calibration
 from dpops.project.card import TableCard
 from dpops.targets.artifact import Artifact
 
@@ -67,6 +68,9 @@ class ToyLearner:
             warm_start=run.parent and run.parent.artifact.digest,
         )
         artifact = Artifact.from_files({"counts.json": json.dumps(counts.tolist()).encode()})
+        if "calibration" in run.noise:
+            line = fit_calibration(ToyPredictor(StoredModel(artifact, card)), run.rows, run.noise)
+            card = card.model_copy(update={"calibration": line})
         audit = TrainingAudit(direct=[Check(name="steps", passed=quota.left == 0, detail="")])
         return FitResult(StoredModel(artifact, card), audit)
 
@@ -77,7 +81,7 @@ class ToyLearner:
 
 class ToyPredictor:
     def __init__(self, model):
-        self._schema = model.card.table_schema
+        self._schema, self._calibration = model.card.table_schema, model.card.calibration
         self.counts = np.array(json.loads(model.artifact.files()["counts.json"]))
         self.finite = bool(np.isfinite(self.counts).all())
 
@@ -90,6 +94,8 @@ class ToyPredictor:
         if label.classes:
             names = np.array([name.encode() for name in label.classes])[chances.argmax(axis=1)]
             return {"score": chances.max(axis=1), "probabilities": chances, "prediction": names}
+        if self._calibration:
+            return {"score": expit(np.polyval(self._calibration, logit(chances[:, 1])))}
         return {"score": chances @ np.array(label.range or (0, 1))}
 
 

@@ -46,13 +46,26 @@ class BudgetCharge(Component):
         project: The project file, which is read at run time.
         examples: An ExampleGen's own output. All of its splits are read.
         again: Pay for a new cycle even if nothing has changed.
+        override_probe: Pay for the cycle without a probe. The ledger records that.
     """
 
-    SPEC_CLASS = _spec({"examples": Examples}, {"charge": Charge}, again=int)
+    SPEC_CLASS = _spec({"examples": Examples}, {"charge": Charge}, again=int, override_probe=int)
     EXECUTOR_SPEC = ExecutorClassSpec(executors.Charge)
 
-    def __init__(self, project: ProjectFile, *, examples: BaseChannel, again: bool = False) -> None:
-        super().__init__(project, examples=examples, again=int(again is True))
+    def __init__(
+        self,
+        project: ProjectFile,
+        *,
+        examples: BaseChannel,
+        again: bool = False,
+        override_probe: bool = False,
+    ) -> None:
+        super().__init__(
+            project,
+            examples=examples,
+            again=int(again is True),
+            override_probe=int(override_probe is True),
+        )
 
 
 class DpTrainer(Component):

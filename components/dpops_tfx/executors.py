@@ -60,7 +60,8 @@ class _Stage(BaseExecutor):
 
 class Charge(_Stage):
     def perform(self, project: Project, inputs: Artifacts, output: Artifact) -> CycleResult:
-        result = _run("charge", project, None, inputs, again=bool(self.properties["again"]))
+        options = {name: bool(self.properties.get(name)) for name in ("again", "override_probe")}
+        result = _run("charge", project, None, inputs, **options)
         return replace(result, cycle=None) if result.outcome == "blocked" else result
 
 
@@ -126,11 +127,17 @@ class Push(_Stage):
 
 
 def _run(
-    stage: Stage, project: Project, key: str | None, inputs: Artifacts, *, again: bool = False
+    stage: Stage,
+    project: Project,
+    key: str | None,
+    inputs: Artifacts,
+    *,
+    again: bool = False,
+    override_probe: bool = False,
 ) -> CycleResult:
     source = ExamplesSource(project, inputs["examples"]) if "examples" in inputs else None
     context = StageContext(project, key, again, current_user(), replays=True, custom_source=source)
-    return run_stage(stage, context)
+    return run_stage(stage, replace(context, override_probe=override_probe))
 
 
 def _verdict(project: Project, artifact: Artifact) -> CycleResult:

@@ -28,6 +28,7 @@ def create_pipeline(
     *,
     root: str | os.PathLike[str] | None = None,
     again: bool = False,
+    override_probe: bool = False,
 ) -> tfx.dsl.Pipeline:
     """CsvExampleGen on `[data] path`, and then dpops's five components.
 
@@ -58,7 +59,7 @@ def create_pipeline(
         input_base=str(file.parent), input_config=tfx.proto.Input(splits=[pattern])
     )
     examples = example_gen.outputs["examples"]
-    charge = BudgetCharge(file, examples=examples, again=again)
+    charge = BudgetCharge(file, examples=examples, again=again, override_probe=override_probe)
     trainer = DpTrainer(file, examples=examples, charge=charge.outputs["charge"])
     model = trainer.outputs["model"]
     audit = PrivacyAudit(file, examples=examples, model=model)

@@ -54,6 +54,13 @@ groups:
             too few for a cycle.
           runbook: docs/monitoring.md#dpopstoofewpeople
 
+      - alert: DpopsDeliveryRefused
+        expr: dpops_blocked{reason="probe"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The probe refused the latest delivery of {{ $labels.project }}."
+          runbook: docs/monitoring.md#dpopsdeliveryrefused
+
       - alert: DpopsLedgerRolledBack
         expr: dpops_ledger_rolled_back == 1
         labels: {severity: critical}

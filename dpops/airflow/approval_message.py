@@ -14,9 +14,9 @@ from dpops.gate import approvals, gate
 from dpops.gate.changes import Change, since_training
 from dpops.gate.policies import Loosening
 from dpops.gate.verdict import Verdict
-from dpops.ledger import budgets, models
+from dpops.ledger import budgets, models, probes
 from dpops.ledger.tables import ApprovalRow, ModelRow, now
-from dpops.monitoring import budget_history, formatting
+from dpops.monitoring import budget_history, formatting, quality_text
 from dpops.project import lock
 from dpops.project.policy import Policy
 from dpops.project.project import Project
@@ -58,7 +58,9 @@ class ApprovalMessage:
             f"**As of {self.at:%Y-%m-%d %H:%M} UTC.** This text may be out of date, so check "
             f"[the live page]({pages_url}/{self.page}) before you answer."
         )
-        facts = "\n".join(f"- **{title}:** {_escaped(fact)}" for title, fact in self.facts.items())
+        facts = "\n".join(
+            f"- **{_escaped(title)}:** {_escaped(fact)}" for title, fact in self.facts.items()
+        )
         return "\n\n".join(filter(None, [facts, dated, self.closing, _RULES]))
 
 
@@ -89,8 +91,12 @@ def of_model(
     }
     for figure, estimate in measurement.quality.items() if measurement else ():
         facts["Quality"] = f"{formatting.TITLES[figure]} {estimate} on held-out people"
+    for title, fact in quality_text.facts(measurement) if measurement else ():
+        facts[title] = fact
     for finding in verdict.evidence:
         facts[f"Audit, {finding.kind}"] = f"{finding.outcome.replace('_', ' ')}: {finding.text}"
+    if (note := model.charge.note) == probes.OVERRIDDEN:
+        facts["Probe"] = f"{note}: the delivery was not checked before it was paid for"
     facts |= _approval_facts(session, project, model.digest, verdict.policy, started_by)
     if not verdict.up_to_people:
         facts["Blocked"] = " ".join(verdict.reasons)

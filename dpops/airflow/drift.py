@@ -19,7 +19,7 @@ class DriftOperator(_StageOperator):
     """Checks the project's new files for drift, so that later tasks run only when needed.
 
     The task succeeds if the files have drifted or if nothing is deployed. It also succeeds, without
-    spending a check, if the run sets `rehearse` or `again`.
+    spending a check, if the run sets `rehearse`, `again` or `override_probe`.
 
     Args:
         project: The path of the project file.
@@ -42,7 +42,7 @@ class DriftOperator(_StageOperator):
 
     def execute(self, context: Context) -> dict[str, Any]:
         run = Run.from_context(context)
-        if run.rehearse or run.again:
+        if run.rehearse or run.again or run.override_probe:
             self.log.info("This run was asked to rehearse or to train, so no check is spent.")
             return {"outcome": "not_checked"}
         result = self._run_stage(run)

@@ -13,13 +13,16 @@ _PARAMS = {
     "rehearse": "Run every stage on dummy rows. Nothing is read, spent or deployed.",
     "again": "Train, and pay, even if the files and settings are those of the last cycle. "
     "A backfill ignores this.",
+    "override_probe": "Pay for the cycle even if the probe has refused the delivery. The ledger "
+    "records who did. A backfill ignores this.",
 }
 
 
 class RetrainingCycle(TaskGroup):
     """A task group that runs one cycle: check, charge, train, measure, gate, approve, deploy.
 
-    It adds the boolean parameters `rehearse` and `again` to the DAG, unless the DAG has them.
+    It adds the boolean parameters `rehearse`, `again` and `override_probe` to the DAG, unless the
+    DAG has them.
 
     Args:
         project: The path of the project file.

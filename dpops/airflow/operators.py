@@ -75,7 +75,10 @@ class _StageOperator(BaseOperator):
         with no_retry_on_refusal():
             ledger = None if run.rehearse else ledger_url(self.conn_id)
             request = {"stage": self.stage, "project": self.project, "ledger": ledger}
-            result = self._send(request | asdict(run))
+            options = asdict(run)
+            if not run.override_probe:
+                del options["override_probe"]  # `python` may hold a dpops that does not know it.
+            result = self._send(request | options)
         if "error" in result:
             raise (LedgerUnavailable if result["retry"] else AirflowFailException)(result["error"])
         return result

@@ -21,6 +21,7 @@ class Run:
     started_by: str
     again: bool
     rehearse: bool
+    override_probe: bool = False
 
     @classmethod
     def from_context(cls, context: Context) -> "Run":
@@ -35,6 +36,7 @@ class Run:
             # gives its parameters to every run, and each would pay to train on the same files.
             again=given.get("again") is True and run.run_type != "backfill",
             rehearse=given.get("rehearse", False) is not False,
+            override_probe=given.get("override_probe") is True and run.run_type != "backfill",
         )
 
 

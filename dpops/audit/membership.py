@@ -20,11 +20,12 @@ def private_attacks(
     noise: ChargedNoise,
     classes: Sequence[str],
     delta: float,
+    by_class: Sequence[ScoreHistograms] = (),
 ) -> Membership:
     """Run every attack through noised histograms. Each group holds one row of each person.
 
     Members are counted with the mechanism `member_scores`, and non-members with `bin_edges` and
-    `held_out_scores`.
+    `held_out_scores`. The losses of each class are counted too, unless `by_class` has them already.
     """
     edge_quota, of_members, of_others = map(
         noise.histograms, ("bin_edges", "member_scores", "held_out_scores")
@@ -48,8 +49,9 @@ def private_attacks(
     labelled = [group.predictions.classes for group in (members, non_members)]
     everyone = [np.zeros_like(of_group) for of_group in labelled]
     overall = [scored(name, [None], everyone)[0] for name in ATTACKS[members.predictions.task]]
-    reported = 0 < len(classes) <= MAX_REPORTED_CLASSES
-    return summarise(overall, scored("loss", classes, labelled) if reported else [], delta)
+    if not by_class and 0 < len(classes) <= MAX_REPORTED_CLASSES:
+        by_class = scored("loss", classes, labelled)
+    return summarise(overall, by_class, delta)
 
 
 def exact_attacks(

@@ -10,23 +10,32 @@ from dpops.ledger import budgets
 from dpops.ledger.charges import Entry
 from dpops.measure.auc import expected_margin
 from dpops.measure.bins import bin_count
+from dpops.measure.comparison import expected_auc_error, expected_mean_error
 from dpops.measure.estimates import CONFIDENCE, critical_value
+from dpops.project.figures import FIGURES, main_figure
 from dpops.project.schema import Task
+from dpops.project.settings import Settings
 
 # The precision of an AUC depends on the rarer label's share, which only the data knows.
 RARER_LABEL = 0.1
+# A limit on AUC or accuracy is a lottery beyond this half-width, and one on the error beyond this
+# part of the limit.
+_LOTTERY, _LOTTERY_OF_ERROR = 0.05, 0.2
 
 
 @dataclass(frozen=True)
 class Precision:
     """Predicted half-widths of 95% intervals, for this many people.
 
-    For mean absolute error, `quality` is a fraction of the label's range.
+    For mean absolute error, `quality` and `visible_drop` are fractions of the label's range.
+    `visible_drop` is how far beyond `max_quality_drop` a model must be worse to be blocked in 95%
+    of cycles. It is None if the entries pay for no comparison.
     """
 
     people: int
     quality: float
     attack_auc: float
+    visible_drop: float | None = None
 
 
 def fewest_people(task: Task, entries: Sequence[Entry]) -> int:
@@ -37,7 +46,9 @@ def fewest_people(task: Task, entries: Sequence[Entry]) -> int:
     )
 
 
-def precision(task: Task, entries: Sequence[Entry], people: int) -> Precision:
+def precision(
+    task: Task, entries: Sequence[Entry], people: int, rarer: float = RARER_LABEL
+) -> Precision:
     """Predict the interval widths for this many people, under the noise of these entries."""
     noise = {
         e.name: e.mechanism.noise_multiplier for e in entries if isinstance(e.mechanism, Gaussian)
@@ -52,14 +63,38 @@ def precision(task: Task, entries: Sequence[Entry], people: int) -> Precision:
     attack = auc_variance("held_out_scores", bins, held_out)
     attack += auc_variance("member_scores", bins, people - held_out)
     if task == "binary":
-        groups = held_out * (1 - RARER_LABEL), held_out * RARER_LABEL
+        groups = held_out * (1 - rarer), held_out * rarer
         quality = expected_margin(*groups, noise["quality"])
     else:
         variance = 0.25 / held_out + 0.7 * (noise["quality"] / held_out) ** 2
         quality = critical_value() * math.sqrt(variance)
+    drop = None
+    if comparing := noise.get("comparison"):
+        error = (
+            expected_auc_error(*groups, comparing)
+            if task == "binary"
+            else expected_mean_error(held_out, comparing)
+        )
+        drop = 1.0 if quality >= 0.5 else min(1.0, (critical_value() + critical_value(0.9)) * error)
     together = 1 - (1 - CONFIDENCE) / len(ATTACKS[task])
     return Precision(
         people,
         quality=min(0.5, quality),
         attack_auc=min(0.5, critical_value(together) * math.sqrt(attack)),
+        visible_drop=drop,
+    )
+
+
+def lottery_warning(settings: Settings, expected: Precision) -> str | None:
+    """Warn if the gate has a limit on a figure that will be too rough to be held to one."""
+    figure, bounds = FIGURES[main_figure(settings.label.task)], settings.label.range
+    if (limit := getattr(settings.gate, figure.gate_key)) is None:
+        return None
+    margin = expected.quality * (bounds[1] - bounds[0] if bounds else 1)
+    if margin <= (_LOTTERY_OF_ERROR * limit if bounds else _LOTTERY):
+        return None
+    return (
+        f"{figure.gate_key} = {limit:g} is a lottery: with about {expected.people:,} people the "
+        f"{figure.title} is measured to ±{margin:.2g}, so noise may block a good model or pass a "
+        "poor one. Loosen the limit, plan fewer cycles, or use max_quality_drop instead."
     )

@@ -16,6 +16,7 @@ from dpops.cli import (
     ledger,
     new,
     parties,
+    plan,
     report,
     serve,
     spend,
@@ -38,7 +39,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(demo.demo, new.new, budget.plan, budget.init, cycle.run, cycle.stage, cycle.worker),
+    *(demo.demo, new.new, plan.plan, budget.init, cycle.run, cycle.stage, cycle.worker),
     *(budget.status, budget.history, budget.metrics, cycle.predict, audit.audit),
     *(drift.drift, tradeoff.tradeoff),
     *(deploy.gate, approval.approve, approval.reject, deploy.deploy, deploy.rollback),

@@ -1,12 +1,5 @@
-"""Commands about the budget: plan, init, status, history and metrics."""
+"""Commands about the budget: init, status, history and metrics."""
 
-from typing import Annotated
-
-import typer
-
-from dpops import extras
-from dpops.accounting import mechanisms
-from dpops.accounting.rdp import price
 from dpops.cli import views
 from dpops.cli.console import (
     DEFAULT_PROJECT,
@@ -17,7 +10,8 @@ from dpops.cli.console import (
     print_table,
     say,
 )
-from dpops.cycle.allocation import cycle_part, uses_blocks
+from dpops.cli.plan import WITHOUT_BLOCKS
+from dpops.cycle.allocation import uses_blocks
 from dpops.cycle.lookup import deployed_path, deployment_fault
 from dpops.errors import LedgerError
 from dpops.ledger import budgets, cycles
@@ -29,93 +23,12 @@ from dpops.operations.run_cycle import current_user
 from dpops.project import lock
 from dpops.project.project import Project
 
-_WITHOUT_BLOCKS = (
-    "The data has no ids in the budget's scheme, so everyone pays for every mechanism, "
-    "and the noise is somewhat higher."
-)
-
-
-def plan(
-    file: ProjectFile = DEFAULT_PROJECT,
-    people: Annotated[
-        int | None, typer.Option(min=1, max=10**10, help="Roughly how many people there are.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show the noise, the cycles that fit and the precision to expect. Reads no data."""
-    project = Project.load(file)
-    extras.require("data")
-    from dpops.audit.precision import RARER_LABEL
-    from dpops.operations.plan_report import forecast
-
-    ahead, settings = forecast(project, people), project.settings
-    priced = [(entry, ahead.limit.share(price(entry.mechanism))) for entry in ahead.plan.entries]
-    if as_json:
-        print_json(
-            {
-                "budget": settings.budget.name,
-                "epsilon_limit": ahead.limit.epsilon,
-                "delta": ahead.limit.delta,
-                "renyi_order": ahead.limit.order,
-                "used": ahead.used,
-                "cycles_left": ahead.cycles_left,
-                "drift_share": ahead.drift_share,
-                "warm_start": ahead.warm_start,
-                "mechanisms": [
-                    {
-                        "name": e.name,
-                        "block": e.block,
-                        "share": s,
-                        **mechanisms.to_json(e.mechanism),
-                    }
-                    for e, s in priced
-                ],
-                "precision": ahead.precision,
-                "fewest_people": ahead.fewest_people,
-            }
-        )
-        return
-    say(
-        f'Budget "{settings.budget.name}": limit ε = {ahead.limit.epsilon:g} '
-        f"(δ = {ahead.limit.delta:g}), {ahead.used:.0%} used"
-        f"{' for a newcomer' if settings.budget.renew else ''}.",
-        "bold",
-    )
-    start = f"warm, from model {ahead.warm_start[:12]}" if ahead.warm_start else "cold"
-    say(
-        f"A cycle takes {100 * cycle_part(project, ahead.drift_share):.3g}% of it. "
-        f"Cycles that fit: {ahead.cycles_left}."
-    )
-    if ahead.drift_share:
-        say(f"Drift checks between cycles have {100 * ahead.drift_share:.3g}% set aside.")
-    say(f"The next start is {start}.\n")
-    print_table(
-        ["For", "Block", "Mechanism", "Of the budget"],
-        ([e.name.replace("_", " "), e.block, e.mechanism, f"{100 * s:.3g}%"] for e, s in priced),
-    )
-    say(f"\n{_WITHOUT_BLOCKS}\n" if not ahead.blocks else "")
-    quality = {
-        "binary": f"AUC, if {RARER_LABEL:.0%} are positive",
-        "classes": "Accuracy",
-        "regression": "Error, as a part of the range",
-    }[settings.label.task]
-    print_table(
-        ["People", quality, "Attack AUC"],
-        ([f"{p.people:,}", f"±{p.quality:.3f}", f"±{p.attack_auc:.3f}"] for p in ahead.precision),
-    )
-    say()
-    enough = f"a conclusive audit needs about {ahead.fewest_people:,} people or more."
-    if people and people < ahead.fewest_people:
-        announce("Warning", f"{enough} With fewer, the gate may block a paid model.", "yellow")
-    else:
-        say(enough.capitalize())
-
 
 def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
     """Create the ledger and the budget, or join them if they exist."""
     project = Project.load(file)
     setup = initialise(project, current_user())
-    budget, left = setup.budget, budgets.status(setup.budget, project.cycle_share)
+    budget, left = setup.budget, setup.status
     if as_json:
         print_json({"ledger": setup.ledger.place, "created": setup.new_budget, "budgets": [left]})
         return
@@ -140,7 +53,7 @@ def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
         checks = budgets.checks_left(budget, share / project.settings.drift.checks)
         say(f"Drift checks that fit in the {100 * share:.3g}% set aside: {checks}.")
     if not uses_blocks(project, budget):
-        say(_WITHOUT_BLOCKS)
+        say(WITHOUT_BLOCKS)
     for other in setup.budgets_with_same_ids if setup.new_budget else ():
         warning = f'the budget "{other}" has the same ids. If these are the same people, share it.'
         announce("Warning", warning, "yellow")

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import sys
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -21,12 +22,16 @@ from dpops.operations.worker import train_as_worker
 from dpops.project.project import Project
 
 Again = Annotated[bool, typer.Option("--again", help="Train even though nothing has changed.")]
+OverrideProbe = Annotated[
+    bool, typer.Option("--override-probe", help="Pay for the cycle without a probe, on record.")
+]
 
 
 def run(
     file: ProjectFile = DEFAULT_PROJECT,
     key: CycleKey = None,
     again: Again = False,
+    override_probe: OverrideProbe = False,
     rehearse: Annotated[
         bool, typer.Option("--rehearse", help="Run on dummy rows, for free.")
     ] = False,
@@ -38,7 +43,8 @@ def run(
         if rehearse:
             result = rehearsal.rehearse(project, progress)
         else:
-            result = runner.run_stages(StageContext(project, key, again, current_user(), progress))
+            context = StageContext(project, key, again, current_user(), progress)
+            result = runner.run_stages(replace(context, override_probe=override_probe))
     views.finish(project, result, as_json)
 
 
@@ -47,12 +53,14 @@ def stage(
     file: ProjectFile = DEFAULT_PROJECT,
     key: CycleKey = None,
     again: Again = False,
+    override_probe: OverrideProbe = False,
     as_json: AsJson = False,
 ) -> None:
     """Run one stage of a cycle; by default, of the latest cycle."""
     project = Project.load(file)
     with views.progress_bar() as progress:
-        result = runner.run_stage(name, StageContext(project, key, again, current_user(), progress))
+        context = StageContext(project, key, again, current_user(), progress)
+        result = runner.run_stage(name, replace(context, override_probe=override_probe))
     views.finish(project, result, as_json)
 
 

@@ -13,8 +13,8 @@ from dpops.gate import policies
 from dpops.gate.findings import findings
 from dpops.gate.verdict import Finding
 from dpops.ledger import budgets, drifts, models
-from dpops.ledger.stored_results import Drift, Estimate
-from dpops.monitoring import budget_history
+from dpops.ledger.stored_results import Drift, Estimate, Measurement
+from dpops.monitoring import budget_history, quality_text
 from dpops.monitoring.formatting import TITLES, epsilon
 from dpops.monitoring.history import Payment
 from dpops.project import lock
@@ -76,6 +76,8 @@ def _show_figures(project: Project, digest: str) -> None:
     say(f"  model    {digest[:12]}, ε = {epsilon(model.epsilon)}")
     for figure, estimate in measurement.quality.items() if measurement else ():
         say(f"  quality  {TITLES[figure]} {estimate}")
+    if measurement and measurement.comparison:
+        say(f"  change   {quality_text.comparison(measurement.comparison)}")
     show_evidence(evidence)
     if row:
         say(f"  drift    {drift_summary(drifts.figures(row))}")
@@ -87,6 +89,41 @@ def _show_figures(project: Project, digest: str) -> None:
     say(f'  budget   "{status.name}": {spent}{left}{", overdrawn" * status.overdrawn}')
     if count:
         say(f"  people   {count}")
+    if measurement:
+        _show_quality_tables(measurement)
+
+
+def _show_quality_tables(measurement: Measurement) -> None:
+    if cuts := measurement.thresholds:
+        say()
+        rows = ([f"{c.score:g}", *map(_brief, (c.flagged, c.precision, c.recall))] for c in cuts)
+        print_table(["Score above", "Share flagged", "Precision", "Recall"], rows)
+    if bands := measurement.calibration:
+        say()
+        print_table(
+            ["Scores", "Mean score", "Share positive"],
+            (
+                [
+                    f"{b.score.low:g} to {b.score.high:g}",
+                    f"{b.score.value:.3f}",
+                    _brief(b.positives),
+                ]
+                for b in bands
+            ),
+        )
+    if groups := measurement.subgroups:
+        say()
+        rows = ([quality_text.subgroup_name(g), quality_text.subgroup(g)] for g in groups)
+        print_table(["Subgroup", "Quality"], rows)
+    if measurement.like_chance:
+        announce("Warning", quality_text.LIKE_CHANCE, "yellow")
+
+
+def _brief(estimate: Estimate | None, sign: str = "") -> str:
+    if estimate is None:
+        return ""
+    margin = max(estimate.high - estimate.value, estimate.value - estimate.low)
+    return f"{estimate.value:{sign}.3f} ±{margin:.3f}"
 
 
 def finish(project: Project, result: CycleResult, as_json: bool) -> None:
@@ -119,12 +156,6 @@ def progress_bar() -> Iterator[context.Progress]:
 def show_payments(payments: Sequence[Payment], project: str) -> None:
     """Print the history table. Cycles of other projects are prefixed with their project."""
 
-    def brief(estimate: Estimate | None) -> str:
-        if estimate is None:
-            return ""
-        margin = max(estimate.high - estimate.value, estimate.value - estimate.low)
-        return f"{estimate.value:.3f} ±{margin:.3f}"
-
     def row(paid: Payment) -> list[str]:
         measured = paid.measurement
         name = paid.cycle if paid.project == project else f"{paid.project}: {paid.cycle}"
@@ -135,14 +166,17 @@ def show_payments(payments: Sequence[Payment], project: str) -> None:
             f"{paid.at:%Y-%m-%d}",
             epsilon(paid.epsilon_spent),
             f"{paid.used:.0%}",
-            brief(next(iter(measured.quality.values()), None) if measured else None),
-            brief(measured.attack_auc if measured else None),
+            _brief(next(iter(measured.quality.values()), None) if measured else None),
+            _brief(
+                measured.comparison.difference if measured and measured.comparison else None, "+"
+            ),
+            _brief(measured.attack_auc if measured else None),
             "; ".join([state, *paid.remarks]),
         ]
 
     figures = {TITLES[f] for p in payments if p.measurement for f in p.measurement.quality}
     quality = figures.pop() if len(figures) == 1 else "quality"
-    headings = ["Cycle", "Date", "ε spent", "Used", quality[0].upper() + quality[1:], "Attack AUC"]
-    print_table([*headings, "Outcome"], map(row, payments))
+    headings = ["Cycle", "Date", "ε spent", "Used", quality[0].upper() + quality[1:]]
+    print_table([*headings, "Change", "Attack AUC", "Outcome"], map(row, payments))
     if any(paid.groups for paid in payments):
         say("\nThe budget renews: ε spent and the share used are those of the worst-off person.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from dpops.accounting.calibration import calibrate, filter_for
 from dpops.accounting.filter import Filter
 from dpops.accounting.mechanisms import DpSgd, Gaussian
-from dpops.kinds.base import Demand
+from dpops.kinds.base import Demand, Request
 from dpops.learners.base import project_learner
 from dpops.ledger.blocks import ALL_BLOCKS, HOLDOUT, TRAIN
 from dpops.ledger.budgets import FOR_COUNTS, for_cycles
@@ -16,21 +16,24 @@ from dpops.project.project import Project
 
 # Parts of the training block's share. A person is in one block, so the held-out block has a whole
 # share of its own.
-_PEOPLE, _EACH_RANGE, _ALL_RANGES, _DRIFT = 0.005, 0.03, 0.2, 0.02
+_PEOPLE, _EACH_RANGE, _ALL_RANGES, _DRIFT, _CALIBRATION = 0.005, 0.03, 0.2, 0.02, 0.05
 # Without ids in the budget's scheme everyone pays for everything, so the blocks split one share.
 _HOLDOUT_WITHOUT_BLOCKS = 0.25
 # How many cycles may be refused for too few people before their counts cost a group a cycle.
 SPARE_COUNTS = 24
+# Parts of a cycle's share, which everyone pays: for the probe's count, and for all its columns.
+_PROBE_PEOPLE, _PROBE_COLUMNS = 0.01, 0.01
 
 
 @dataclass(frozen=True)
 class CyclePlan:
     train: tuple[Entry, ...]
     measure: tuple[Entry, ...]
+    probe: tuple[Entry, ...] = ()
 
     @property
     def entries(self) -> tuple[Entry, ...]:
-        return self.train + self.measure
+        return self.probe + self.train + self.measure
 
 
 def uses_blocks(project: Project, budget: BudgetRow | None) -> bool:
@@ -56,22 +59,43 @@ def limit_for(project: Project) -> Filter:
     return filter_for(budget.epsilon, budget.delta, run, share, budget.delta_aside or 0)  # type: ignore[type-var]
 
 
-def _demands(project: Project, block: str) -> dict[str, Demand]:
-    demands = project_learner(project).produces.demands(project.settings.label.task)
+def _demands(project: Project, block: str, *, compared: bool = False) -> dict[str, Demand]:
+    request = Request(project.settings.label.task, compared, project.settings.subgroup_columns)
+    demands = project_learner(project).produces.demands(request)
     return {name: demand for name, demand in demands.items() if demand.block == block}
 
 
 def _training_part(project: Project, for_ranges: float) -> float:
     """What is left of the training block's share for the learner."""
     measuring = sum(demand.weight for demand in _demands(project, TRAIN).values())
-    return 1 - _PEOPLE - for_ranges - measuring - _DRIFT
+    calibrating = _CALIBRATION * project.settings.model.calibrate
+    return 1 - _PEOPLE - for_ranges - measuring - _DRIFT - calibrating
 
 
 def plan_cycle(
-    project: Project, limit: Filter, *, blocks: bool, ranges: int, drift_share: float = 0.0
+    project: Project,
+    limit: Filter,
+    *,
+    blocks: bool,
+    ranges: int,
+    drift_share: float = 0.0,
+    compared: bool = False,
+    probed: bool = False,
+    refused_share: float = 0.0,
 ) -> CyclePlan:
-    """The mechanisms of a cycle that has to find `ranges` features' ranges."""
-    share = cycle_part(project, drift_share)
+    """The mechanisms of one cycle.
+
+    Args:
+        ranges: How many features' ranges it has to find.
+        compared: Whether its model is compared with one in service.
+        probed: Whether it begins with a probe.
+        refused_share: What refused probes have spent since the last cycle. This one pays for them.
+    """
+    whole = cycle_part(project, drift_share)
+    probe = _plan_probe(project, limit, whole) if probed else ()
+    share = max(whole / 2, whole - refused_share) - probed * whole * (
+        _PROBE_PEOPLE + _PROBE_COLUMNS
+    )
     weights = {TRAIN: 1.0, HOLDOUT: 1.0}
     if not blocks:
         weights = {TRAIN: 1 - _HOLDOUT_WITHOUT_BLOCKS, HOLDOUT: _HOLDOUT_WITHOUT_BLOCKS}
@@ -89,12 +113,26 @@ def plan_cycle(
         train.append(histograms("ranges", TRAIN, for_ranges, HISTOGRAMS_PER_RANGE * ranges))
     run = project_learner(project).mechanism()
     train.append(entry("training", TRAIN, _training_part(project, for_ranges), run))
+    if project.settings.model.calibrate:
+        train.append(histograms("calibration", TRAIN, _CALIBRATION))
     measure = [histograms(name, *demand) for name, demand in _demands(project, TRAIN).items()]
     # One set of histograms describes the new model's data, and one compares with the deployed's.
     columns = len(project.settings.features) + DRIFT_COLUMNS_BESIDES_FEATURES
     measure.append(histograms("drift", TRAIN, _DRIFT, 2 * columns))
-    measure += [histograms(name, *demand) for name, demand in _demands(project, HOLDOUT).items()]
-    return CyclePlan(tuple(train), tuple(measure))
+    held_out = _demands(project, HOLDOUT, compared=compared)
+    measure += [histograms(name, *demand) for name, demand in held_out.items()]
+    return CyclePlan(tuple(train), tuple(measure), probe)
+
+
+def _plan_probe(project: Project, limit: Filter, share: float) -> tuple[Entry, ...]:
+    parts = {
+        "probe_people": (_PROBE_PEOPLE, 1),
+        "probe_columns": (_PROBE_COLUMNS, len(project.settings.features)),
+    }
+    return tuple(
+        Entry(name, calibrate(Gaussian(noise_multiplier=1, count=count), limit, share * part))
+        for name, (part, count) in parts.items()
+    )
 
 
 def plan_check(limit: Filter, share: float, columns: int) -> Entry:
@@ -106,3 +144,11 @@ def plan_count(project: Project, limit: Filter) -> Entry:
     """The count that decides whether a budget that renews has enough people for a cycle."""
     share = FOR_COUNTS / (project.settings.budget.cycles + SPARE_COUNTS)
     return Entry("with_room", calibrate(Gaussian(noise_multiplier=1), limit, share))
+
+
+def people_needed(project: Project, plan: CyclePlan) -> int:
+    """The fewest people for whom a cycle is worth its charge."""
+    from dpops.audit.precision import fewest_people
+
+    settings = project.settings
+    return settings.budget.min_people or fewest_people(settings.label.task, plan.measure)

@@ -1,18 +1,23 @@
-"""The charge stage: runs the checks, then pays for training and measuring in one transaction."""
+"""The charge stage: runs the checks and the probe, then pays for training and measuring at once."""
 
+import json
 from functools import partial
 
 from sqlalchemy.orm import Session
 
-from dpops.cycle.check import AdmittedCycle, CheckedInputs, check_then, record_refusal
+from dpops.cycle import probe
+from dpops.cycle.check import AdmittedCycle, check_then, record_refusal
 from dpops.cycle.context import StageContext
+from dpops.cycle.inputs import CheckedInputs
 from dpops.cycle.result import CycleResult
+from dpops.errors import LedgerUnavailable
 from dpops.gate.verdict import Reason
-from dpops.ledger import charges, cycles
+from dpops.ledger import charges, cycles, probes
+from dpops.ledger.spending import record_claimed
 
 
 def run(context: StageContext) -> CycleResult:
-    return check_then(context, partial(_record_charges, context))
+    return check_then(context, partial(_record_charges, context), probing=True)
 
 
 def _record_charges(
@@ -28,7 +33,26 @@ def _record_charges(
         )
         if text := shortage(budget, count, count.needed):
             return record_refusal(session, project, admitted.key, Reason("too_few_people", text))
-    details["cycle"] = cycles.start(session, project.name, admitted.key, context.started_by)
-    for stage, entries in (("train", plan.train), ("measure", plan.measure)):
-        charges.record(session, budget, entries, **details | {"stage": stage})
-    return CycleResult("charged", admitted.key)
+    warnings: tuple[str, ...] = ()
+    of_probe = details | {"stage": probes.STAGE}
+    if plan.probe:
+        if inputs.probe is None:
+            raise LedgerUnavailable("The budget changed meanwhile. Nothing was spent; try again.")
+        of_probe["key"], groups = (
+            probe.new_key(context, budget, inputs.contents),
+            details.get("groups"),
+        )
+        reasons, warnings = probe.run_probe(session, context, budget, plan, inputs.probe, groups)
+        if reasons:
+            record_claimed(session, budget, plan.probe, **of_probe | {"note": json.dumps(reasons)})
+            refusal = Reason("probe", probe.first_refusal(reasons))
+            return record_refusal(session, project, admitted.key, refusal)
+    details["cycle"] = cycle = cycles.start(session, project.name, admitted.key, context.started_by)
+    of_training = details | {"stage": "train"}
+    if context.override_probe and project.settings.data.probe:
+        of_training["note"] = probes.OVERRIDDEN
+    charges.record(session, budget, plan.train, **of_training)
+    charges.record(session, budget, plan.measure, **details | {"stage": "measure"})
+    if plan.probe:
+        record_claimed(session, budget, plan.probe, **of_probe | {"cycle": cycle})
+    return CycleResult("charged", admitted.key, notes=warnings)

@@ -3,28 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import TYPE_CHECKING
 
 from sqlalchemy.orm import Session
 
 from dpops import arguments, extras
+from dpops.cycle import probe
 from dpops.cycle.allocation import CyclePlan, plan_count, plan_cycle, uses_blocks
 from dpops.cycle.context import StageContext
-from dpops.cycle.lookup import deployment_fault, is_unfinished, summary
+from dpops.cycle.inputs import CheckedInputs, check_inputs
+from dpops.cycle.lookup import comparable_serving, deployment_fault, is_unfinished, summary
 from dpops.cycle.result import CycleResult, Outcome
 from dpops.cycle.warm_start import find_warm_start, load_card
 from dpops.errors import Blocked, BudgetExceeded, InputError
 from dpops.gate import gate, policies
 from dpops.gate.verdict import Reason
-from dpops.ledger import budgets, charges, cycles, models, people
+from dpops.ledger import budgets, charges, cycles, models, people, probes
 from dpops.ledger.tables import BudgetRow, ModelRow
 from dpops.project import lock
 from dpops.project.project import Project
 from dpops.project.schema import Schema
-from dpops.targets.base import project_target
-
-if TYPE_CHECKING:
-    from dpops.data.pseudonyms import Pseudonyms
 
 
 @dataclass(frozen=True)
@@ -37,20 +34,6 @@ class AdmittedCycle:
     plan: CyclePlan
 
 
-@dataclass(frozen=True)
-class CheckedInputs:
-    """What the free checks found.
-
-    Attributes:
-        contents: The keyed hash of the delivery, unless this machine has no key.
-        people: The hashed ids of the people in it, if the budget renews.
-    """
-
-    notes: tuple[str, ...]
-    contents: str | None
-    people: "Pseudonyms | None"
-
-
 def run(context: StageContext) -> CycleResult:
     return check_then(
         context, lambda session, admitted, inputs: CycleResult("checked", admitted.key)
@@ -58,58 +41,29 @@ def run(context: StageContext) -> CycleResult:
 
 
 def check_then(
-    context: StageContext, go_on: Callable[[Session, AdmittedCycle, CheckedInputs], CycleResult]
+    context: StageContext,
+    go_on: Callable[[Session, AdmittedCycle, CheckedInputs], CycleResult],
+    *,
+    probing: bool = False,
 ) -> CycleResult:
     """Ask the budget, check the data, and call `go_on` in a transaction if a new cycle is due."""
     with context.database.write() as session:
         found = admit_next_cycle(session, context)
     if isinstance(found, CycleResult):
         return found
-    inputs = check_inputs(context, found.schema)
+    inputs = check_inputs(context, found.schema, probing=probing and bool(found.plan.probe))
     with context.database.write() as session:
         # The contents are known now, and another run may have paid while the ledger was not locked.
-        found = admit_next_cycle(session, context, inputs.contents)
+        found = admit_next_cycle(session, context, inputs)
         result = found if isinstance(found, CycleResult) else go_on(session, found, inputs)
     return replace(result, notes=inputs.notes + result.notes)
 
 
-def check_inputs(context: StageContext, schema: Schema) -> CheckedInputs:
-    """Raise at any fault in the target, the data or the model that would waste a charge."""
-    from dpops.data.content_hash import content_hash
-    from dpops.data.person_filter import PersonFilter, unmatched_opt_outs
-    from dpops.data.reader import checked_table
-
-    project = context.project
-    with context.database.write() as session:
-        budget, key = (
-            lock.load_budget(session, project),
-            people.key_if_present(session, create=True),
-        )
-        newest = models.of_project(session, project.name)[:1]
-        earlier = [load_card(model).contents for model in newest]
-        allowed = PersonFilter.from_budget(session, project, budget, () if budget.renews else None)
-        notes = unmatched_opt_outs(project, budget)
-    project_target(project).check()
-    table = checked_table(context.delivery, project.settings.data, schema)
-    # The learner comes last, so that a mistake in a file is reported before its slow imports.
-    notes += context.learner.check(schema)
-    contents = content_hash(table, key) if key else None
-    if any(
-        other and (contents or "").partition(":")[0] != other.partition(":")[0] for other in earlier
-    ):
-        notes.append(
-            "The key that the last model's data was hashed with is not at "
-            f"{context.database.key_file}, so only the files' names and times tell whether the "
-            "data has changed."
-        )
-    return CheckedInputs(tuple(notes), contents, allowed.hashed(table) if budget.renews else None)
-
-
 def admit_next_cycle(
-    session: Session, context: StageContext, contents: str | None = None
+    session: Session, context: StageContext, inputs: CheckedInputs | None = None
 ) -> CycleResult | AdmittedCycle:
     """Find the paid cycle to go on with, or else plan a new one and ask whether it fits."""
-    project = context.project
+    project, contents = context.project, inputs.contents if inputs else None
     key = None if context.key is None else arguments.text("The cycle's key", context.key, 500)
     budget = lock.load_budget(session, project)
     policies.adopt(session, project.name, project.settings.gate)
@@ -118,9 +72,16 @@ def admit_next_cycle(
         return found
     extras.require(context.learner.extra)
     key, schema = key or _next_key(session, project), find_warm_start(session, project).schema
-    blocks, ranges = uses_blocks(project, budget), len(schema.without_range())
+    probed = probe.standing(session, context, budget, contents, was_read=inputs is not None)
     plan = plan_cycle(
-        project, budget.limit, blocks=blocks, ranges=ranges, drift_share=budget.drift_share
+        project,
+        budget.limit,
+        blocks=uses_blocks(project, budget),
+        ranges=len(schema.without_range()),
+        drift_share=budget.drift_share,
+        compared=comparable_serving(session, project.name, schema.label) is not None,
+        probed=probed.due,
+        refused_share=probes.unsettled(session, budget)[budget.id],
     )
     try:
         budgets.check_purpose(budget, project.settings.purpose)
@@ -133,6 +94,9 @@ def admit_next_cycle(
         code = "exhausted" if isinstance(refusal, BudgetExceeded) else "purpose"
         return record_refusal(session, project, key, Reason(code, str(refusal)))
     gate.check_approvable(session, project.name, project.settings.gate, context.started_by)
+    _check_comparable(session, project)
+    if probed.refusal:
+        return record_refusal(session, project, key, Reason("probe", probed.refusal))
     if budget.renews and not context.again:
         from dpops.cycle.renewal import previous_count_too_low
 
@@ -146,6 +110,19 @@ def record_refusal(session: Session, project: Project, key: str, reason: Reason)
     serving = cycles.current_deployment(session, project.name)
     stays = f" Version {serving.version} stays deployed." if serving else ""
     return CycleResult("blocked", key, (reason.text + stays,))
+
+
+def _check_comparable(session: Session, project: Project) -> None:
+    """Refuse a cycle whose model the gate would block for want of a comparison."""
+    limit = policies.in_force(session, project.name, project.settings.gate).max_quality_drop
+    if limit is None or (serving := cycles.current_deployment(session, project.name)) is None:
+        return
+    if not comparable_serving(session, project.name, project.settings.label):
+        raise InputError(
+            f"Version {serving.version} predicts another label, or takes other inputs than a "
+            "table's columns, so a new model cannot be compared with it.\n  Take max_quality_drop "
+            "out of [gate] until a new model is deployed. Nothing was spent."
+        )
 
 
 def _find_replayed(session: Session, context: StageContext) -> CycleResult | None:

@@ -1,6 +1,6 @@
 """What every stage is given: the project, the cycle's key and the caller's options."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -13,7 +13,7 @@ from dpops.ledger.database import Database
 from dpops.ledger.spending import ChargeSnapshot
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.project.schema import Schema
+from dpops.project.schema import Feature, Schema
 from dpops.sources import project_source
 from dpops.sources.base import Delivery, Partition, Source
 from dpops.sources.example_gen import as_examples
@@ -37,6 +37,7 @@ class StageContext:
     Attributes:
         key: Names the cycle. Without it, a stage takes the project's last or next cycle.
         again: Pay for a new cycle even if nothing has changed.
+        override_probe: Pay for the cycle without a probe, whatever earlier probes found.
         replays: The caller may hand over the data or the model of any earlier cycle, as TFX does.
             Such data is not paid for again, and such a model does not pass the gate again.
         custom_source: Stands in for the source that the project file names.
@@ -51,6 +52,7 @@ class StageContext:
     replays: bool = False
     custom_source: Source | None = None
     custom_learner: Learner | None = None
+    override_probe: bool = False
 
     @cached_property
     def database(self) -> Database:
@@ -91,6 +93,7 @@ class StageContext:
         delivery: Delivery | None = None,
         *,
         hashed: bool = False,
+        other_features: Mapping[str, Feature] | None = None,
     ) -> "Population":
         """Read the people who paid for this charge and, if `hashed`, hash the whole delivery."""
         from dpops.data.person_filter import PersonFilter
@@ -108,4 +111,6 @@ class StageContext:
             allowed = PersonFilter.from_budget(session, project, budget, charge.groups)
             key = people.key_if_present(session) if hashed else None
         delivery, data = delivery or self.delivery, project.settings.data
-        return read_people(delivery, data, schema, allowed, content_key=key)
+        return read_people(
+            delivery, data, schema, allowed, content_key=key, other_features=other_features
+        )

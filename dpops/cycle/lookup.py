@@ -1,5 +1,7 @@
 """Finds a project's cycles, models and deployments in the ledger, and how far each has come."""
 
+from dataclasses import replace
+
 from sqlalchemy.orm import Session
 
 from dpops.cycle.result import ModelSummary
@@ -10,7 +12,9 @@ from dpops.learners.base import StoredModel
 from dpops.ledger import cycles, drifts, models
 from dpops.ledger.tables import CycleRow, DeploymentRow, ModelRow
 from dpops.measure.drift_reference import DriftReference
+from dpops.project.card import TableCard, read_card
 from dpops.project.project import Project
+from dpops.project.schema import Label
 from dpops.targets.base import project_target
 
 
@@ -61,10 +65,19 @@ def deployed_reference(session: Session, project: str) -> DriftReference | None:
     serving = cycles.current_deployment(session, project)
     if serving is None or (profile := drifts.load_profile(serving.model)) is None:
         return None
-    model = StoredModel.from_row(serving.model)
+    card = (model := StoredModel.from_row(serving.model)).card
     return DriftReference(
-        model.artifact.digest, model.card.table_schema, profile, model.load, model.card.contents
+        model.artifact.digest, card.table_schema, profile, model.load, card.contents, card.people
     )
+
+
+def comparable_serving(session: Session, project: str, label: Label) -> StoredModel | None:
+    """The serving model, if it reads a project's columns and predicts this label."""
+    serving = cycles.current_deployment(session, project)
+    card = read_card(serving.model.card) if serving else None
+    if serving and isinstance(card, TableCard) and label.asks_the_same_as(card.table_schema.label):
+        return StoredModel.from_row(serving.model)
+    return None
 
 
 def summary(session: Session, project: Project, cycle: CycleRow) -> ModelSummary | None:
@@ -73,11 +86,14 @@ def summary(session: Session, project: Project, cycle: CycleRow) -> ModelSummary
 
 
 def model_summary(session: Session, project: Project, model: ModelRow) -> ModelSummary:
+    measured, apart = models.latest_measurement(model), {"membership", "finite", "extra"}
+    figures = measured.model_dump(mode="json", exclude=apart) if measured else None
+    shown = ModelSummary(model.digest, model.epsilon, figures=figures)
     if deployed := cycles.find_deployment(session, project.name, model):
         serving = deployed is cycles.current_deployment(session, project.name)
         path = deployed_path(project, deployed)
-        return ModelSummary(model.digest, model.epsilon, path, deployed.version, serving)
-    return ModelSummary(model.digest, model.epsilon)
+        return replace(shown, path=path, version=deployed.version, serving=serving)
+    return shown
 
 
 def deployed_path(project: Project, row: DeploymentRow) -> str:

@@ -1,13 +1,21 @@
 """The measure stage: scores people with the stored model, and keeps only noised histograms."""
 
+from dataclasses import replace
 from functools import partial
 
 from sqlalchemy.orm import Session
 
 from dpops.cycle.context import StageContext
-from dpops.cycle.lookup import deployed_reference, paid_cycle, summary, trained_model
+from dpops.cycle.lookup import (
+    comparable_serving,
+    deployed_reference,
+    paid_cycle,
+    summary,
+    trained_model,
+)
 from dpops.cycle.result import CycleResult
 from dpops.cycle.warm_start import load_card
+from dpops.kinds.base import Loaded
 from dpops.learners.base import StoredModel, learner_class
 from dpops.ledger import drifts, models
 from dpops.ledger.spending import ChargeSnapshot, spend_once
@@ -46,7 +54,8 @@ def _measure(context: StageContext, model_id: int, charge: ChargeSnapshot) -> _M
         row = session.get_one(ModelRow, model_id)
         model, delta = StoredModel.from_row(row), row.charge.budget.delta
         reference = deployed_reference(session, context.project.name)
-    predictor, schema = model.load(), model.card.table_schema
+        serving = comparable_serving(session, context.project.name, model.card.table_schema.label)
+    _, schema, predictor = candidate = _loaded(model)
     if not predictor.finite:
         return Measurement(finite=False), None, None
     from dpops.measure.drift_counts import compare_to_reference, profile_counts
@@ -57,17 +66,27 @@ def _measure(context: StageContext, model_id: int, charge: ChargeSnapshot) -> _M
     delivery = _as_trained(context, model.card)
     unseen = reference.unseen(delivery) if reference and delivery.marks else []
     seen = [part for part in delivery.partitions if part not in unseen]
-    people = context.read_people(charge, schema, delivery.only([*seen, *unseen]))
+    rival = _loaded(serving) if serving and "comparison" in charge.mechanisms else None
+    its_own = schema.lacks(rival.schema) if rival else {}
+    ordered = delivery.only([*seen, *unseen])
+    people = context.read_people(charge, schema, ordered, other_features=its_own)
 
     noise, kind = ChargedNoise(charge.mechanisms), learner_class(model.card.learner).produces
-    measurement = kind.measure(predictor, schema.label, people, noise, delta)
+    by = context.project.settings.subgroup_columns
+    measurement = kind.measure(candidate, people, noise, delta, serving=rival, subgroup_columns=by)
     rows, quota, drift = people.train, noise.histograms("drift"), None
     counts = profile_counts(predictor, schema, rows, quota, keep_half=reference is not None)
     if reference:
+        if rival and rival.digest == reference.digest:
+            reference = replace(reference, load=lambda: rival.predictor)
         new = rows[rows.partition_index >= len(seen)] if seen and unseen else rows
         threshold = context.project.settings.drift.threshold
         drift = compare_to_reference(reference, new, schema, quota, threshold)
     return measurement, Profile(files=list(delivery.marks), counts=counts), drift
+
+
+def _loaded(model: StoredModel) -> Loaded:
+    return Loaded(model.artifact.digest, model.card.table_schema, model.load())
 
 
 def _as_trained(context: StageContext, card: TableCard) -> Delivery:

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
-from dpops.audit.precision import fewest_people
-from dpops.cycle.allocation import CyclePlan, plan_count
+from dpops.cycle.allocation import CyclePlan, people_needed, plan_count
 from dpops.cycle.context import StageContext
 from dpops.data import pseudonyms
 from dpops.data.person_filter import PersonFilter
@@ -25,7 +24,6 @@ from dpops.ledger.tables import BudgetRow, CountRow
 from dpops.measure import estimates
 from dpops.noise.charged import ChargedNoise
 from dpops.noise.histogram import Histogram
-from dpops.project.project import Project
 
 # The noise never passes 9.3 standard deviations, so this margin always has room for everyone.
 _MARGIN = 10
@@ -82,7 +80,7 @@ def count_people(
         charge_id=record_claimed(session, budget, [entry], **details).id,
         newest_group=groups[-1],
         with_room=estimates.count(counted).model_dump(),
-        needed=_people_needed(project, plan),
+        needed=people_needed(project, plan),
         fingerprint=" ".join(_identity(context, budget, contents)),
     )
     session.add(row)
@@ -100,7 +98,7 @@ def previous_count_too_low(
     last = people.last_count(session, context.project.name)
     now, then = _identity(context, budget, contents), last.fingerprint.split() if last else []
     if last and (now[:4] == then[:4] or (contents and now[1:] == then[1:])):
-        return shortage(budget, last, _people_needed(context.project, plan))
+        return shortage(budget, last, people_needed(context.project, plan))
     return None
 
 
@@ -113,11 +111,6 @@ def shortage(budget: BudgetRow, count: CountRow, fewest: int) -> str | None:
         f"{fewest:,}. Only the count was paid for.\n"
         "  Wait for new people, or lower [budget] min_people."
     )
-
-
-def _people_needed(project: Project, plan: CyclePlan) -> int:
-    settings = project.settings
-    return settings.budget.min_people or fewest_people(settings.label.task, plan.measure)
 
 
 def _identity(context: StageContext, budget: BudgetRow, contents: str | None) -> list[str]:

@@ -1,6 +1,6 @@
 """What a stage or a whole cycle reports."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 Outcome = Literal[
@@ -18,13 +18,17 @@ Outcome = Literal[
 
 @dataclass(frozen=True)
 class ModelSummary:
-    """A cycle's model. `path` and `version` are None until it is deployed."""
+    """A cycle's model. `path` and `version` are None until it is deployed.
+
+    Once it is measured, `figures` has its quality on held-out people, in the form of JSON.
+    """
 
     digest: str
     epsilon: float
     path: str | None = None
     version: int | None = None
     serving: bool = False
+    figures: dict[str, Any] | None = field(default=None, hash=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from dpops.cycle.result import CycleResult
 from dpops.cycle.warm_start import find_warm_start, load_card
 from dpops.gate.findings import UNKNOWN_START
 from dpops.learners.base import FitResult, StoredModel, TrainingRun
-from dpops.ledger import models, people
+from dpops.ledger import models, people, probes
 from dpops.ledger.spending import ChargeSnapshot, spend_once
 from dpops.ledger.tables import ChargeRow, ModelRow
 from dpops.noise.charged import ChargedNoise
@@ -51,6 +51,7 @@ def _train(context: StageContext, charge: ChargeSnapshot) -> _Trained:
         start = find_warm_start(session, context.project)
         parent = StoredModel.from_row(start.parent) if start.parent else None
         count = people.count_behind(session, charge.groups)
+        probed = probes.behind(session, charge.token)
     fingerprint = context.fingerprint()
     population = context.read_people(charge, start.schema, hashed=True)
     rows, contents = population.train, population.contents
@@ -69,6 +70,7 @@ def _train(context: StageContext, charge: ChargeSnapshot) -> _Trained:
     # count. The model then gets no fingerprint, so that the next run does not find it unchanged.
     paid, wanted = (vars(m) for m in (charge.mechanisms["training"], context.learner.mechanism()))
     up_to_date = paid == wanted | {"noise_multiplier": paid["noise_multiplier"]}
+    up_to_date &= ("calibration" in charge.mechanisms) == context.project.settings.model.calibrate
     up_to_date &= count is None or count.fingerprint.partition(" ")[0] == fingerprint
     known = {
         "learner": context.project.settings.model.kind,
@@ -80,7 +82,7 @@ def _train(context: StageContext, charge: ChargeSnapshot) -> _Trained:
     card = fitted.model.card.model_copy(update=known)
     return (
         replace(fitted, model=replace(fitted.model, card=card)),
-        {*start.ancestors, *([count.charge_id] if count else [])},
+        {*start.ancestors, *probed, *([count.charge_id] if count else [])},
         fingerprint if up_to_date else None,
     )
 

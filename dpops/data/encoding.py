@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from dpops.data import values
 from dpops.data.table import Column, Text
-from dpops.project.schema import DeclaredFeature, Schema, is_number
+from dpops.project.schema import Schema, is_number, listed_values
 
 BUCKETS = 128
 # The characters that `values.OUTER_SPACE` matches. Python's patterns have no class for them.
@@ -39,8 +39,7 @@ class Encoder:
 
     def declared_values(self, name: str) -> tuple[str, ...]:
         """The values that the project file lists for a text feature; none if it is hashed."""
-        feature = self.schema.features[name]
-        return feature.values or () if isinstance(feature, DeclaredFeature) else ()
+        return listed_values(self.schema.features[name])
 
     def slot_names(self, name: str) -> list[Hashable]:
         """Return what each slot of a text feature stands for. The last is for a missing value."""

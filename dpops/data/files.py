@@ -89,6 +89,16 @@ class FileLayout:
         at = self.position(column)
         return self.types[at] if self.types and at is not None else column_types.TEXT
 
+    def has_plain_column(self, column: str) -> bool:
+        """Whether the header alone shows that the column is there once, and is readable as text."""
+        folded = casefolded(column)
+        if folded not in self.names or len(self.positions.get(folded, ())) > 1:
+            return False
+        kind = self.type_of(column)
+        return kind != column_types.BYTES and not column_types.describe_non_scalar(
+            kind, is_id=False
+        )
+
     def unreadable_as(
         self, connection: duckdb.DuckDBPyConnection, column: str, *, is_id: bool = False
     ) -> str | None:

@@ -1,7 +1,7 @@
 """Splits people's rows into the train and holdout blocks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,16 +27,21 @@ class Rows:
         labels: Class numbers or values. They are NaN if no label was read.
         person_index: For each row, a number that is the same for all of a person's rows.
         partition_index: For each row, the index of its partition in the delivery.
+        other_columns: Columns that only another model reads. Held-out rows alone have them.
     """
 
     columns: Mapping[str, Column]
     labels: NDArray[np.float32]
     person_index: NDArray[np.int64]
     partition_index: NDArray[np.int32]
+    other_columns: Mapping[str, Column] = field(default_factory=dict)
 
     def __getitem__(self, rows: Any) -> "Rows":
-        columns = {name: column[rows] for name, column in self.columns.items()}
-        return Rows(columns, self.labels[rows], self.person_index[rows], self.partition_index[rows])
+        own, other = (
+            {n: c[rows] for n, c in of.items()} for of in (self.columns, self.other_columns)
+        )
+        places = self.person_index[rows], self.partition_index[rows]
+        return Rows(own, self.labels[rows], *places, other)
 
     def __add__(self, other: "Rows") -> "Rows":
         """Concatenate two sets of rows, which must come from the same table."""
@@ -85,16 +90,24 @@ def split(table: Table, salt: str, holdout_share: float) -> Population:
         column = table.column(name)
         train[name], holdout[name] = column[~held], column[held]
     parts = table.array("SELECT file FROM cells")["file"]
+    other = {name: table.other_column(name)[held] for name in table.other_features}
     return Population(
         Rows(train, labels[~held], person_index[~held], parts[~held]),
-        Rows(holdout, labels[held], person_index[held], parts[held]),
+        Rows(holdout, labels[held], person_index[held], parts[held], other),
     )
+
+
+def person_numbers(table: Table) -> NDArray[np.int64]:
+    """Number the rows so that two get the same number exactly if they are one person's."""
+    if table.person:
+        return _numbered(table, "id")
+    return np.arange(table.ask("SELECT count(*) FROM cells"))
 
 
 def _by_id(table: Table, salt: str, share: float) -> _Placed:
     query = "SELECT label, shard(id) AS shard, held_out(?, lower(id), ?::DOUBLE) AS held FROM cells"
     found = table.array(query, salt, share)
-    return found["label"], _numbered(table, "id") * _SHARDS + found["shard"], found["held"]
+    return found["label"], person_numbers(table) * _SHARDS + found["shard"], found["held"]
 
 
 def _by_row(table: Table, salt: str, share: float) -> _Placed:

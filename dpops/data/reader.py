@@ -22,12 +22,15 @@ def read_people(
     *,
     may_have_drifted: bool = False,
     content_key: bytes | None = None,
+    other_features: Mapping[str, Feature] | None = None,
 ) -> Population:
     """Parse and check the rows, drop those that may not be read, and split the rest into blocks.
 
     Ids are normalised and opt-outs applied whether or not there is a label.
     """
-    table = checked_table(delivery, data, columns, may_have_drifted=may_have_drifted)
+    table = checked_table(
+        delivery, data, columns, may_have_drifted=may_have_drifted, other_features=other_features
+    )
     contents = content_hash(table, content_key) if content_key else None
     newcomers = allowed.apply(table)
     people = split(table, allowed.salt, allowed.holdout_share)
@@ -35,7 +38,12 @@ def read_people(
 
 
 def checked_table(
-    delivery: Delivery, data: Data, columns: Columns, *, may_have_drifted: bool = False
+    delivery: Delivery,
+    data: Data,
+    columns: Columns,
+    *,
+    may_have_drifted: bool = False,
+    other_features: Mapping[str, Feature] | None = None,
 ) -> Table:
     """Parse everyone's rows and run the free checks. No figure may be computed from the result.
 
@@ -44,7 +52,13 @@ def checked_table(
     """
     parts = delivery.source.read(delivery.partitions)
     table = Table(
-        parts, data, columns.features, columns.label, data.person, unlabelled=may_have_drifted
+        parts,
+        data,
+        columns.features,
+        columns.label,
+        data.person,
+        unlabelled=may_have_drifted,
+        other_features=other_features,
     )
     (check_form if may_have_drifted else check_contents)(table)
     return table

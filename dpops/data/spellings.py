@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dpops.data.csv_text import decodes_beyond_ascii
 from dpops.data.table import Table
-from dpops.project.schema import DeclaredFeature, is_number
+from dpops.project.schema import is_number, listed_values
 
 # A value in this many rows of one file and in none of another is not put down to chance.
 MIN_EVIDENCE_ROWS = 10
@@ -45,8 +45,7 @@ def spelling_problems(table: Table) -> Iterator[str]:
         yield from _respelled_values(table, label.column, listed, key)
     for name, feature in table.features.items():
         if not is_number(feature):
-            values = feature.values if isinstance(feature, DeclaredFeature) else None
-            yield from _respelled_values(table, name, values or (), "its values")
+            yield from _respelled_values(table, name, listed_values(feature), "its values")
 
 
 def _other_encodings(table: Table) -> Iterator[str]:

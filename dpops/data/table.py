@@ -56,11 +56,14 @@ class Table:
         *,
         raw_ids: bool = False,
         unlabelled: bool = False,
+        other_features: Mapping[str, Feature] | None = None,
     ) -> None:
         """Read the files.
 
         With `raw_ids`, ids stay as written and may be missing. That is safe only for rows that no
         charge reads. With `unlabelled`, rows and files that lack the label are kept, as NaN.
+        `other_features` are read if every file has them, and are never checked: a cell that is not
+        a number is missing.
         """
         self.features, self.label, self.person = features, label, person
         self._protected_ids = None if raw_ids else person
@@ -78,6 +81,15 @@ class Table:
         required = [name for name in read if not (unlabelled and name == self._names[_LABEL])]
         self.layouts = [files.locate(self._db, path, required, dialect) for path in paths]
         self._refuse_unreadable_types(read)
+        self.other_features = {
+            name: feature
+            for name, feature in (other_features or {}).items()
+            if all(layout.has_plain_column(name) for layout in self.layouts)
+        }
+        self._names += self.other_features
+        self._places = list(
+            enumerate([*features.values(), *self.other_features.values()], _FEATURES)
+        )
         for file, scan in enumerate(self._create()):
             self._add(file, scan)
         # Splitting one person and merging two would each double the sensitivity.
@@ -132,6 +144,11 @@ class Table:
         while some := found.fetchmany(100_000):
             yield from (who for (who,) in some)
 
+    def places_among_people(self) -> NDArray[np.int64]:
+        """Return, for each row, its person's place in the last result of `people`."""
+        query = "SELECT people.rowid AS place FROM cells JOIN people ON lower(id) = who"
+        return np.asarray(self.array(f"{query} ORDER BY cells.rowid")["place"])
+
     def keep_people(self, kept: NDArray[np.bool_]) -> None:
         """Delete the rows of everyone not `kept`, a mask over the last result of `people`."""
         self.register("unwanted", {"place": np.flatnonzero(~kept)})
@@ -142,8 +159,14 @@ class Table:
         self._db.execute("DROP TABLE people")
 
     def column(self, feature: str) -> Column:
-        name = self.column_of(feature)
-        if is_number(self.features[feature]):
+        return self._column_at(self.place_of(feature))
+
+    def other_column(self, feature: str) -> Column:
+        return self._column_at(self._names.index(feature, _FEATURES + len(self.features)))
+
+    def _column_at(self, place: int) -> Column:
+        name = f"c{place}"
+        if is_number(self._places[place - _FEATURES][1]):
             numbers: NDArray[np.float32] = self.array(f"SELECT {name} FROM cells")[name]
             return numbers
         values = self.array(f"SELECT unnest(enum_range(NULL::{name}_values))::VARCHAR AS v")["v"]
@@ -166,7 +189,7 @@ class Table:
         A first pass lists each text column's values as an ENUM, so that a cell takes a byte or two.
         The ENUM holds every value, so it changes no cell's meaning.
         """
-        places = list(enumerate(self.features.values(), _FEATURES))
+        places = self._places
         texts = [i for i, feature in places if not is_number(feature)]
         counted = [*texts, _LABEL] if self.label and not self.label.range else texts
         self._db.execute("CREATE TABLE seen (file INT, place INT, cell VARCHAR, rows BIGINT)")
@@ -183,6 +206,7 @@ class Table:
         for i in texts:
             values = f"SELECT DISTINCT cell FROM seen WHERE place = {i}"
             self._db.execute(f"CREATE TYPE c{i}_values AS ENUM ({values})")
+        self._db.execute("DELETE FROM seen WHERE place >= ?", [_FEATURES + len(self.features)])
         columns = "".join(f", c{i} {f'c{i}_values' if i in texts else 'FLOAT'}" for i, _ in places)
         columns += "" if self.person else ", row_hash UBIGINT"
         self._db.execute(
@@ -246,9 +270,9 @@ class Table:
             return f"within_float(coalesce({parsed(i)}, 'nan'))"
 
         faults, values = {}, []
-        for i, feature in enumerate(self.features.values(), _FEATURES):
+        for i, feature in self._places:
             values.append(number(i) if is_number(feature) else f"composed(c{i})")
-            if is_number(feature):
+            if is_number(feature) and i < _FEATURES + len(self.features):
                 faults[i] = unparsed(i)
         values += [] if self.person else ["row_hash"]
         person, label, kept = "c0", "'nan'", "true"

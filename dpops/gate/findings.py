@@ -1,4 +1,4 @@
-"""What a model's stored evidence says against a policy."""
+"""What a model's stored audits say against a policy."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,6 @@ from dpops.ledger import models
 from dpops.ledger.stored_results import Check, Membership, TrainingAudit
 from dpops.ledger.tables import ModelRow
 from dpops.project.card import Card
-from dpops.project.figures import FIGURES
 from dpops.project.policy import Policy
 
 UNKNOWN_START = (
@@ -122,19 +121,3 @@ def audit_objections(model: ModelRow, policy: Policy) -> Iterator[Reason]:
             yield Reason(
                 "audit_inconclusive", f"{audit} is inconclusive: {finding.text}. {_REMEDY}"
             )
-
-
-def quality_objections(model: ModelRow, policy: Policy) -> Iterator[Reason]:
-    measurement = models.latest_measurement(model)
-    quality = measurement.quality if measurement else {}
-    for name, figure in FIGURES.items():
-        if (limit := getattr(policy, figure.gate_key)) is None:
-            continue
-        title, setting = (
-            figure.title[0].upper() + figure.title[1:],
-            f"{figure.gate_key} = {limit:g}",
-        )
-        if (found := quality.get(name)) is None:
-            yield Reason("quality", f"{title} was not measured, and {setting} needs it.")
-        elif not (found.value >= limit if figure.higher_is_better else found.value <= limit):
-            yield Reason("quality", f"{title} on held-out people, {found}, misses {setting}.")

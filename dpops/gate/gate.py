@@ -7,7 +7,8 @@ from sqlalchemy.orm import Session
 
 from dpops.errors import InputError
 from dpops.gate import approvals, policies
-from dpops.gate.findings import audit_objections, findings, quality_objections
+from dpops.gate.findings import audit_objections, findings
+from dpops.gate.quality import drop_objections, quality_objections
 from dpops.gate.verdict import Outcome, Reason, Verdict
 from dpops.ledger import budgets, charges, cycles, models
 from dpops.ledger.tables import ModelRow, VerdictRow, now
@@ -105,6 +106,7 @@ def _objections(session: Session, model: ModelRow, project: str, policy: Policy)
         *_standing_objections(session, model, project),
         *audit_objections(model, policy),
         *quality_objections(model, policy),
+        *drop_objections(model, cycles.current_deployment(session, project), policy),
         *_people_objections(session, model, project, policy),
     ]
 

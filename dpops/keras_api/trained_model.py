@@ -20,6 +20,7 @@ from dpops.gate import gate
 from dpops.gate.publish import publish
 from dpops.gate.verdict import Verdict
 from dpops.keras_api import inputs as arrays
+from dpops.kinds.base import Request
 from dpops.kinds.model import ModelKind
 from dpops.learners.dp_sgd.export import SavedModelPredictor, named_inputs
 from dpops.learners.dp_sgd.row_by_row import FAILURES
@@ -212,14 +213,17 @@ def _measure(
     The split assumes that every person contributes to every histogram.
     """
     predictions = members.predictions
-    demands = ModelKind().demands(predictions.task)
+    demands = ModelKind().demands(Request(predictions.task))
     parts = {name: (demand.weight, demand.histograms) for name, demand in demands.items()}
     parts["member_scores"] = (0.15, parts["member_scores"][1])
+    if predictions.task == "binary" and predictions.row_score is not None:
+        # The attack by class needs edges of its own.
+        parts["bin_edges"] = (parts["bin_edges"][0], parts["bin_edges"][1] + 1)
     if predictions.all_right is not None:
         parts["quality"] = (parts["quality"][0], 2)  # AUC and accuracy
     width = 0 if predictions.task == "regression" else predictions.outputs.shape[1]
     noise = ChargedNoise(divide(whole, parts))
-    return measure_scores(members, held_out, noise, list(map(str, range(width))), delta)
+    return measure_scores(members, held_out, noise, list(map(str, range(width))), delta)[0]
 
 
 def _score(

@@ -4,12 +4,12 @@ To add one, write a class with these members and name it as a learner's `produce
 import without NumPy. The tests in `tests/kinds` are its contract.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from dpops.ledger.stored_results import Measurement
 from dpops.noise.charged import ChargedNoise
-from dpops.project.schema import Label, Task
+from dpops.project.schema import Schema, Task
 
 if TYPE_CHECKING:
     from dpops.data.population import Population
@@ -24,16 +24,42 @@ class Demand(NamedTuple):
     histograms: int
 
 
+class Request(NamedTuple):
+    """What a cycle is to measure.
+
+    Attributes:
+        compared: Whether there is a release in service to compare the new one with.
+        subgroup_columns: The features for whose listed values quality is measured apart.
+    """
+
+    task: Task
+    compared: bool = False
+    subgroup_columns: Sequence[str] = ()
+
+
+class Loaded(NamedTuple):
+    """A stored release that is ready to score rows."""
+
+    digest: str
+    schema: Schema
+    predictor: "Predictor"
+
+
 class ReleaseKind(Protocol):
-    def demands(self, task: Task) -> Mapping[str, Demand]:
+    def demands(self, request: Request) -> Mapping[str, Demand]:
         """What `measure` must be charged for, by name. The held-out block's weights add up to 1."""
 
     def measure(
         self,
-        loaded: "Predictor",
-        label: Label,
+        candidate: Loaded,
         people: "Population",
         noise: ChargedNoise,
         delta: float,
+        *,
+        serving: Loaded | None = None,
+        subgroup_columns: Sequence[str] = (),
     ) -> Measurement:
-        """Measure quality and run the attacks, reading each block only through its own demands."""
+        """Measure quality and run the attacks, reading each block only through its own demands.
+
+        The project file may have changed since the charge, so what was not paid for is left out.
+        """

@@ -57,7 +57,8 @@ class TrainingRun:
     """All that a learner gets to train with.
 
     Attributes:
-        noise: Holds `training`, and the mechanisms that `estimate_count_and_ranges` spends.
+        noise: Holds `training`, and the mechanisms that `estimate_count_and_ranges` spends. If it
+            holds `calibration`, the export must apply the line that `fit_calibration` returns.
         parent: A model to start from, which the learner said that it can.
         progress: Takes the steps done and the steps in all. It must never be given a figure.
         identity: Equal on all machines that train for the same charge, data and settings.

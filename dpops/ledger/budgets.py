@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import select
@@ -12,6 +12,7 @@ from dpops import arguments
 from dpops.accounting.curve import Curve
 from dpops.accounting.filter import MAX_ASIDE, MAX_DELTA, MAX_EPSILON, Filter
 from dpops.errors import Blocked, InputError
+from dpops.ledger import probes
 from dpops.ledger.blocks import Spend
 from dpops.ledger.tables import AmendmentRow, BudgetRow, GroupRow, TotalRow
 
@@ -113,13 +114,31 @@ def _how_many_fit(share: float, free: float) -> int:
     return max(0, math.floor(free / share + 1e-10))
 
 
-def status(budget: BudgetRow, cycle_share: float | None = None) -> BudgetStatus:
+def used_before_probes(budget: BudgetRow, unsettled: Mapping[int, float] | None = None) -> float:
+    """Return `used_by_next` less refused probes, which come out of the next cycle's own share.
+
+    `unsettled` is the result of `probes.unsettled`, if the caller has it for many budgets at once.
+    """
+    if budget.renews:
+        return used_by_next(budget)
+    if unsettled is None:
+        session = Session.object_session(budget)
+        unsettled = probes.unsettled(session, budget) if session else {}
+    return used_by_next(budget) - unsettled.get(budget.id, 0.0)
+
+
+def status(
+    budget: BudgetRow,
+    cycle_share: float | None = None,
+    unsettled: Mapping[int, float] | None = None,
+) -> BudgetStatus:
     """Return the budget's status. `cycle_share` overrides the stored share of one cycle."""
     spend, share, left = spend_of(budget), cycle_share or budget.cycle_share, None
     overdrawn = not spend.within(budget.limit)
     if share:
         room = for_cycles(budget.drift_share, budget.renews)
-        left = 0 if overdrawn else cycles_left(used_by_next(budget), share, room, budget.drift_used)
+        used = used_before_probes(budget, unsettled)
+        left = 0 if overdrawn else cycles_left(used, share, room, budget.drift_used)
     return BudgetStatus(
         name=budget.name,
         unit=budget.unit,

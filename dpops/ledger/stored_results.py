@@ -26,6 +26,12 @@ class Estimate(_Stored):
         digits = ".3f" if self.high <= 1 else ".4g"
         return f"{self.value:{digits}} ({self.low:{digits}} to {self.high:{digits}})"
 
+    @property
+    def signed(self) -> str:
+        """The estimate written as a change, with a sign on each number."""
+        digits = "+.3f" if max(self.high, -self.low) <= 1 else "+.4g"
+        return f"{self.value:{digits}} ({self.low:{digits}} to {self.high:{digits}})"
+
 
 class Attack(_Stored):
     """The result of one membership inference attack, on everyone or on one class."""
@@ -57,12 +63,62 @@ class Membership(_Stored):
     certain_epsilon: float
 
 
+class Comparison(_Stored):
+    """A model's figure minus that of the model with digest `reference`, on the same people.
+
+    `blank_columns` are the features of the reference that the data no longer had.
+    """
+
+    reference: str
+    figure: str
+    difference: Estimate
+    blank_columns: list[str] = []
+
+
+class Threshold(_Stored):
+    """What happens if everyone whose score is above `score` is flagged."""
+
+    score: float
+    flagged: Estimate
+    precision: Estimate
+    recall: Estimate
+
+
+class ScoreBand(_Stored):
+    """A point of the calibration curve: the share of positives among people with like scores.
+
+    `score` has the band's ends as its interval, and an estimate of its mean as its value.
+    """
+
+    score: Estimate
+    positives: Estimate
+
+
+class Subgroup(_Stored):
+    """The quality for people with one value of a column. It is None if they are too few.
+
+    A `value` of None stands for all values that are missing or not listed.
+    """
+
+    column: str
+    value: str | None
+    people: Estimate
+    figure: str
+    quality: Estimate | None
+
+
 class Measurement(_Stored):
     """A model's quality on held-out people, and the attacks on it."""
 
     finite: bool
     quality: dict[str, Estimate] = {}
     membership: Membership | None = None
+    # Whether a classifier's interval reaches down to what guessing would score.
+    like_chance: bool = False
+    comparison: Comparison | None = None
+    thresholds: list[Threshold] = []
+    calibration: list[ScoreBand] = []
+    subgroups: list[Subgroup] = []
     # Measured on files that a user chose, so it can fail a model but cannot pass one.
     extra: bool = False
 

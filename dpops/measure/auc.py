@@ -9,14 +9,15 @@ The constants were chosen by simulation: run `benchmarks.auc` after changing one
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, ndtri
 
 from dpops.ledger.stored_results import Estimate
 from dpops.measure.estimates import critical_value
-from dpops.measure.ranks import noised_ranks, waves
-from dpops.noise.histogram import Floats, HistogramQuota
+from dpops.measure.ranks import Ranking, waves
+from dpops.noise.histogram import Floats, Histogram, HistogramQuota
 from dpops.noise.sampler import Indices
 
 _CELLS = 96
@@ -36,22 +37,113 @@ _MIN_SIGNAL_TO_NOISE = 4.0
 _TRUSTING, _DOUBTING = (4.5, 0.6), (10.0, 10.0)
 
 
-def measure_auc(
-    scores: Floats, classes: Indices, rank_quota: HistogramQuota, count_quota: HistogramQuota
-) -> Estimate:
-    """Estimate the AUC, with tied pairs counted as half. Spends one histogram of each quota.
+@dataclass(frozen=True)
+class RocFit:
+    """A smooth model of where each class lies among the ranks, and the noised sums behind it.
 
-    Args:
-        scores: One log-odds for each person.
-        classes: Each person's class, 0 or 1.
+    Attributes:
+        people: The fitted number of negatives (first row) and of positives in each cell of ranks.
     """
-    ranks, people = noised_ranks(scores, rank_quota)
-    vectors = _vectors(people / count_quota.noise)
-    cells = np.minimum((ranks * _CELLS).astype(np.int64), _CELLS - 1)
-    # Each class has coordinates of its own, and a person is in one class.
-    sums = count_quota.clipped_sum(classes * _CELLS + cells, np.kron(np.eye(2), vectors))
-    sums, noise = sums.reshape(2, -1), count_quota.noise
-    return _estimate(_fit(sums, vectors, noise), sums, vectors, noise)
+
+    ranking: Ranking
+    people: Floats
+    sums: Floats
+    vectors: Floats
+    noise: float
+
+    @property
+    def totals(self) -> Floats:
+        """The fitted numbers of negatives and of positives."""
+        return np.asarray(np.maximum(self.people.sum(axis=1), 1e-9))
+
+    @property
+    def class_counts(self) -> Histogram:
+        """The numbers of negatives and of positives as they were measured."""
+        return Histogram(self.sums[:, 0] / self.vectors[0, 0], self.noise / self.vectors[0, 0])
+
+    @property
+    def shares(self) -> Floats:
+        return self.people / self.totals[:, None]
+
+    @property
+    def placements(self) -> Floats:
+        """The share of the other class that someone of each class and cell is rightly ordered with.
+
+        Its mean over either class is the AUC (DeLong, DeLong and Clarke-Pearson, 1988).
+        """
+        negatives, positives = self.shares
+        above = 1 - np.cumsum(positives) + positives / 2
+        return np.array([above, np.cumsum(negatives) - negatives / 2])
+
+    @property
+    def fitted_auc(self) -> float:
+        return float(self.shares[1] @ self.placements[1])
+
+    @property
+    def unresolved(self) -> float:
+        """A margin for pairs whose ranks are so close that their order was not measured.
+
+        They may be true ties or be well ordered. Smooth scores have up to a tenth of such pairs,
+        which the model accounts for. If all pairs are such, the margin spans every AUC.
+        """
+        negatives, positives = self.shares
+        close = float(positives @ np.convolve(negatives, np.ones(5), "same"))
+        excess = max(0.0, close - 0.1) / 0.9
+        return excess * (1 + excess) / 4
+
+    @property
+    def has_enough_people(self) -> bool:
+        return _enough(self.totals.min(), self.noise)
+
+    def placements_of(self, scores: Floats, classes: Indices) -> Floats:
+        return np.asarray(self.placements[classes, _cells(self.ranking, scores)])
+
+    def auc(self) -> Estimate:
+        """Return the corrected AUC, with an interval that spans those of both corrections."""
+        fitted, totals = self.fitted_auc, self.totals
+        if not self.has_enough_people:
+            return Estimate(value=min(1.0, fitted), low=0, high=1)
+        # What one more person in each class and cell would add to the AUC.
+        influences = (self.placements - fitted) / totals[:, None]
+        # The second term is a floor: a small sample that is perfectly separated shows no variance.
+        sampling = np.sum(self.people * influences**2) + np.sum(totals**-2.0)
+        values, ends = [], []
+        for doubt in (_TRUSTING, _DOUBTING):
+            by_class = zip(self.people, self.sums, influences, strict=True)
+            corrections = [_correction(*c, self.vectors, self.noise, doubt) for c in by_class]
+            shift, variance = np.sum(corrections, axis=0)
+            margin = _margin(sampling + variance, totals.min(), self.noise)
+            margin = math.hypot(margin, self.unresolved)
+            values.append(min(1.0, max(0.0, float(fitted + shift))))
+            ends += [values[-1] - margin, values[-1] + margin]
+        return Estimate(value=values[0], low=max(0.0, min(ends)), high=min(1.0, max(ends)))
+
+
+def fit_roc(scores: Floats, classes: Indices, ranking: Ranking, quota: HistogramQuota) -> RocFit:
+    """Fit one log-odds and one class, 0 or 1, for each person. Spends one histogram."""
+    return fit_roc_by_part(scores, classes, np.zeros_like(classes), 1, ranking, quota)[0]
+
+
+def fit_roc_by_part(
+    scores: Floats,
+    classes: Indices,
+    parts: Indices,
+    count: int,
+    ranking: Ranking,
+    quota: HistogramQuota,
+) -> list[RocFit]:
+    """Fit each of `count` parts. A person is in one part, so together they spend one histogram."""
+    vectors = _vectors(ranking.people / count / quota.noise)
+    # Each class of each part has coordinates of its own.
+    cells = (2 * parts + classes) * _CELLS + _cells(ranking, scores)
+    sums = quota.clipped_sum(cells, np.kron(np.eye(2 * count), vectors)).reshape(count, 2, -1)
+    return [
+        RocFit(ranking, _fit(own, vectors, quota.noise), own, vectors, quota.noise) for own in sums
+    ]
+
+
+def _cells(ranking: Ranking, scores: Floats) -> Indices:
+    return np.minimum((ranking.ranks(scores) * _CELLS).astype(np.int64), _CELLS - 1)
 
 
 def expected_margin(negatives: float, positives: float, noise: float) -> float:
@@ -122,29 +214,6 @@ def _fit(sums: Floats, vectors: Floats, noise: float) -> Floats:
     return people
 
 
-def _estimate(people: Floats, sums: Floats, vectors: Floats, noise: float) -> Estimate:
-    """Return the corrected AUC, with an interval that spans those of both corrections."""
-    totals = np.maximum(people.sum(axis=1, keepdims=True), 1e-9)
-    negatives, positives = people / totals
-    above, below = 1 - np.cumsum(positives) + positives / 2, np.cumsum(negatives) - negatives / 2
-    fitted = float(positives @ below)
-    if not _enough(totals.min(), noise):
-        return Estimate(value=min(1.0, fitted), low=0, high=1)
-    # What one more person in each class and cell would add to the AUC.
-    influences = (np.array([above, below]) - fitted) / totals
-    # The second term is a floor: a small sample that is perfectly separated shows no variance.
-    sampling = np.sum(people * influences**2) + np.sum(totals**-2.0)
-    unresolved = _unresolved(negatives, positives)
-    values, ends = [], []
-    for doubt in (_TRUSTING, _DOUBTING):
-        by_class = zip(people, sums, influences, strict=True)
-        shift, variance = np.sum([_correction(*c, vectors, noise, doubt) for c in by_class], axis=0)
-        margin = math.hypot(_margin(sampling + variance, totals.min(), noise), unresolved)
-        values.append(min(1.0, max(0.0, float(fitted + shift))))
-        ends += [values[-1] - margin, values[-1] + margin]
-    return Estimate(value=values[0], low=max(0.0, min(ends)), high=min(1.0, max(ends)))
-
-
 def _correction(
     people: Floats,
     sums: Floats,
@@ -167,14 +236,3 @@ def _correction(
     # The part of the influence that the weights miss is left to the fit, which may be wrong too.
     missed = 0.03 * spread @ (influence - vectors @ weights) ** 2
     return float(weights @ (sums - people @ vectors)), float(noise**2 * weights @ weights + missed)
-
-
-def _unresolved(negatives: Floats, positives: Floats) -> float:
-    """Return a margin for pairs whose ranks are so close that their order was not measured.
-
-    They may be true ties or be well ordered. Smooth scores have up to a tenth of such pairs, which
-    the model accounts for. If all pairs are such, the margin spans every AUC.
-    """
-    close = float(positives @ np.convolve(negatives, np.ones(5), "same"))
-    excess = max(0.0, close - 0.1) / 0.9
-    return excess * (1 + excess) / 4

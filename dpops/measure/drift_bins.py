@@ -11,7 +11,7 @@ from dpops.data.encoding import Encoder
 from dpops.data.table import Column, Text
 from dpops.ledger.stored_results import Counts, ShiftKind
 from dpops.measure.bins import bin_indices
-from dpops.measure.predictions import Predictions, log_odds
+from dpops.measure.predictions import Predictions
 from dpops.noise.histogram import Floats, HistogramQuota
 from dpops.noise.sampler import Indices
 from dpops.project.schema import Label
@@ -73,7 +73,7 @@ def of_score(label: Label, predictions: Predictions) -> BinnedColumn:
     if label.range:
         return _numbers("score", "score", outputs[:, 0], _edges(label.range))
     if label.positive:
-        return _numbers("score", "score", log_odds(outputs[:, 1]), _LOG_ODDS)
+        return _numbers("score", "score", predictions.log_odds, _LOG_ODDS)
     return BinnedColumn("score", "score", outputs.argmax(axis=1), len(label.names), False)
 
 

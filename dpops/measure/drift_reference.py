@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from dpops.ledger.stored_results import Profile
+from dpops.ledger.stored_results import Estimate, Profile
 from dpops.project.schema import Schema
 from dpops.sources.base import Delivery, Partition
 
@@ -21,6 +21,7 @@ class DriftReference:
     profile: Profile
     load: Callable[[], "Predictor"]
     contents: str | None = None
+    people: Estimate | None = None
 
     def unseen(self, delivery: Delivery) -> list[Partition]:
         """The partitions that the model was not trained on."""

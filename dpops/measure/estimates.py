@@ -36,6 +36,11 @@ def mean(histogram: Histogram, values: Floats, confidence: float = CONFIDENCE) -
     return _bounded(value, _variance(histogram, values - value), confidence)
 
 
+def scaled(estimate: Estimate, factor: float) -> Estimate:
+    """Multiply an estimate and its interval by a positive factor."""
+    return Estimate(**{end: factor * value for end, value in estimate})
+
+
 def auc(higher: Histogram, lower: Histogram, confidence: float = CONFIDENCE) -> Estimate:
     """Estimate the AUC: the chance that a draw from `higher` is in a later bin than from `lower`.
 

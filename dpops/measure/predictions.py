@@ -78,6 +78,16 @@ class Predictions:
         return replace(one, row_score=row_score, all_right=all_right)
 
     @property
+    def log_odds(self) -> Floats:
+        """The log-odds of the positive class, for a yes-or-no label."""
+        return log_odds(self.outputs[:, 1])
+
+    @property
+    def label_width(self) -> float:
+        """The width of a regression's range. It is 1 for a classifier."""
+        return self.label_range[1] - self.label_range[0] if self.task == "regression" else 1.0
+
+    @property
     def right(self) -> NDArray[np.bool_]:
         """Whether the likeliest class is the true one."""
         right: NDArray[np.bool_] = self.outputs.argmax(axis=1) == self.classes

@@ -5,6 +5,8 @@ locate scores that are widely spread and the high ones resolve scores that are c
 no scale has to be assumed. The ranks come from the density of greatest entropy with those moments.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from dpops.noise.histogram import Floats, HistogramQuota
@@ -34,20 +36,38 @@ def waves(places: Floats, frequencies: Floats, shares: Floats) -> Floats:
 _VECTORS = waves(_CENTRES, _FREQUENCIES, np.array([2, 2, 2, 2, 1.5, 1, 0.7, 0.5, 0.5]))
 
 
-def noised_ranks(scores: Floats, quota: HistogramQuota) -> tuple[Floats, float]:
-    """Map log-odds to about uniform ranks in [0, 1]. Spends one histogram of the quota.
+@dataclass(frozen=True)
+class Ranking:
+    """An increasing map from log-odds to about uniform ranks in [0, 1], made from noised figures.
 
-    The map is increasing, so it leaves the AUC as it is, and it is made from noised figures only.
-    NaN gets the lowest rank.
-
-    Returns:
-        Each person's rank, which is as private as their score, and a noised number of people.
+    Attributes:
+        people: The noised number of people who were ranked.
+        cumulative: The rank at each edge of a fixed grid.
     """
-    places = _COMPRESSION * np.arcsinh(np.nan_to_num(scores, nan=-np.inf) / _COMPRESSION)
-    sums = quota.clipped_sum(np.searchsorted(_EDGES[1:-1], places), _VECTORS)
-    people = max(float(sums[0] / _VECTORS[0, 0]), 3 * quota.noise, 1.0)
-    density = _density(sums[1:] / people, _PENALTY * max(quota.noise / people, _LEAST_NOISE))
-    return np.interp(places, _EDGES, np.concatenate([[0], np.cumsum(density)])), people
+
+    people: float
+    cumulative: Floats
+
+    @classmethod
+    def measure(cls, scores: Floats, quota: HistogramQuota) -> "Ranking":
+        """Fit the map to one log-odds for each person. Spends one histogram of the quota."""
+        sums = quota.clipped_sum(np.searchsorted(_EDGES[1:-1], _compressed(scores)), _VECTORS)
+        people = max(float(sums[0] / _VECTORS[0, 0]), 3 * quota.noise, 1.0)
+        density = _density(sums[1:] / people, _PENALTY * max(quota.noise / people, _LEAST_NOISE))
+        return cls(people, np.concatenate([[0], np.cumsum(density)]))
+
+    def ranks(self, scores: Floats) -> Floats:
+        """Return each score's rank, which is as private as the score. NaN gets the lowest."""
+        return np.asarray(np.interp(_compressed(scores), _EDGES, self.cumulative))
+
+    def quantiles(self, ranks: Floats) -> Floats:
+        """Return the log-odds at these ranks."""
+        places = np.interp(ranks, self.cumulative, _EDGES)
+        return np.asarray(_COMPRESSION * np.sinh(places / _COMPRESSION))
+
+
+def _compressed(scores: Floats) -> Floats:
+    return np.asarray(_COMPRESSION * np.arcsinh(np.nan_to_num(scores, nan=-np.inf) / _COMPRESSION))
 
 
 def _density(moments: Floats, penalty: float) -> Floats:

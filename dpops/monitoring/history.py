@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session, selectinload
 
-from dpops.ledger import charges, cycles, models
+from dpops.ledger import charges, cycles, models, probes
 from dpops.ledger.blocks import Spend
 from dpops.ledger.stored_results import Measurement
 from dpops.ledger.tables import ApprovalRow, BudgetRow, ChargeRow, CountRow, ModelRow
@@ -35,7 +36,7 @@ class Payment:
 
     `epsilon_spent` and `used` are the budget's totals just after the payment. `groups` is the
     number of groups that it read, or None if it read everyone. `happened` means that it was
-    recorded only after the release.
+    recorded only after the release. `probe` says how the delivery's probe went, if it had one.
     """
 
     at: datetime
@@ -59,6 +60,8 @@ class Payment:
     groups: int | None
     count: budget_history.Count | None
     unknown_start: bool
+    probe: Literal["passed", "refused", "overridden"] | None = None
+    started_by: str | None = None
 
     @property
     def remarks(self) -> list[str]:
@@ -66,6 +69,11 @@ class Payment:
         notes = [f"for {', '.join(self.recipients)}"] if self.recipients else []
         if count := self.count:
             notes.append(f"about {count.with_room.value:,.0f} with room, {count.needed:,} needed")
+        if self.probe == "overridden":
+            notes.append(f"probe overridden by {self.started_by or 'an unknown user'}")
+        notes += ["cannot be told from chance"] * bool(
+            self.measurement and self.measurement.like_chance
+        )
         notes += ["recorded afterwards"] * self.happened
         notes += ["began from weights trained elsewhere"] * self.unknown_start
         return notes + ["purpose not allowed"] * (not self.purpose_allowed)
@@ -121,7 +129,11 @@ def _payment(session: Session, paid: list[ChargeRow], epsilon: float, used: floa
     versions = tuple(sorted(row.version for row in model.deployments)) if model else ()
     counted = select(CountRow).filter_by(charge_id=first.id)
     count = session.scalar(counted) if first.stage == "count" else None
-    if versions:
+    probe, note = _probe(paid), first.note
+    reasons = tuple(reason["text"] for reason in verdict.reasons) if verdict else ()
+    if probe == "refused":
+        state, note, reasons = "refused", "Probe", probes.reasons(first)
+    elif versions:
         state = "deployed"
     elif verdict:
         state = "passed" if verdict.outcome == "pass" else verdict.outcome
@@ -133,12 +145,12 @@ def _payment(session: Session, paid: list[ChargeRow], epsilon: float, used: floa
         at=first.at,
         project=project,
         cycle=cycle.key if cycle else None,
-        purpose=f"{first.note}: {first.purpose}" if first.note else first.purpose,
+        purpose=f"{note}: {first.purpose}" if note and not cycle else first.purpose,
         mechanisms=tuple(f"{e.name} ({e.block}): {e.mechanism}" for c in paid for e in c.entries),
         epsilon_spent=epsilon,
         used=used,
         state=state,
-        reasons=tuple(reason["text"] for reason in verdict.reasons) if verdict else (),
+        reasons=reasons,
         digest=model.digest if model else None,
         model_epsilon=model.epsilon if model else None,
         measurement=models.latest_measurement(model) if model else None,
@@ -151,4 +163,14 @@ def _payment(session: Session, paid: list[ChargeRow], epsilon: float, used: floa
         groups=None if first.groups is None else len(first.groups),
         count=budget_history.Count.from_row(count) if count else None,
         unknown_start=bool(model and models.has_unknown_start(model)),
+        probe=probe,
+        started_by=cycle.started_by if cycle else None,
     )
+
+
+def _probe(paid: list[ChargeRow]) -> Literal["passed", "refused", "overridden"] | None:
+    if paid[0].cycle_id is None:
+        return "refused" if paid[0].stage == probes.STAGE else None
+    if paid[0].note == probes.OVERRIDDEN:
+        return "overridden"
+    return "passed" if any(charge.stage == probes.STAGE for charge in paid) else None

@@ -70,7 +70,8 @@ def charged_audit(
         charge = charge or charges.record(session, budget, entries, **details)
 
     def attack(paid: ChargeSnapshot) -> Measurement:
-        inside, outside = (score_people(predictor, schema.label, rows) for rows in groups)
+        chosen = (rows.one_for_each_person() for rows in groups)
+        inside, outside = (score_people(predictor, schema.label, rows) for rows in chosen)
         noise, classes = ChargedNoise(paid.mechanisms), schema.label.names
         found = private_attacks(inside, outside, noise, classes, limit.delta)
         return Measurement(finite=predictor.finite, membership=found, extra=True)

@@ -20,6 +20,7 @@ class Initialised:
     new_budget: bool
     new_rationale: bool
     budget: BudgetRow
+    status: budgets.BudgetStatus
     # Other budgets that count people by the same ids, and so may well hold the same people.
     budgets_with_same_ids: tuple[str, ...]
 
@@ -32,7 +33,15 @@ def initialise(project: Project, name: str | None = None) -> Initialised:
     settings, wanted = project.settings, project.settings.budget
     limit = limit_for(project)
     # A limit that no cycle or check fits is refused now.
-    plan_cycle(project, limit, blocks=True, ranges=0, drift_share=set_aside(project))
+    plan_cycle(
+        project,
+        limit,
+        blocks=True,
+        ranges=0,
+        drift_share=set_aside(project),
+        compared=True,
+        probed=settings.data.probe,
+    )
     if settings.drift.share:
         plan_check(limit, settings.drift.share / settings.drift.checks, len(settings.features))
     if not budgets.allows(wanted.purposes, settings.purpose):
@@ -72,6 +81,7 @@ def initialise(project: Project, name: str | None = None) -> Initialised:
             people.key(session, create=True)
         budget.drift_share = set_aside(project, budget)
         policies.adopt(session, project.name, settings.gate)
+        status = budgets.status(budget, project.cycle_share)
         others = [other for other in budgets.every(session) if other is not budget]
         if not lock.lock_file(project).exists():
             lock.write_lock(project, identity)
@@ -79,7 +89,7 @@ def initialise(project: Project, name: str | None = None) -> Initialised:
         other.name for other in others if other.ids and other.ids == settings.ids
     )
     return Initialised(
-        database, new_ledger, new_budget, new_rationale, budget, budgets_with_same_ids
+        database, new_ledger, new_budget, new_rationale, budget, status, budgets_with_same_ids
     )
 
 

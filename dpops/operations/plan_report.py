@@ -1,13 +1,17 @@
 """What the next cycle will spend and how precise its figures will be. It reads no data."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from dpops.accounting.filter import Filter
-from dpops.audit.precision import Precision, fewest_people, precision
+from dpops.accounting.mechanisms import Gaussian
+from dpops.audit.precision import Precision, fewest_people, lottery_warning, precision
 from dpops.cycle.allocation import CyclePlan, limit_for, plan_cycle, set_aside, uses_blocks
+from dpops.cycle.lookup import comparable_serving
 from dpops.cycle.warm_start import cold_start, find_warm_start
-from dpops.ledger import budgets
+from dpops.ledger import budgets, probes
 from dpops.ledger.database import Database
+from dpops.measure.probe import fewest_rarer
 from dpops.project import lock
 from dpops.project.project import Project
 
@@ -25,10 +29,14 @@ class Forecast:
     warm_start: str | None
     precision: tuple[Precision, ...]
     fewest_people: int
+    # The people outside the commonest class that a probe asks for.
+    fewest_rarer: int
+    warnings: tuple[str, ...]
 
 
 def forecast(project: Project, people: int | None = None) -> Forecast:
-    budget, inherited = None, cold_start(project)
+    budget, inherited, compared, refused = None, cold_start(project), False, 0.0
+    settings = project.settings
     database = Database(project.ledger_url)
     if lock.lock_file(project).exists():
         database = lock.open_ledger(project)
@@ -38,27 +46,37 @@ def forecast(project: Project, people: int | None = None) -> Forecast:
         with database.read() as session:
             budget = budgets.find(session, project.settings.budget.name)
             if lock.registered(session, project.name):
-                budget, inherited = (
-                    lock.load_budget(session, project),
-                    find_warm_start(session, project),
-                )
+                budget = lock.load_budget(session, project)
+                inherited = find_warm_start(session, project)
+                compared = comparable_serving(session, project.name, settings.label) is not None
+            refused = probes.unsettled(session, budget)[budget.id] if budget else 0.0
     used = budgets.used_by_next(budget) if budget else 0.0
     drift_share, drift_used = set_aside(project, budget), budget.drift_used if budget else 0.0
     limit, blocks = budget.limit if budget else limit_for(project), uses_blocks(project, budget)
     ranges = len(inherited.schema.without_range())
-    plan = plan_cycle(project, limit, blocks=blocks, ranges=ranges, drift_share=drift_share)
-    room = budgets.for_cycles(drift_share, bool(project.settings.budget.renew))
-    task = project.settings.label.task
+    planned = partial(
+        plan_cycle, project, limit, blocks=blocks, ranges=ranges, drift_share=drift_share
+    )
+    plan = planned(compared=compared, probed=settings.data.probe, refused_share=refused)
+    # Precision is forecast for a cycle that has a model to compare with, as all but the first do.
+    later, task = planned(compared=True, probed=settings.data.probe), settings.label.task
+    expected = tuple(
+        precision(task, later.measure, n) for n in ([people] if people else POPULATIONS)
+    )
+    probe = {entry.name: entry.mechanism for entry in planned(probed=True).probe}["probe_people"]
+    assert isinstance(probe, Gaussian)
+    room = budgets.for_cycles(drift_share, bool(settings.budget.renew))
+    before_probes = used if settings.budget.renew else used - refused
     return Forecast(
         limit=limit,
         plan=plan,
         blocks=blocks,
         used=used,
-        cycles_left=budgets.cycles_left(used, project.cycle_share, room, drift_used),
+        cycles_left=budgets.cycles_left(before_probes, project.cycle_share, room, drift_used),
         drift_share=drift_share,
         warm_start=inherited.parent.digest if inherited.parent else None,
-        precision=tuple(
-            precision(task, plan.measure, n) for n in ([people] if people else POPULATIONS)
-        ),
+        precision=expected,
         fewest_people=fewest_people(task, plan.measure),
+        fewest_rarer=fewest_rarer(settings.label, probe.noise_multiplier),
+        warnings=tuple(filter(None, [lottery_warning(settings, expected[0]) if people else None])),
     )

@@ -16,6 +16,7 @@ def run_cycle(
     cycle: str | None = None,
     again: bool = False,
     rehearse: bool = False,
+    override_probe: bool = False,
 ) -> CycleResult:
     """Run one cycle, as `dpops run` does.
 
@@ -24,6 +25,7 @@ def run_cycle(
         cycle: A key for the cycle. Running again with the same key pays nothing.
         again: Pay for a new cycle even if nothing has changed.
         rehearse: Run on dummy rows, for free.
+        override_probe: Pay for the cycle without a probe. The ledger records that.
 
     Returns:
         The outcome. A blocked cycle is a result, not an error.
@@ -35,7 +37,9 @@ def run_cycle(
     loaded = Project.load(project)
     if rehearse:
         return rehearsal.rehearse(loaded)
-    return run_stages(StageContext(loaded, cycle, again, current_user()))
+    return run_stages(
+        StageContext(loaded, cycle, again, current_user(), override_probe=override_probe)
+    )
 
 
 def current_user() -> str | None:

@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -30,6 +30,7 @@ class StageRequest:
     started_by: str
     again: bool
     rehearse: bool
+    override_probe: bool = False
 
 
 def run_request(request: StageRequest, log: Callable[[str], None]) -> dict[str, Any]:
@@ -49,6 +50,7 @@ def run_request(request: StageRequest, log: Callable[[str], None]) -> dict[str, 
             check = check_drift(project)
             return check.to_json() if check else {"outcome": "not_checked"}
         context = StageContext(project, request.key, request.again, request.started_by, progress)
+        context = replace(context, override_probe=request.override_probe)
         return runner.run_stage(request.stage, context).to_json()
     except DpopsError as error:
         return {"error": str(error), "retry": isinstance(error, LedgerError)}

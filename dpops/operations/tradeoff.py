@@ -11,8 +11,8 @@ from dpops import arguments
 from dpops.accounting.filter import MAX_EPSILON, MIN_EPSILON
 from dpops.accounting.mechanisms import MIN_NOISE, Gaussian
 from dpops.cycle.allocation import limit_for, plan_cycle, uses_blocks
-from dpops.cycle.check import check_inputs
 from dpops.cycle.context import StageContext
+from dpops.cycle.inputs import check_inputs
 from dpops.cycle.train import store_model
 from dpops.cycle.warm_start import cold_start
 from dpops.data.person_filter import PersonFilter
@@ -30,7 +30,7 @@ from dpops.measure.quality import quality
 from dpops.noise.charged import ChargedNoise
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.project.settings import DriftSettings
+from dpops.project.settings import DriftSettings, Measure
 from dpops.sources.files import list_files, project_files
 
 PUBLIC_EPSILONS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
@@ -148,7 +148,9 @@ def _entries(project: Project, epsilon: float, blocks: bool) -> list[Entry]:
     """What a single cycle would get from a whole budget of this ε, less its audit and drift."""
     settings = project.settings
     budget = settings.budget.model_copy(update={"epsilon": epsilon, "cycles": 1, "renew": None})
-    alone = settings.model_copy(update={"budget": budget, "drift": DriftSettings()})
+    model = settings.model.model_copy(update={"calibrate": False})
+    changes = {"budget": budget, "drift": DriftSettings(), "model": model, "measure": Measure()}
+    alone = settings.model_copy(update=changes)
     single = replace(project, settings=alone)
     ranges = len(cold_start(project).schema.without_range())
     plan = plan_cycle(single, limit_for(single), blocks=blocks, ranges=ranges)
@@ -165,7 +167,7 @@ def _protected_files(project: Project) -> list[Path]:
 def _quality(model: StoredModel, held_out: Rows, noise: ChargedNoise) -> dict[str, Estimate]:
     label = model.card.table_schema.label
     answers = predict_labelled(model.load(), label, held_out.labels, held_out.columns)
-    return quality(answers, noise.histograms("bin_edges"), noise.histograms("quality"))
+    return quality(answers, noise.histograms("bin_edges"), noise.histograms("quality"))[0]
 
 
 def _trial(epsilon: float | None, figures: dict[str, Estimate]) -> Trial:

@@ -46,6 +46,7 @@ class TableCard(Card, frozen=True):
         files: The marks of the partitions that it was trained on.
         contents: The keyed hash of the delivery that it was trained on.
         settings: The fingerprint of its settings alone.
+        calibration: The slope and the intercept that its export applies to the log-odds.
     """
 
     table_schema: Schema = Field(validation_alias="encoding", serialization_alias="encoding")
@@ -54,6 +55,7 @@ class TableCard(Card, frozen=True):
     files: tuple[str, ...] = ()
     contents: str | None = None
     settings: str | None = None
+    calibration: tuple[float, float] | None = None
 
 
 class ArrayCard(Card, frozen=True):

@@ -19,3 +19,8 @@ FIGURES = {
     "accuracy": Figure("accuracy", "classes", "min_accuracy", True),
     "mae": Figure("mean absolute error", "regression", "max_mae", False),
 }
+
+
+def main_figure(task: Task) -> str:
+    """The name of the metric by which models for this kind of label are judged."""
+    return next(name for name, figure in FIGURES.items() if figure.task == task)

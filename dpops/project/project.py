@@ -69,10 +69,11 @@ class Project:
         # Defaults are left out, so that a dpops version that adds a setting causes no retraining.
         settings = self.settings.model_dump(
             include={"data", "label", "features", "training"},
-            exclude={"data": {"path", "source", "files_differ"}},
+            exclude={"data": {"path", "source", "files_differ", "probe"}},
             exclude_defaults=True,
         )
         settings["features"] = sorted(settings["features"].items())
+        settings |= self.settings.model.model_dump(include={"calibrate"}, exclude_defaults=True)
         return hashlib.sha256(repr((settings, architecture, sorted(versions))).encode()).hexdigest()
 
 

@@ -63,6 +63,11 @@ def is_number(feature: Feature) -> bool:
     )
 
 
+def listed_values(feature: Feature) -> tuple[str, ...]:
+    """The values that the project file lists for a feature. A number or a category has none."""
+    return feature.values or () if isinstance(feature, DeclaredFeature) else ()
+
+
 class Label(Section):
     """The `[label]` table: the column to predict, and its positive values, classes or range."""
 
@@ -80,6 +85,11 @@ class Label(Section):
     @property
     def task(self) -> Task:
         return "binary" if self.positive else "classes" if self.classes else "regression"
+
+    def asks_the_same_as(self, other: "Label") -> bool:
+        """Whether a model of the other label can be compared with a model of this one."""
+        own, its = ((casefolded(of.column), of.task, of.classes) for of in (self, other))
+        return own == its
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -113,6 +123,14 @@ class Schema(Columns, frozen=True):
         return (
             feature.range if isinstance(feature, DeclaredFeature) else self.found_ranges.get(name)
         )
+
+    def lacks(self, other: Columns) -> dict[str, Feature]:
+        """The features of `other` that this schema does not read, or reads as another kind."""
+        return {
+            name: feature
+            for name, feature in other.features.items()
+            if name not in self.features or is_number(feature) != is_number(self.features[name])
+        }
 
     def without_range(self) -> list[str]:
         """The "number" features whose range is yet to be found."""

@@ -7,13 +7,23 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictBool, field_validator, model_validator
 
 from dpops.accounting.filter import MAX_ASIDE, MAX_DELTA, MAX_EPSILON, MIN_DELTA, MIN_EPSILON
-from dpops.project.figures import FIGURES
+from dpops.project.figures import FIGURES, main_figure
 from dpops.project.policy import Policy
-from dpops.project.schema import MAX_FEATURES, Feature, Label
-from dpops.project.section import Cells, Count, LongText, Name, Number, Section, casefolded
+from dpops.project.schema import MAX_FEATURES, Feature, Label, listed_values
+from dpops.project.section import (
+    Cells,
+    Count,
+    LongText,
+    Name,
+    Number,
+    Section,
+    casefolded,
+    suggestion,
+)
 
 PROJECT_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 MAX_ROWS_PER_PERSON = 64
+MAX_SUBGROUP_COLUMNS, MAX_SUBGROUPS = 5, 50
 _Path = Annotated[LongText, Field(min_length=1)]
 
 # Encodings with escape sequences, whose effect can span cells or encode a line break.
@@ -57,6 +67,7 @@ class Data(Dialect):
     source: Name | None = None
     person: Name | None = None
     one_row_per_person: StrictBool = False
+    probe: StrictBool = False
 
     @model_validator(mode="after")
     def _names_the_person(self) -> Self:
@@ -104,6 +115,7 @@ class Model(Section):
     kind: Name = "dp_sgd"
     hidden: Annotated[tuple[Annotated[Count, Field(ge=1, le=8192)], ...], Field(max_length=16)] = ()
     build: _Path | None = None
+    calibrate: StrictBool = False
 
     @field_validator("build")
     @classmethod
@@ -133,6 +145,12 @@ class Training(Section):
     warm_start: StrictBool = True
 
 
+class Measure(Section):
+    """The `[measure]` table: the features for whose listed values quality is measured apart."""
+
+    by: Annotated[Cells, Field(max_length=MAX_SUBGROUP_COLUMNS)] = ()
+
+
 class Deploy(Section):
     """The `[deploy]` table: where models are deployed."""
 
@@ -152,6 +170,7 @@ class Settings(Section):
     drift: DriftSettings = DriftSettings()
     model: Model = Model()
     training: Training = Training()
+    measure: Measure = Measure()
     gate: Policy = Policy()
     deploy: Deploy = Deploy()
 
@@ -171,10 +190,35 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _gate_suits_label(self) -> Self:
-        own = next(f.gate_key for f in FIGURES.values() if f.task == self.label.task)
+        own = FIGURES[main_figure(self.label.task)].gate_key
         for key in (figure.gate_key for figure in FIGURES.values()):
             if key != own and getattr(self.gate, key) is not None:
                 raise ValueError(f"[gate] {key} does not apply to this kind of label; use {own}")
+        return self
+
+    @model_validator(mode="after")
+    def _drop_is_a_proportion(self) -> Self:
+        if not self.label.range and (self.gate.max_quality_drop or 0) >= 0.5:
+            raise ValueError("[gate] max_quality_drop must be below 0.5: 0.02 means two points")
+        return self
+
+    @model_validator(mode="after")
+    def _calibration_suits_label(self) -> Self:
+        if self.model.calibrate and not self.label.positive:
+            raise ValueError("[model] calibrate needs a yes-or-no label, with [label] positive")
+        return self
+
+    @model_validator(mode="after")
+    def _subgroups_are_declared(self) -> Self:
+        for name in self.subgroup_columns:
+            if name not in self.features:
+                close = suggestion(name, list(self.features))
+                raise ValueError(f'[measure] by names "{name}", which is not a feature{close}')
+            if not 0 < len(listed_values(self.features[name])) <= MAX_SUBGROUPS:
+                raise ValueError(
+                    f'[measure] by needs the feature "{name}" to list 1 to {MAX_SUBGROUPS} values, '
+                    'like { values = ["a", "b"] }'
+                )
         return self
 
     @model_validator(mode="after")
@@ -191,3 +235,9 @@ class Settings(Section):
     def ids(self) -> str | None:
         """The scheme of the person column's ids, if there is such a column."""
         return self.data.person and casefolded(self.budget.ids or self.data.person)
+
+    @property
+    def subgroup_columns(self) -> tuple[str, ...]:
+        """The columns of `[measure] by`, once each and spelled as in `[features]`."""
+        spelled = {casefolded(name): name for name in self.features}
+        return tuple(dict.fromkeys(spelled.get(casefolded(by), by) for by in self.measure.by))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from dpops.project.figures import FIGURES, main_figure
 from dpops.project.schema import Label
 from dpops.project.settings import Data, Dialect
 
@@ -60,6 +61,8 @@ purpose = {_toml(f"Predict {label.column}")}
 
 [data]
 {_lines(_data(data, survey.dialect))}
+# A few noised counts refuse an unusable delivery, for 2% of a cycle.
+probe = true
 
 [label]
 {_lines(_label(label, survey))}
@@ -81,7 +84,19 @@ delta = 1e-6
 rationale = ""
 # Decide: how many trainings share the budget. It does not refill, and fewer get less noise each.
 cycles = 4
+
+{_lines(_model_and_gate(label))}
 """
+
+
+def _model_and_gate(label: Label) -> Iterator[str]:
+    if label.positive:
+        yield "[model]\n# Makes the scores probabilities.\ncalibrate = true\n"
+    drop = 0.01 * (label.range[1] - label.range[0]) if label.range else 0.02
+    yield "[gate]"
+    figure = FIGURES[main_figure(label.task)].title
+    yield f"# Blocks a model whose {figure} is worse than the serving one's by more, beyond doubt."
+    yield f"max_quality_drop = {_toml(float(f'{drop:.2g}'))}"
 
 
 def _data(data: Data, dialect: Dialect) -> Iterator[str]:

@@ -42,8 +42,17 @@ def input_names(columns: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def export_tabular(model: keras.Model, encoder: NetworkEncoder, notes: str) -> Artifact:
-    """Export a model that takes raw columns: float32 numbers (NaN if missing), and text."""
+def export_tabular(
+    model: keras.Model,
+    encoder: NetworkEncoder,
+    notes: str,
+    calibration: tuple[float, float] | None = None,
+) -> Artifact:
+    """Export a model that takes raw columns: float32 numbers (NaN if missing), and text.
+
+    `calibration` is a slope and an intercept for the logits. They stay out of the weights, from
+    which the next cycle starts.
+    """
     names = input_names(encoder.schema.features)
     # The encoder is dpops's own code, which reads each cell by itself, so it takes whole batches.
     network = row_by_row(
@@ -53,7 +62,10 @@ def export_tabular(model: keras.Model, encoder: NetworkEncoder, notes: str) -> A
 
     def serve(**given: tf.Tensor) -> Tensors:
         inputs = encoder.from_raw({column: given[name] for column, name in names.items()})
-        return _serving_outputs(network(inputs=inputs)["logits"], encoder.schema.label)
+        logits = network(inputs=inputs)["logits"]
+        if calibration:
+            logits = calibration[0] * logits + calibration[1]
+        return _serving_outputs(logits, encoder.schema.label)
 
     specs = {
         name: tf.TensorSpec([None], tf.float32 if column in encoder.numbers else tf.string, name)

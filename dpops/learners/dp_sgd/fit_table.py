@@ -8,21 +8,28 @@ from dpops.errors import InputError
 from dpops.learners.base import FitResult, StoredModel, TrainingRun
 from dpops.learners.dp_sgd import tabular
 from dpops.learners.dp_sgd.audit import audit_training
+from dpops.learners.dp_sgd.backend import keras
 from dpops.learners.dp_sgd.checks import slow_layers_warning
 from dpops.learners.dp_sgd.distributed import WorkerGroup
 from dpops.learners.dp_sgd.encoder import NetworkEncoder
-from dpops.learners.dp_sgd.export import SavedModelPredictor, export_tabular, input_names
+from dpops.learners.dp_sgd.export import (
+    SavedModelPredictor,
+    TablePredictor,
+    export_tabular,
+    input_names,
+)
 from dpops.learners.dp_sgd.export_checks import check_tabular_export
 from dpops.learners.dp_sgd.lineage import find_origin
 from dpops.learners.dp_sgd.starting_weights import StartingWeights, starting_weights, state_digests
 from dpops.learners.dp_sgd.trainer import Trainer
 from dpops.measure.ranges import CountAndRanges, estimate_count_and_ranges
+from dpops.measure.score_calibration import fit_calibration
 from dpops.project.card import TableCard
 from dpops.project.project import Project
 from dpops.project.schema import Schema
 
 # The artifact is deployed outside the ledger, so it carries only these parts of the card.
-_EXPORTED = ("encoding", "architecture", "people", "warm_start")
+_EXPORTED = ("encoding", "architecture", "people", "warm_start", "calibration")
 
 
 def check_network(project: Project, schema: Schema) -> list[str]:
@@ -70,14 +77,28 @@ def fit_network(
     canaries = trainer.train(batch, rows.person_index, average=True, progress=run.progress)
     audit = audit_training(trainer, canaries)
 
+    calibration = _calibration(model, encoder, run, workers) if "calibration" in run.noise else None
     card = TableCard(
         table_schema=encoder.schema,
         architecture=architecture,
         people=found.people,
         warm_start=parent.artifact.digest if parent else None,
         weights=tuple(sorted(state_digests(model) - before)),
+        calibration=calibration,
     )
     notes = {"project": project.name, "inputs": input_names(run.schema.features)}
     notes |= {key: value for key, value in card.to_json().items() if key in _EXPORTED}
-    artifact = export_tabular(model, encoder, json.dumps(notes))
+    artifact = export_tabular(model, encoder, json.dumps(notes), calibration)
     return FitResult(StoredModel(artifact, card), audit, partial(find_origin, start=start))
+
+
+def _calibration(
+    model: keras.Model, encoder: NetworkEncoder, run: TrainingRun, workers: WorkerGroup
+) -> tuple[float, float]:
+    """Fit the calibration through an export, which scores each row alone. The chief fits it."""
+    own = None
+    if workers.is_chief:
+        predictor = TablePredictor(export_tabular(model, encoder, "{}"), encoder.schema)
+        own = fit_calibration(predictor, run.rows, run.noise)
+    slope, intercept = json.loads(workers.broadcast_text(json.dumps(own)))
+    return slope, intercept

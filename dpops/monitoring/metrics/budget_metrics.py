@@ -8,7 +8,7 @@ from sqlalchemy import ScalarSelect, or_, select
 from sqlalchemy.orm import Session, aliased
 
 from dpops.accounting.curve import Curve
-from dpops.ledger import budgets
+from dpops.ledger import budgets, probes
 from dpops.ledger.blocks import Spend
 from dpops.ledger.tables import BudgetRow, ChargeRow, EntryRow
 from dpops.monitoring.metrics.names import Sample
@@ -28,12 +28,12 @@ class _Span:
 
 
 def samples(session: Session, project: Project) -> Iterator[Sample]:
-    spans = _spans(session)
+    spans, unsettled = _spans(session), probes.unsettled(session)
     for budget in budgets.every(session):
         span = spans.get(budget.id)
         own = budget.name == project.settings.budget.name
         share = project.cycle_share if own else budget.cycle_share
-        status = budgets.status(budget, share)
+        status = budgets.status(budget, share, unsettled)
         figures = {
             "budget_epsilon_limit": status.epsilon_limit,
             "budget_delta": status.delta,

@@ -8,8 +8,9 @@ from sqlalchemy.orm import Session, joinedload
 from sqlalchemy.orm.interfaces import LoaderOption
 
 from dpops.gate.findings import findings
+from dpops.gate.quality import certain_drop
 from dpops.ledger import models
-from dpops.ledger.stored_results import Estimate
+from dpops.ledger.stored_results import Estimate, Measurement
 from dpops.ledger.tables import (
     BudgetRow,
     ChargeRow,
@@ -61,6 +62,7 @@ def _serving(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
         yield "last_deployment_timestamp_seconds", labels, deployment.at.timestamp()
         yield "model_epsilon", labels, model.epsilon
         yield "audit_failed", {**labels, "model": "serving"}, _failed(model, policies[project])
+        yield from _change({**labels, "model": "serving"}, model)
         if (audit := models.training_audit(model)) and audit.canary_test:
             yield "model_canary_epsilon_lower_bound", labels, audit.canary_test.epsilon_lower_bound
             yield "model_canary_epsilon_charged", labels, audit.canary_test.epsilon_charged
@@ -68,12 +70,43 @@ def _serving(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
             continue
         if measured.attack_auc:
             yield "model_attack_auc", labels, measured.attack_auc.value
+        yield from _held_out(labels, measured)
         before = models.latest_measurement(earlier[0][1]) if earlier else None
+        paired = measured.comparison
         for figure, estimate in measured.quality.items():
             yield "model_quality", {**labels, "figure": figure}, estimate.value
-            if before and figure in before.quality:
+            if paired and earlier and paired.reference == earlier[0][1].digest:
+                yield "model_quality_drop", {**labels, "figure": figure}, certain_drop(paired)
+            elif before and figure in before.quality:
                 drop = _drop(figure, before.quality[figure], estimate)
                 yield "model_quality_drop", {**labels, "figure": figure}, drop
+
+
+def _held_out(labels: dict[str, str], measured: Measurement) -> Iterator[Sample]:
+    """Yield the serving model's figures by subgroup, threshold and band of scores."""
+    yield "model_like_chance", labels, measured.like_chance
+    for group in measured.subgroups:
+        if group.quality and group.value is not None:
+            named = {"figure": group.figure, "column": group.column, "value": group.value}
+            yield "model_subgroup_quality", labels | named, group.quality.value
+    # Thresholds differ between models, so they are numbered, which keeps the series few.
+    for step, cut in enumerate(measured.thresholds, 1):
+        shares = {name: getattr(cut, name).value for name in ("flagged", "precision", "recall")}
+        for figure, value in {"score": cut.score, **shares}.items():
+            yield "model_threshold", labels | {"step": str(step), "figure": figure}, value
+    for step, band in enumerate(measured.calibration, 1):
+        for figure, estimate in band:
+            yield (
+                "model_calibration",
+                labels | {"step": str(step), "figure": figure},
+                estimate.value,
+            )
+
+
+def _change(labels: dict[str, str], model: ModelRow) -> Iterator[Sample]:
+    if (measured := models.latest_measurement(model)) and (paired := measured.comparison):
+        for end, value in paired.difference:
+            yield "model_quality_change", labels | {"figure": paired.figure, "end": end}, value
 
 
 def _drop(figure: str, before: Estimate, after: Estimate) -> float:
@@ -122,6 +155,7 @@ def _newest(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
     for project, outcome, since, model in session.execute(query.options(*_eager_loads())).unique():
         labels, waiting = {"project": project}, outcome == "awaiting_approval"
         yield "audit_failed", {**labels, "model": "newest"}, _failed(model, policies[project])
+        yield from _change({**labels, "model": "newest"}, model)
         yield "approval_waiting", labels, waiting
         if waiting:
             yield "approval_requested_timestamp_seconds", labels, since.timestamp()

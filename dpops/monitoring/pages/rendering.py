@@ -4,7 +4,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dpops.monitoring import formatting
+from dpops.monitoring import formatting, quality_text
 from dpops.monitoring.pages import charts
 
 
@@ -21,7 +21,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(charts=charts, TITLES=formatting.TITLES)
+    environment.globals.update(charts=charts, TITLES=formatting.TITLES, quality_text=quality_text)
     environment.filters.update(
         epsilon=formatting.epsilon,
         lower_bound=formatting.lower_bound,

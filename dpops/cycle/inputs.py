@@ -1,0 +1,67 @@
+"""Reads a delivery for the free checks, and keeps in memory what the charge stage needs of it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from dpops.cycle.context import StageContext
+from dpops.cycle.lookup import deployed_reference
+from dpops.cycle.probe import ProbeInputs
+from dpops.cycle.warm_start import load_card
+from dpops.ledger import models, people
+from dpops.project import lock
+from dpops.project.schema import Schema
+from dpops.targets.base import project_target
+
+if TYPE_CHECKING:
+    from dpops.data.pseudonyms import Pseudonyms
+
+
+@dataclass(frozen=True)
+class CheckedInputs:
+    """What the free checks found.
+
+    Attributes:
+        contents: The keyed hash of the delivery, unless this machine has no key.
+        people: The hashed ids of the people in it, if the budget renews.
+    """
+
+    notes: tuple[str, ...]
+    contents: str | None
+    people: "Pseudonyms | None"
+    probe: ProbeInputs | None
+
+
+def check_inputs(context: StageContext, schema: Schema, *, probing: bool = False) -> CheckedInputs:
+    """Raise at any fault in the target, the data or the model that would waste a charge."""
+    from dpops.data.content_hash import content_hash
+    from dpops.data.person_filter import PersonFilter, unmatched_opt_outs
+    from dpops.data.reader import checked_table
+    from dpops.measure.probe_bins import ProbeBins
+
+    project = context.project
+    with context.database.write() as session:
+        budget = lock.load_budget(session, project)
+        key = people.key_if_present(session, create=True)
+        earlier = [load_card(m).contents for m in models.of_project(session, project.name)[:1]]
+        allowed = PersonFilter.from_budget(session, project, budget, () if budget.renews else None)
+        notes = unmatched_opt_outs(project, budget)
+        reference = deployed_reference(session, project.name) if probing else None
+    project_target(project).check()
+    table = checked_table(context.delivery, project.settings.data, schema)
+    # The learner comes last, so that a mistake in a file is reported before its slow imports.
+    notes += context.learner.check(schema)
+    contents = content_hash(table, key) if key else None
+    key_name = (contents or "").partition(":")[0]
+    if any(other and other.partition(":")[0] != key_name for other in earlier):
+        notes.append(
+            "The key that the last model's data was hashed with is not at "
+            f"{context.database.key_file}, so only the files' names and times tell whether the "
+            "data has changed."
+        )
+    present = allowed.hashed(table) if budget.renews or (probing and allowed.key) else None
+    probe = None
+    if probing:
+        bins = ProbeBins.from_table(table, schema, reference)
+        hashed = None if present is None else present[table.places_among_people()[bins.rows]]
+        probe = ProbeInputs(schema, bins, hashed, reference.people if reference else None)
+    return CheckedInputs(tuple(notes), contents, present if budget.renews else None, probe)

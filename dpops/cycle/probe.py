@@ -1,0 +1,139 @@
+"""The probe: a few noised counts that decide whether a delivery is worth a cycle's charge."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from sqlalchemy.orm import Session
+
+from dpops.cycle.allocation import CyclePlan, people_needed
+from dpops.cycle.context import StageContext
+from dpops.ledger import cycles, probes
+from dpops.ledger.stored_results import Estimate
+from dpops.ledger.tables import BudgetRow, ChargeRow, new_token
+from dpops.noise.charged import ChargedNoise
+from dpops.project.schema import Schema
+
+if TYPE_CHECKING:
+    from dpops.data.pseudonyms import Pseudonyms
+    from dpops.measure.probe_bins import ProbeBins
+
+MAX_REFUSALS = 5
+_OVERRIDE = "To pay regardless, run with --override-probe (override_probe in Airflow and TFX)."
+
+
+@dataclass(frozen=True)
+class ProbeInputs:
+    """What a probe will count, still exact and only in memory.
+
+    Attributes:
+        hashed: The hashed id of each person in `bins`, if some people may not be read.
+        people_before: The noised number of people who trained the serving model.
+    """
+
+    schema: Schema
+    bins: "ProbeBins"
+    hashed: "Pseudonyms | None"
+    people_before: Estimate | None
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What earlier probes leave to do: refuse for free, make a new probe, or neither."""
+
+    refusal: str | None = None
+    due: bool = False
+
+
+def standing(
+    session: Session,
+    context: StageContext,
+    budget: BudgetRow,
+    contents: str | None,
+    *,
+    was_read: bool,
+) -> Standing:
+    project = context.project
+    if not project.settings.data.probe or context.override_probe:
+        return Standing()
+    earlier, now = (
+        probes.of_project(session, budget, project.name),
+        _identity(context, budget, contents),
+    )
+    if same := next((charge for charge in earlier if _is_of(charge, now)), None):
+        unchanged = "The data and settings have not changed since, so nothing more was spent."
+        return Standing(None if same.cycle_id else _refusal(probes.reasons(same), unchanged))
+    refused = probes.refusals_since(earlier, cycles.last(session, project.name))
+    # Until its rows are read, this may yet be a delivery that an earlier cycle has paid for.
+    if len(refused) >= MAX_REFUSALS and was_read:
+        return Standing(
+            f"the probe has refused {len(refused)} deliveries since the last cycle, so this one "
+            f"was not probed and nothing was spent. The last refusal:"
+            f"{_listed(probes.reasons(refused[0]))}\n"
+            f"  {_OVERRIDE}"
+        )
+    return Standing(due=True)
+
+
+def run_probe(
+    session: Session,
+    context: StageContext,
+    budget: BudgetRow,
+    plan: CyclePlan,
+    inputs: ProbeInputs,
+    groups: Sequence[str] | None,
+) -> tuple[list[str], tuple[str, ...]]:
+    """Count and judge. The caller must record the charge before it shows anything of the result.
+
+    Returns:
+        The reasons to refuse the delivery, and any warnings.
+    """
+    from dpops.audit.precision import lottery_warning, precision
+    from dpops.data.person_filter import PersonFilter
+    from dpops.measure.probe import refusals
+
+    project, readable = context.project, None
+    if inputs.hashed is not None:
+        allowed = PersonFilter.from_budget(session, project, budget, groups)
+        readable = allowed.classify(inputs.hashed)[0]
+    counts = inputs.bins.counted(ChargedNoise({e.name: e.mechanism for e in plan.probe}), readable)
+    needed = people_needed(project, plan)
+    if found := refusals(counts, inputs.schema, needed, inputs.people_before):
+        return found, ()
+    by_label, people = counts.people.counts[:-1], counts.people.total
+    task, rarer = inputs.schema.label.task, max(by_label.min(), 1) / by_label.sum()
+    expected = precision(task, plan.measure, max(1, round(people)), rarer)
+    return [], tuple(filter(None, [lottery_warning(project.settings, expected)]))
+
+
+def new_key(context: StageContext, budget: BudgetRow, contents: str | None) -> str:
+    parts = probes.STAGE, context.project.name, *_identity(context, budget, contents), new_token()
+    return " ".join(parts)
+
+
+def first_refusal(reasons: Sequence[str]) -> str:
+    return _refusal(reasons, "Only the probe was paid for, out of the next cycle's share.")
+
+
+def _refusal(reasons: Sequence[str], cost: str) -> str:
+    return f"the probe refused this delivery.{_listed(reasons)}\n  {cost}\n  {_OVERRIDE}"
+
+
+def _listed(reasons: Sequence[str]) -> str:
+    return "".join(f"\n  - {reason}" for reason in reasons)
+
+
+def _identity(context: StageContext, budget: BudgetRow, contents: str | None) -> list[str]:
+    """Name the delivery by its files, and by its contents, each with all that shapes the answer."""
+    wanted = context.project.settings.budget
+    terms = wanted.cycles, wanted.min_people, budget.epsilon, budget.drift_share
+    named = [
+        context.fingerprint(),
+        *([contents + context.settings_fingerprint()] if contents else []),
+    ]
+    return [hashlib.sha256(repr((name, terms)).encode()).hexdigest() for name in named]
+
+
+def _is_of(charge: ChargeRow, identity: Sequence[str]) -> bool:
+    return not set(identity).isdisjoint((charge.key or "").split()[2:])

@@ -1,0 +1,97 @@
+"""Fits the straight line in the log-odds that makes a model's scores probabilities (Platt, 1999).
+
+The line is increasing, so it leaves the order of the scores, and the AUC, as they are. It is fitted
+to rows, since rows are what a model scores, but nobody weighs more than a few of them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.special import expit
+
+from dpops.accounting.mechanisms import Gaussian
+from dpops.data.population import Rows
+from dpops.measure.predictions import Predictor, log_odds
+from dpops.measure.ranks import Ranking
+from dpops.noise.charged import ChargedNoise
+from dpops.noise.generator import Generator
+from dpops.noise.histogram import Floats, HistogramQuota, divide
+from dpops.noise.sampler import People
+
+# Each part's weight and number of histograms. The last two are steps towards the line.
+_PARTS = {"rows": (0.06, 1), "ranks": (0.1, 1), "rough": (0.14, 1), "fine": (0.7, 1)}
+_MOST_ROWS = 4
+# The noise in the rate of positives that is accepted for counting more rows of each person.
+_ACCEPTED_NOISE = 0.005
+# The standard deviations of the priors on the logarithm of the slope, and on the shift.
+_PRIOR = np.array([0.5, 1.5])
+_RANKS = (np.arange(200) + 0.5) / 200
+
+
+@dataclass(frozen=True)
+class _Line:
+    """A line through the log-odds, which turns about the median score."""
+
+    centre: float
+    log_slope: float = 0.0
+    shift: float = 0.0
+
+    def probabilities(self, scores: Floats) -> Floats:
+        turned = np.exp(self.log_slope) * (scores - self.centre)
+        return np.asarray(expit(self.centre + self.shift + turned))
+
+
+def fit_calibration(predictor: Predictor, rows: Rows, noise: ChargedNoise) -> tuple[float, float]:
+    """Return the slope and the intercept. This spends the mechanism `calibration`."""
+    parts = ChargedNoise(divide(noise.take("calibration", Gaussian), _PARTS))
+    answers = predictor.predict(rows.columns, len(rows.labels))["score"].astype(np.float64)
+    scores = log_odds(np.nan_to_num(answers, nan=0.5))
+    people = People.from_person_index(rows.person_index)
+    most, weighed = _rows_to_count(people, parts.histograms("rows"), parts.histograms("fine").noise)
+    ranking = Ranking.measure(scores[people.one_row_each(Generator())], parts.histograms("ranks"))
+    typical = ranking.quantiles(_RANKS)
+    line = _Line(float(np.median(typical)))
+    directions = _directions(ranking.ranks(scores))
+    for quota in map(parts.histograms, ("rough", "fine")):
+        residuals = ((rows.labels - line.probabilities(scores))[:, None] * directions)[people.rows]
+        each = np.add.reduceat(residuals, people.starts) / np.maximum(people.sizes, most)[:, None]
+        found = quota.clipped_sum(np.arange(len(people)), each) * most / weighed
+        line = _refitted(line, typical, found, quota.noise * most / weighed)
+    slope = float(np.exp(line.log_slope))
+    return slope, line.shift + (1 - slope) * line.centre
+
+
+def _rows_to_count(people: People, quota: HistogramQuota, later_noise: float) -> tuple[int, float]:
+    """Choose how many rows a person may weigh, and estimate how many all people then weigh.
+
+    Each further row adds noise, so it is allowed only if people have it and the data is large.
+    """
+    counted = quota.histogram(people.sizes - 1, _MOST_ROWS)
+    with_at_least = np.cumsum(counted.counts[::-1])[::-1]
+    weighed, most = np.maximum(np.cumsum(with_at_least), max(quota.noise, 1)), 1
+    while (
+        most < _MOST_ROWS
+        and with_at_least[most] > max(4 * quota.noise, 0.01 * weighed[0])
+        and (most + 1) * later_noise < _ACCEPTED_NOISE * weighed[most]
+    ):
+        most += 1
+    return most, float(weighed[most - 1])
+
+
+def _directions(ranks: Floats) -> Floats:
+    """Return a vector of length at most 1 for each rank, to measure the level and the tilt."""
+    tilt = 0.5 * (2 * ranks - 1)
+    return np.column_stack([np.full_like(ranks, 0.75**0.5), tilt])
+
+
+def _refitted(line: _Line, typical: Floats, residuals: Floats, noise: float) -> _Line:
+    """Return the line whose probabilities exceed this line's by these mean residuals."""
+    before, directions = line.probabilities(typical), _directions(_RANKS) / len(_RANKS)
+
+    def misfit(at: Floats) -> Floats:
+        moved = (_Line(line.centre, *at).probabilities(typical) - before) @ directions
+        return np.concatenate([(moved - residuals) / noise, at / _PRIOR])
+
+    start, bounds = [line.log_slope, line.shift], ([-3, -15], [3, 15])
+    return _Line(line.centre, *map(float, least_squares(misfit, start, bounds=bounds).x))
