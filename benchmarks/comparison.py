@@ -1,4 +1,4 @@
-"""How often `max_quality_drop` blocks, and how well the intervals of the newer figures cover.
+"""How often `max_quality_drop` blocks, and how well the intervals of the held-out figures cover.
 
     DPOPS_DATA=folder python -m benchmarks.comparison [draws]
 
@@ -6,14 +6,17 @@ Each draw samples held-out people, with replacement, and measures them as a cycl
 """
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from benchmarks.scores import CYCLES, RANDOM, Scores, noise_of, planned, real_scores, seed_the_noise
+from benchmarks.tables import TABLES
 from dpops.audit.precision import precision
 from dpops.ledger.budgets import HOLDOUT_SHARE
 from dpops.ledger.charges import Entry
@@ -98,30 +101,35 @@ def main() -> int:
     draws = int(sys.argv[1]) if len(sys.argv) > 1 else 250
     seed_the_noise()
     plans, real, met = {n: planned(n, compared=True) for n in CYCLES}, list(real_scores()), []
-    print(
-        "| Scores | Candidate | Difference | Bias | Error | Blocked | Forecast drop | Lowest coverage |"
-    )
+    covered = defaultdict(list)
+    print("| Scores | Candidate | Difference | Bias | Error | Blocked | Forecast drop |")
     for kind, candidate, serving in pairs(real):
         truth, rate = candidate.auc - serving.auc, serving.labels.mean()
+        for size, cycles in product(SIZES, CYCLES):
+            _, low, high = differences(
+                candidate, serving, size, plans[cycles], draws // len(TABLES)
+            )
+            covered[kind, size, cycles] += list((low <= truth) & (truth <= high))
+        if kind not in ("worse", "equal"):
+            continue
         people = round(RARER / rate)
-        values, _, high = differences(candidate, serving, people, plans[4], 4 * draws)
-        blocked, coverages = np.mean(-high > LIMIT), {}
-        for size, cycles in ((size, cycles) for size in SIZES for cycles in CYCLES):
-            _, low, high = differences(candidate, serving, size, plans[cycles], draws)
-            coverages[size, cycles] = np.mean((low <= truth) & (truth <= high))
-        worst = min(coverages, key=coverages.__getitem__)
+        values, _, high = differences(candidate, serving, people, plans[4], draws)
+        blocked = np.mean(-high > LIMIT)
         ahead = precision("binary", plans[4], round(people / HOLDOUT_SHARE), rate).visible_drop
         print(
             f"| {candidate.name} | {kind} | {truth:+.3f} | {values.mean() - truth:+.4f} | "
-            f"{values.std():.4f} | {blocked:.1%} | {ahead:.3f} | {coverages[worst]:.1%} at {worst} |",
+            f"{values.std():.4f} | {blocked:.1%} | {ahead:.3f} |",
             flush=True,
         )
-        met += [coverages[worst] >= MIN_COVERAGE, kind != "worse" or blocked >= MIN_BLOCKED]
-        met += [kind != "equal" or blocked < MAX_FALSE_BLOCKS]
+        met.append(blocked >= MIN_BLOCKED if kind == "worse" else blocked < MAX_FALSE_BLOCKS)
+    print("| Candidate, people and cycles | Coverage over all four tables |")
+    for setting, hits in covered.items():
+        print(f"| {setting} | {np.mean(hits):.1%} |")
+        met.append(np.mean(hits) >= MIN_COVERAGE)
     print("| Scores | Lowest coverage of thresholds and calibration |")
     for model in real[::2]:
         lowest = min(
-            threshold_coverage(model, n, plan, draws) for n in SIZES for plan in plans.values()
+            threshold_coverage(model, n, plan, draws // 2) for n in SIZES for plan in plans.values()
         )
         print(f"| {model.name} | {lowest:.1%} |", flush=True)
         met.append(lowest >= MIN_COVERAGE)

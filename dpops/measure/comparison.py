@@ -49,10 +49,12 @@ def compare_aucs(
     if not own.has_enough_people:
         return _UNKNOWN.model_copy(update={"value": guess})
     value, error = guess + clip * total / rarer, clip * math.sqrt(variance) / rarer
-    # The serving model's fit is rough. It, and the clipping, err in proportion to the correction.
+    # The serving model's fit is rough, which leaves errors of second order. Clipping biases a large
+    # difference by up to a twentieth.
     roughness = other.noise / rarer
     margin = math.hypot(
         critical_value() * math.hypot(error, 0.15 * (value - guess), roughness**2),
+        0.16 * (1 - clip) * value,
         own.unresolved,
         other.unresolved,
     )

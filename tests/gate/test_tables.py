@@ -21,6 +21,7 @@ VALUES = {
     "approvers": (("ann", "bob"), ("ann",)),
     "approval_days": (9, 2),
     "authenticated_only": (False, True),
+    "max_quality_drop": (0.05, 0.02),
 }
 
 

@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import dpops
-from dpops.measure.auc import expected_margin, measure_auc
-from dpops.measure.ranks import noised_ranks
+from dpops.measure.auc import expected_margin, fit_roc
+from dpops.measure.ranks import Ranking
 from dpops.noise.histogram import HistogramQuota
 
 FOUR_CYCLES, TWELVE_CYCLES, FAINT = 14.0, 24.2, 0.001
@@ -21,6 +21,10 @@ SHAPES = {
 
 def quota(noise, count=1):
     return HistogramQuota(dpops.Gaussian(noise_multiplier=noise, count=count))
+
+
+def measure_auc(scores, labels, rank_quota, count_quota):
+    return fit_roc(scores, labels, Ranking.measure(scores, rank_quota), count_quota).auc()
 
 
 def measured(scores, labels, noise):
@@ -84,7 +88,8 @@ def test_any_input_gives_an_ordered_interval_for_one_of_each_quota(
 @pytest.mark.parametrize("spread", [0.1, 1, 5])
 def test_ranks_keep_the_order_and_are_about_uniform_at_any_scale(random, spread):
     scores = np.sort(spread * random.normal(size=10_000) - 2)
-    ranks, people = noised_ranks(scores, quota(50))
+    ranking = Ranking.measure(scores, quota(50))
+    ranks, people = ranking.ranks(scores), ranking.people
     assert (np.diff(ranks) >= 0).all()
     assert ranks == pytest.approx(np.linspace(0, 1, 10_000), abs=0.15)
     assert people == pytest.approx(10_000, rel=0.05)

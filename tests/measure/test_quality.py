@@ -17,7 +17,7 @@ def allowance(noise):
 
 
 def measured(predictions, noise):
-    (estimate,) = quality(predictions, allowance(2.6 * noise), allowance(noise)).values()
+    (estimate,) = quality(predictions, allowance(2.6 * noise), allowance(noise))[0].values()
     return estimate
 
 
