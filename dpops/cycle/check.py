@@ -155,7 +155,7 @@ def _find_resumable(
         notes = [f'Resuming the cycle "{last.key}", which is paid for.']
         if model and _predates_the_data(context, model):
             notes += ["Its model predates the present files or settings; the next run uses them."]
-    elif context.again or not model or not _is_unchanged(context, model, contents):
+    elif context.again or not model or not is_unchanged(context, model, contents):
         return None
     elif cycles.find_deployment(session, project.name, model):
         note = f'The files and settings are those of the cycle "{last.key}". Nothing was spent.'
@@ -189,7 +189,8 @@ def _find_same_contents(
     return None
 
 
-def _is_unchanged(context: StageContext, model: ModelRow, contents: str | None) -> bool:
+def is_unchanged(context: StageContext, model: ModelRow, contents: str | None) -> bool:
+    """Whether the model was trained with these settings, on these files or on the same rows."""
     same_files = model.fingerprint in context.equivalent_fingerprints()
     return same_files or _has_contents(context, model, contents)
 

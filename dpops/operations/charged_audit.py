@@ -15,6 +15,7 @@ from dpops.audit.attacks import histograms_for
 from dpops.audit.measurement import score_people
 from dpops.audit.membership import private_attacks
 from dpops.cycle.allocation import uses_blocks
+from dpops.data.content_hash import content_hash
 from dpops.data.person_filter import PersonFilter
 from dpops.data.population import Population, Rows
 from dpops.data.reader import checked_table, read_people
@@ -23,7 +24,7 @@ from dpops.gate import policies
 from dpops.gate.findings import judge_attacks
 from dpops.gate.verdict import Finding
 from dpops.learners.base import StoredModel
-from dpops.ledger import charges, models
+from dpops.ledger import charges, models, people
 from dpops.ledger.models import store_measurement
 from dpops.ledger.spending import ChargeSnapshot, spend_once
 from dpops.ledger.stored_results import Measurement, Membership
@@ -41,12 +42,13 @@ _PARTS = {"bin_edges": 0.1, "member_scores": 0.45, "held_out_scores": 0.45}
 def charged_audit(
     project: Project, folder: Path, files: tuple[Path, Path], share: float | None
 ) -> tuple[Membership, Finding]:
-    """Pay for the attacks and judge them. The same files and share give the stored result free."""
+    """Pay for the attacks and judge them. The same rows and share give the stored result free."""
     database = lock.open_ledger(project)
     with database.read() as session:
         model = _paid_model(session, project, folder)
         stored, budget = StoredModel.from_row(model), model.charge.budget
         limit, allowed = budget.limit, PersonFilter.from_budget(session, project, budget)
+        secret = people.key_if_present(session)
     if share is None:
         raise InputError(
             "Say what part of the budget the audit may spend, such as --share 0.02.\n"
@@ -54,19 +56,28 @@ def charged_audit(
         )
     share = arguments.number("share", share, 1e-6, 1)
     predictor, schema, delivery = stored.load(), stored.card.table_schema, list_files(*files)
-    for part in delivery.partitions:
-        checked_table(delivery.only([part]), project.settings.data, schema)
+    tables = (
+        checked_table(delivery.only([p]), project.settings.data, schema)
+        for p in delivery.partitions
+    )
+    contents = [secret and content_hash(table, secret) for table in tables]
     allowed = allowed if uses_blocks(project, budget) else replace(allowed, holdout_share=0)
     groups = _members_and_others(read_people(delivery, project.settings.data, schema, allowed))
 
     shape = Gaussian(noise_multiplier=1, count=histograms_for(schema.label.task))
     entries = [charges.Entry(n, calibrate(shape, limit, share * w)) for n, w in _PARTS.items()]
     seen = [(part.name, part.version) for part in delivery.partitions]
-    key = "audit " + hashlib.sha256(repr((model.digest, seen, share)).encode()).hexdigest()
+    # The audit is known by its files' names and times, and by their rows if the key is here.
+    known_by = [seen, contents] if secret else [seen]
+    names = [
+        hashlib.sha256(repr((model.digest, by, share)).encode()).hexdigest() for by in known_by
+    ]
+    key = " ".join(["audit", *names])
     details = project.charge_details | {"key": key, "note": f"Audit of model {model.digest[:12]}"}
     with database.write() as session:
         budget = lock.load_budget(session, project)
-        charge = charges.with_key(session, budget, key)
+        earlier = charges.with_key_prefix(session, budget, "audit ")
+        charge = next((c for c in earlier if set(names) & set(str(c.key).split())), None)
         charge = charge or charges.record(session, budget, entries, **details)
 
     def attack(paid: ChargeSnapshot) -> Measurement:
@@ -103,15 +114,15 @@ def _paid_model(session: Session, project: Project, folder: Path) -> ModelRow:
     return model
 
 
-def _members_and_others(people: Population) -> tuple[Rows, Rows]:
+def _members_and_others(read: Population) -> tuple[Rows, Rows]:
     """Divide the rows of the two files. Someone who is in both is a member.
 
     Held-out people in the members' file are left out: the user cannot know who they are, and
     counting them as members would hide a leak.
     """
-    both = people.train + people.holdout
+    both = read.train + read.holdout
     listed = both.partition_index == 0
     others = both[~np.isin(both.person_index, both.person_index[listed])]
     if not listed.any() or not len(others.labels):
         raise InputError("The audit needs people in the members' file, and others in the other.")
-    return people.train[people.train.partition_index == 0], others
+    return read.train[read.train.partition_index == 0], others

@@ -11,6 +11,7 @@ from dpops import arguments
 from dpops.accounting.filter import MAX_EPSILON, MIN_EPSILON
 from dpops.accounting.mechanisms import MIN_NOISE, Gaussian
 from dpops.cycle.allocation import limit_for, plan_cycle, uses_blocks
+from dpops.cycle.check import is_unchanged
 from dpops.cycle.context import StageContext
 from dpops.cycle.inputs import check_inputs
 from dpops.cycle.train import store_model
@@ -75,21 +76,22 @@ def on_public_file(project: Project, file: Path, epsilons: Sequence[float]) -> l
 def on_protected_data(project: Project, epsilons: Sequence[float], *, spend: bool) -> list[Trial]:
     """Run trials on the project's data, all charged at once. A repeated trial costs nothing."""
     context = StageContext(project)
-    database, fingerprint = context.database, context.fingerprint()
+    with (database := context.database).read() as session:
+        blocks = uses_blocks(project, lock.load_budget(session, project))
+    plans = {e: _entries(project, e, blocks) for e in _valid(epsilons)}
+    contents = check_inputs(context, cold_start(project).schema).contents
     with database.read() as session:
         budget = lock.load_budget(session, project)
-        plans = {e: _entries(project, e, uses_blocks(project, budget)) for e in _valid(epsilons)}
-        _, cost = _find_paid(session, budget, plans, fingerprint)
+        _, cost = _find_paid(session, context, budget, plans, contents)
     if cost and not spend:
         raise InputError(
             f'These trials would spend {cost:.1%} of the budget "{budget.name}", for good; a cycle '
             f"takes {project.cycle_share:.1%}.\n"
             "  Give --spend to pay that, or --public FILE to try them for free on other data."
         )
-    check_inputs(context, cold_start(project).schema)
     with database.write() as session:
         budget = lock.load_budget(session, project)
-        paid, _ = _find_paid(session, budget, plans, fingerprint)
+        paid, _ = _find_paid(session, context, budget, plans, contents)
         for epsilon in sorted(plans.keys() - paid.keys()):
             key, note = f"trial {epsilon!r} {token_hex(8)}", f"Trial at ε = {epsilon:g}"
             paid[epsilon] = charges.record(
@@ -102,7 +104,11 @@ def on_protected_data(project: Project, epsilons: Sequence[float], *, spend: boo
 
 
 def _find_paid(
-    session: Session, budget: BudgetRow, plans: dict[float, list[Entry]], fingerprint: str
+    session: Session,
+    context: StageContext,
+    budget: BudgetRow,
+    plans: dict[float, list[Entry]],
+    contents: str | None,
 ) -> tuple[dict[float, ChargeRow], float]:
     """The trials that are paid for, and the share that the others need, if they fit."""
     paid = {}
@@ -110,7 +116,7 @@ def _find_paid(
         for charge in charges.with_key_prefix(session, budget, f"trial {epsilon!r} "):
             model = models.of_charge(session, charge)
             same = [Entry(e.name, e.mechanism, e.block) for e in charge.entries] == entries
-            if same and (model.fingerprint == fingerprint if model else not charge.claim):
+            if same and (is_unchanged(context, model, contents) if model else not charge.claim):
                 paid[epsilon] = charge
     unpaid = [entry for e, entries in plans.items() if e not in paid for entry in entries]
     if unpaid:
@@ -121,9 +127,13 @@ def _find_paid(
 def _paid_trial(context: StageContext, epsilon: float, charge_id: int) -> Trial:
     def compute(charge: ChargeSnapshot) -> tuple[FitResult, Measurement]:
         schema, noise = cold_start(context.project).schema, ChargedNoise(charge.mechanisms)
-        people = context.read_people(charge, schema)
+        people = context.read_people(charge, schema, hashed=True)
         fitted = context.learner.fit(TrainingRun(people.train, schema, noise))
         figures = _quality(fitted.model, people.holdout.one_for_each_person(), noise)
+        known = {"contents": people.contents, "settings": context.settings_fingerprint()}
+        fitted = replace(
+            fitted, model=replace(fitted.model, card=fitted.model.card.model_copy(update=known))
+        )
         # The model is never attacked, so the gate never lets it ship.
         return fitted, Measurement(finite=True, quality=figures)
 

@@ -67,12 +67,21 @@ def test_a_timeout_in_default_args_is_not_the_approvers_deadline(in_python, tmp_
 
 
 def test_dags_test_runs_a_cycle_in_the_workers_interpreter_and_fails_when_blocked(clinic, tmp_path):
-    clinic.edit("cycles = 3", "cycles = 1")("init")
+    clinic.edit("cycles = 3", "cycles = 1").edit("[label]", "probe = true\n[label]")("init")
+    file = clinic.folder / "visits/1.csv"
+    good = file.read_text()
+    file.write_text("\n".join(good.splitlines()[:12]))
     airflow = LocalAirflow(tmp_path / "airflow", DPOPS_PROJECT=str(clinic.file))
     shutil.copy(ROOT / "dags/retraining.py", airflow.dags)
     airflow.migrate()
 
-    first = airflow.command("dags", "test", "retraining")
+    refused = airflow.command("dags", "test", "retraining")
+    assert (refused.returncode != 0, "the probe refused" in refused.stdout) == (True, True)
+    assert clinic.used == pytest.approx(0.02)
+
+    file.write_text(good)
+    first = airflow.command("dags", "test", "retraining", "--conf", '{"override_probe": true}')
+    assert "probe overridden" in clinic("history").out
     assert first.returncode == 0, first.stdout
     assert (clinic.used, clinic.versions) == (pytest.approx(1), ["1"])
 

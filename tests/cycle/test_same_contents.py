@@ -85,8 +85,25 @@ def test_a_drift_check_of_a_copy_gives_the_stored_answer(clinic, tmp_path):
     assert (first["paid"], again) == (True, first | {"paid": False})
 
 
+def test_a_trial_and_an_audit_of_the_same_rows_are_free(clinic, tmp_path):
+    members, others = clinic.folder / "visits/1.csv", tmp_path / "others.csv"
+    head, *rows = members.read_text().splitlines()
+    others.write_text("\n".join([head, *(f"x{row}" for row in rows)]))
+    spent = [clinic.used]
+    for _ in range(2):
+        trial = clinic("tradeoff", "--epsilon", 1, "--spend", "--json")
+        files = "--members", members, "--non-members", others
+        audit = clinic("audit", clinic.serving / "1", *files, "--share", 0.05, "--json")
+        assert (trial.status, audit.status) == (0, 0), trial.text + audit.text
+        spent.append(clinic.used)
+        os.utime(members)
+    assert spent[0] < spent[1] == spent[2]
+
+
 def test_too_few_people_are_not_counted_again_after_a_touch(tmp_path):
-    clinic = renewing_clinic(tmp_path / "clinic", cycles=2, min_people=10**6).ready()
+    clinic = renewing_clinic(
+        tmp_path / "clinic", cycles=2, min_people=10**6, kind=ToyClinic
+    ).ready()
     file = deliver(clinic, "few", range(500))
     assert clinic("run").status == 3
     before = clinic("history", "--json").json

@@ -130,3 +130,14 @@ def test_a_change_after_the_blessing_stops_our_pusher(clinic, file, text, reason
     assert (found["ModelBlessing"]["blessed"], found["PushedModel"]["pushed"]) == (1, 0)
     assert reason in found["PushedModel"]["reasons"]
     assert clinic.versions == []
+
+
+def test_a_refusal_by_the_probe_blesses_nothing_until_it_is_overridden(clinic):
+    clinic.edit("[label]", "probe = true\n[label]").ready()
+    file = clinic.folder / "visits/1.csv"
+    file.write_text("\n".join(file.read_text().splitlines()[:12]))
+    refused = run(create_pipeline(clinic.file))["ModelBlessing"]
+    assert (refused["blessed"], "the probe refused" in refused["reasons"]) == (0, True)
+    assert clinic.used == pytest.approx(0.02 / 3)
+    paid = run(create_pipeline(clinic.file, override_probe=True))["DpopsCharge"]
+    assert (paid["outcome"], clinic.used) == ("charged", pytest.approx(1 / 3))

@@ -106,3 +106,17 @@ tests:
             exp_annotations:
               summary: The pipeline of stopped is overdue.
               runbook: docs/monitoring.md#dpopspipelinestale
+
+  - name: A delivery that the probe refused is told from a model that the gate blocked
+    interval: 1m
+    input_series:
+      - {series: 'dpops_blocked{budget="b", project="refused", reason="probe"}', values: '1'}
+      - {series: 'dpops_blocked{budget="b", project="poor", reason="quality"}', values: '1'}
+    alert_rule_test:
+      - alertname: DpopsDeliveryRefused
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {severity: warning, budget: b, project: refused, reason: probe}
+            exp_annotations:
+              summary: The probe refused the latest delivery of refused.
+              runbook: docs/monitoring.md#dpopsdeliveryrefused
