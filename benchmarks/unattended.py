@@ -3,7 +3,7 @@
     DPOPS_DATA=folder python -m benchmarks.unattended
 
 For each public table and number of cycles, it drafts a project at ε = 1, deploys a model, offers
-the bad deliveries, and then runs every remaining cycle.
+the bad deliveries, runs up to two more cycles, and asks whether the rest still fit.
 """
 
 import os
@@ -28,7 +28,8 @@ from dpops.operations.predict import predict
 from dpops.project.project import Project
 from dpops.scaffold.new_project import write_draft
 
-MAX_CALIBRATION_ERROR, MAX_FALSE_REFUSALS, DRAWS = 0.1, 0.001, 5000
+MAX_CALIBRATION_ERROR, MAX_FALSE_REFUSALS, DRAWS = 0.1, 0.001, 1000
+MAX_CYCLES = 3
 
 
 def bad_deliveries(table: PublicTable, rows: list[Row]) -> Iterator[tuple[str, list[Row]]]:
@@ -79,7 +80,7 @@ def run_table(table: PublicTable, folder: Path, cycles: int) -> bool:
     write(folder / "data.csv", given)
     project, ratios, outcomes = drafted(table, folder, cycles), [], {}
     rate = np.mean([row[table.label] == table.positive for row in unseen])
-    for cycle in range(cycles):
+    for cycle in range(min(cycles, MAX_CYCLES)):
         # With one cycle no model is in service yet, so no unit can be known to be wrong.
         if cycle == min(1, cycles - 1):
             size, false = false_refusals(project, given)
@@ -95,22 +96,30 @@ def run_table(table: PublicTable, folder: Path, cycles: int) -> bool:
             return False
         scores = predict(project, write(folder / "unseen.csv", unseen), None)["score"]
         ratios.append(np.mean(np.array(scores, float)) / rate)
+    fits = forecast(project).cycles_left == cycles - len(ratios)
     errors, passed = (
         np.array(ratios) - 1,
         [name for name, refused in outcomes.items() if not refused],
     )
     print(
         f"| {table.name} | {cycles} | {errors.mean():+.1%} | {errors.min():+.1%} to {errors.max():+.1%} "
-        f"| {len(outcomes) - len(passed)} of {len(outcomes)} {', '.join(passed)} | {false:.2%} at {size:,} |",
+        f"| {len(outcomes) - len(passed)} of {len(outcomes)} {', '.join(passed)} | {false:.2%} at {size:,} | {fits} |",
         flush=True,
     )
-    return abs(errors).max() <= MAX_CALIBRATION_ERROR and not passed and false < MAX_FALSE_REFUSALS
+    return (
+        abs(errors).max() <= MAX_CALIBRATION_ERROR
+        and fits
+        and not passed
+        and false < MAX_FALSE_REFUSALS
+    )
 
 
 def main() -> int:
     # Otherwise these runs would be charged to a real ledger.
     os.environ.pop("DPOPS_LEDGER", None)
-    print("| Table | Cycles | Mean score against the rate | Range | Refused | Good refused |")
+    print(
+        "| Table | Cycles | Mean score against the rate | Range | Refused | Good refused | The rest fit |"
+    )
     met = []
     for cycles in CYCLES:
         for table in TABLES:

@@ -62,6 +62,7 @@ class Charge(_Stage):
     def perform(self, project: Project, inputs: Artifacts, output: Artifact) -> CycleResult:
         options = {name: bool(self.properties.get(name)) for name in ("again", "override_probe")}
         result = _run("charge", project, None, inputs, **options)
+        output.set_int_custom_property("override_probe", int(options["override_probe"]))
         return replace(result, cycle=None) if result.outcome == "blocked" else result
 
 
@@ -69,7 +70,10 @@ class Train(_Stage):
     def perform(self, project: Project, inputs: Artifacts, output: Artifact) -> CycleResult:
         if not (charge := described(inputs["charge"][0])).cycle:
             return charge
-        result = _run("train", project, charge.cycle, inputs)
+        override = bool(inputs["charge"][0].get_int_custom_property("override_probe"))
+        result = _run("train", project, charge.cycle, inputs, override_probe=override)
+        if result.outcome == "blocked":
+            return replace(result, cycle=None)
         _unpack(project, result, _saved_model(output))
         return result
 

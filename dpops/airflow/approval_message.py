@@ -95,8 +95,8 @@ def of_model(
         facts[title] = fact
     for finding in verdict.evidence:
         facts[f"Audit, {finding.kind}"] = f"{finding.outcome.replace('_', ' ')}: {finding.text}"
-    if (note := model.charge.note) == probes.OVERRIDDEN:
-        facts["Probe"] = f"{note}: the delivery was not checked before it was paid for"
+    if name := probes.overridden_by(model.charge, model):
+        facts["Probe"] = f"overridden by {name}, so the delivery was not probed"
     facts |= _approval_facts(session, project, model.digest, verdict.policy, started_by)
     if not verdict.up_to_people:
         facts["Blocked"] = " ".join(verdict.reasons)

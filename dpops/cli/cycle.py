@@ -65,12 +65,16 @@ def stage(
 
 
 def worker(
-    file: ProjectFile = DEFAULT_PROJECT, key: CycleKey = None, as_json: AsJson = False
+    file: ProjectFile = DEFAULT_PROJECT,
+    key: CycleKey = None,
+    override_probe: OverrideProbe = False,
+    as_json: AsJson = False,
 ) -> None:
     """Run the train stage together with the other machines that TF_CONFIG lists."""
     project = Project.load(file)
     with views.progress_bar() as progress:
-        result = train_as_worker(StageContext(project, key, progress=progress))
+        context = StageContext(project, key, started_by=current_user(), progress=progress)
+        result = train_as_worker(replace(context, override_probe=override_probe))
     views.finish(project, result, as_json)
 
 

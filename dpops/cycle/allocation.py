@@ -125,9 +125,11 @@ def plan_cycle(
 
 
 def _plan_probe(project: Project, limit: Filter, share: float) -> tuple[Entry, ...]:
+    settings = project.settings
+    # A regression's label is probed as one more column.
     parts = {
         "probe_people": (_PROBE_PEOPLE, 1),
-        "probe_columns": (_PROBE_COLUMNS, len(project.settings.features)),
+        "probe_columns": (_PROBE_COLUMNS, len(settings.features) + bool(settings.label.range)),
     }
     return tuple(
         Entry(name, calibrate(Gaussian(noise_multiplier=1, count=count), limit, share * part))

@@ -10,7 +10,6 @@ from dpops.cycle.check import AdmittedCycle, check_then, record_refusal
 from dpops.cycle.context import StageContext
 from dpops.cycle.inputs import CheckedInputs
 from dpops.cycle.result import CycleResult
-from dpops.errors import LedgerUnavailable
 from dpops.gate.verdict import Reason
 from dpops.ledger import charges, cycles, probes
 from dpops.ledger.spending import record_claimed
@@ -36,12 +35,8 @@ def _record_charges(
     warnings: tuple[str, ...] = ()
     of_probe = details | {"stage": probes.STAGE}
     if plan.probe:
-        if inputs.probe is None:
-            raise LedgerUnavailable("The budget changed meanwhile. Nothing was spent; try again.")
-        of_probe["key"], groups = (
-            probe.new_key(context, budget, inputs.contents),
-            details.get("groups"),
-        )
+        of_probe["key"] = probe.new_key(session, context, budget, inputs.contents)
+        groups = details.get("groups")
         reasons, warnings = probe.run_probe(session, context, budget, plan, inputs.probe, groups)
         if reasons:
             record_claimed(session, budget, plan.probe, **of_probe | {"note": json.dumps(reasons)})
@@ -54,5 +49,7 @@ def _record_charges(
     charges.record(session, budget, plan.train, **of_training)
     charges.record(session, budget, plan.measure, **details | {"stage": "measure"})
     if plan.probe:
-        record_claimed(session, budget, plan.probe, **of_probe | {"cycle": cycle})
+        passed = probe.Passed(context.delivery.marks, context.fingerprint(), inputs.contents)
+        of_probe |= {"cycle": cycle, "note": passed.to_note()}
+        record_claimed(session, budget, plan.probe, **of_probe)
     return CycleResult("charged", admitted.key, notes=warnings)

@@ -181,8 +181,8 @@ def _find_same_contents(
                 cycles.add_key(session, cycle, key, unchanged=True)
             note = (
                 f'The rows and settings are those of the earlier cycle "{cycle.key}". Nothing was '
-                f"spent. `dpops rollback {model.digest[:12]}` serves its model, and --again "
-                "trains a new one."
+                f"spent. `dpops rollback {model.digest[:12]}` serves its model if the gate passes "
+                "it, and --again trains a new one."
             )
             shown = summary(session, project, cycle)
             return CycleResult("unchanged", key or cycle.key, model=shown, notes=(note,))

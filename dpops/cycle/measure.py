@@ -22,8 +22,7 @@ from dpops.ledger.spending import ChargeSnapshot, spend_once
 from dpops.ledger.stored_results import Drift, Measurement, Profile
 from dpops.ledger.tables import ChargeRow, ModelRow
 from dpops.noise.charged import ChargedNoise
-from dpops.project.card import TableCard
-from dpops.sources.base import Delivery
+from dpops.project.figures import main_figure
 
 _Measured = tuple[Measurement, Profile | None, Drift | None]
 _CHANGED = "The files or settings changed after training, which can weaken the audit."
@@ -44,7 +43,8 @@ def run(context: StageContext) -> CycleResult:
 
     compute = partial(_measure, context, model.id)
     changed = spend_once(context.database, charge_id, compute=compute, store=store) and (
-        model.fingerprint != context.fingerprint(_as_trained(context, load_card(model)).partitions)
+        model.fingerprint
+        != context.fingerprint(context.delivery.as_of(load_card(model).files).partitions)
     )
     return CycleResult("measured", context.key or cycle.key, (), shown, (_CHANGED,) * changed)
 
@@ -58,12 +58,13 @@ def _measure(context: StageContext, model_id: int, charge: ChargeSnapshot) -> _M
     _, schema, predictor = candidate = _loaded(model)
     if not predictor.finite:
         return Measurement(finite=False), None, None
+    from dpops.measure.chance import is_like_chance
     from dpops.measure.drift_counts import compare_to_reference, profile_counts
 
     # Old rows would dilute new ones, so only partitions that the deployed model has not seen are
     # compared. They are read last: without ids, equal rows are told apart by their order, and one
     # more row then moves at most one into or out of the comparison.
-    delivery = _as_trained(context, model.card)
+    delivery = context.delivery.as_of(model.card.files)
     unseen = reference.unseen(delivery) if reference and delivery.marks else []
     seen = [part for part in delivery.partitions if part not in unseen]
     rival = _loaded(serving) if serving and "comparison" in charge.mechanisms else None
@@ -76,6 +77,11 @@ def _measure(context: StageContext, model_id: int, charge: ChargeSnapshot) -> _M
     measurement = kind.measure(candidate, people, noise, delta, serving=rival, subgroup_columns=by)
     rows, quota, drift = people.train, noise.histograms("drift"), None
     counts = profile_counts(predictor, schema, rows, quota, keep_half=reference is not None)
+    labels = next(counted for counted in counts if counted.kind == "label")
+    like_chance = is_like_chance(
+        measurement.quality[main_figure(schema.label.task)], schema.label, labels
+    )
+    measurement = measurement.model_copy(update={"like_chance": like_chance})
     if reference:
         if rival and rival.digest == reference.digest:
             reference = replace(reference, load=lambda: rival.predictor)
@@ -87,10 +93,3 @@ def _measure(context: StageContext, model_id: int, charge: ChargeSnapshot) -> _M
 
 def _loaded(model: StoredModel) -> Loaded:
     return Loaded(model.artifact.digest, model.card.table_schema, model.load())
-
-
-def _as_trained(context: StageContext, card: TableCard) -> Delivery:
-    """The delivery without partitions that arrived after training, if the others are unchanged."""
-    delivery, marks = context.delivery, set(card.files)
-    same = delivery.only(part for part in delivery.partitions if part.mark in marks)
-    return same if marks and set(same.marks) == marks else delivery

@@ -1,6 +1,7 @@
 """The probe: a few noised counts that decide whether a delivery is worth a cycle's charge."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,11 +10,13 @@ from sqlalchemy.orm import Session
 
 from dpops.cycle.allocation import CyclePlan, people_needed
 from dpops.cycle.context import StageContext
+from dpops.errors import Blocked, LedgerUnavailable
 from dpops.ledger import cycles, probes
 from dpops.ledger.stored_results import Estimate
-from dpops.ledger.tables import BudgetRow, ChargeRow, new_token
+from dpops.ledger.tables import BudgetRow, ChargeRow, CycleRow, new_token
 from dpops.noise.charged import ChargedNoise
 from dpops.project.schema import Schema
+from dpops.sources.base import Delivery
 
 if TYPE_CHECKING:
     from dpops.data.pseudonyms import Pseudonyms
@@ -61,7 +64,9 @@ def standing(
         probes.of_project(session, budget, project.name),
         _identity(context, budget, contents),
     )
-    if same := next((charge for charge in earlier if _is_of(charge, now)), None):
+    # A refusal holds only against the model that was in service when it was made.
+    valid = (c for c in earlier if c.cycle_id or _serving(session, context) in str(c.key).split())
+    if same := next((charge for charge in valid if _is_of(charge, now)), None):
         unchanged = "The data and settings have not changed since, so nothing more was spent."
         return Standing(None if same.cycle_id else _refusal(probes.reasons(same), unchanged))
     refused = probes.refusals_since(earlier, cycles.last(session, project.name))
@@ -81,7 +86,7 @@ def run_probe(
     context: StageContext,
     budget: BudgetRow,
     plan: CyclePlan,
-    inputs: ProbeInputs,
+    inputs: ProbeInputs | None,
     groups: Sequence[str] | None,
 ) -> tuple[list[str], tuple[str, ...]]:
     """Count and judge. The caller must record the charge before it shows anything of the result.
@@ -93,10 +98,11 @@ def run_probe(
     from dpops.data.person_filter import PersonFilter
     from dpops.measure.probe import refusals
 
-    project, readable = context.project, None
-    if inputs.hashed is not None:
-        allowed = PersonFilter.from_budget(session, project, budget, groups)
-        readable = allowed.classify(inputs.hashed)[0]
+    project = context.project
+    allowed = PersonFilter.from_budget(session, project, budget, groups)
+    if inputs is None or (allowed.key and inputs.hashed is None):
+        raise LedgerUnavailable("The budget changed meanwhile. Nothing was spent; try again.")
+    readable = None if inputs.hashed is None else allowed.classify(inputs.hashed)[0]
     counts = inputs.bins.counted(ChargedNoise({e.name: e.mechanism for e in plan.probe}), readable)
     needed = people_needed(project, plan)
     if found := refusals(counts, inputs.schema, needed, inputs.people_before):
@@ -107,9 +113,44 @@ def run_probe(
     return [], tuple(filter(None, [lottery_warning(project.settings, expected)]))
 
 
-def new_key(context: StageContext, budget: BudgetRow, contents: str | None) -> str:
-    parts = probes.STAGE, context.project.name, *_identity(context, budget, contents), new_token()
-    return " ".join(parts)
+def new_key(
+    session: Session, context: StageContext, budget: BudgetRow, contents: str | None
+) -> str:
+    known_by = *_identity(context, budget, contents), _serving(session, context)
+    return " ".join([probes.STAGE, context.project.name, *known_by, new_token()])
+
+
+@dataclass(frozen=True)
+class Passed:
+    """The delivery that a probe passed, as the note of its charge holds it."""
+
+    files: Sequence[str]
+    fingerprint: str
+    contents: str | None
+
+    @classmethod
+    def of_cycle(cls, cycle: CycleRow) -> "Passed | None":
+        note = next((charge.note for charge in cycle.charges if charge.stage == probes.STAGE), None)
+        return cls(**json.loads(note)) if note else None
+
+    def to_note(self) -> str:
+        return json.dumps(vars(self))
+
+    def holds_for(self, delivery: Delivery, fingerprint: str, contents: str | None) -> bool:
+        same_files = bool(self.files) and set(self.files) == set(delivery.marks)
+        same_rows = contents is not None and contents == self.contents
+        return same_files or same_rows or fingerprint == self.fingerprint
+
+
+class DeliveryChanged(Blocked):
+    """The data is no longer what the cycle's probe passed. The cycle's charges stay unclaimed."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "the data has changed since the probe passed it, so nothing was trained. The cycle "
+            "stays paid for.\n  Put that data back or, to train on this delivery without a probe, "
+            "run with --override-probe (override_probe in Airflow and TFX)."
+        )
 
 
 def first_refusal(reasons: Sequence[str]) -> str:
@@ -127,7 +168,13 @@ def _listed(reasons: Sequence[str]) -> str:
 def _identity(context: StageContext, budget: BudgetRow, contents: str | None) -> list[str]:
     """Name the delivery by its files, and by its contents, each with all that shapes the answer."""
     wanted = context.project.settings.budget
-    terms = wanted.cycles, wanted.min_people, budget.epsilon, budget.drift_share
+    terms = (
+        wanted.cycles,
+        wanted.min_people,
+        context.project.settings.subgroup_columns,
+        budget.epsilon,
+        budget.drift_share,
+    )
     named = [
         context.fingerprint(),
         *([contents + context.settings_fingerprint()] if contents else []),
@@ -137,3 +184,8 @@ def _identity(context: StageContext, budget: BudgetRow, contents: str | None) ->
 
 def _is_of(charge: ChargeRow, identity: Sequence[str]) -> bool:
     return not set(identity).isdisjoint((charge.key or "").split()[2:])
+
+
+def _serving(session: Session, context: StageContext) -> str:
+    current = cycles.current_deployment(session, context.project.name)
+    return f"against-{current.model.digest[:12] if current else 'none'}"

@@ -8,11 +8,14 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from dpops import extras
+from dpops.cycle.check import record_refusal
 from dpops.cycle.context import StageContext
 from dpops.cycle.lookup import paid_cycle, summary, trained_model
+from dpops.cycle.probe import DeliveryChanged, Passed
 from dpops.cycle.result import CycleResult
 from dpops.cycle.warm_start import find_warm_start, load_card
 from dpops.gate.findings import UNKNOWN_START
+from dpops.gate.verdict import Reason
 from dpops.learners.base import FitResult, StoredModel, TrainingRun
 from dpops.ledger import models, people, probes
 from dpops.ledger.spending import ChargeSnapshot, spend_once
@@ -27,13 +30,18 @@ def run(context: StageContext) -> CycleResult:
     project = context.project
     with context.database.read() as session:
         cycle = paid_cycle(session, project, context.key)
-        charge_id = cycle.charge_for("train").id
-    spend_once(
-        context.database,
-        charge_id,
-        compute=partial(_train, context),
-        store=lambda session, charge, trained: store_model(session, charge, *trained),
-    )
+        charge_id, passed = cycle.charge_for("train").id, Passed.of_cycle(cycle)
+    try:
+        spend_once(
+            context.database,
+            charge_id,
+            compute=partial(_train, context, passed),
+            store=lambda session, charge, trained: store_model(session, charge, *trained),
+        )
+    except DeliveryChanged as refusal:
+        with context.database.write() as session:
+            reason = Reason("probe", str(refusal))
+            return record_refusal(session, project, context.key or cycle.key, reason)
     with context.database.read() as session:
         cycle = paid_cycle(session, project, cycle.key)
         card, model = load_card(trained_model(session, cycle)), summary(session, project, cycle)
@@ -45,17 +53,22 @@ def run(context: StageContext) -> CycleResult:
     return CycleResult("trained", context.key or cycle.key, (), model, tuple(notes))
 
 
-def _train(context: StageContext, charge: ChargeSnapshot) -> _Trained:
+def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot) -> _Trained:
     extras.require(context.learner.extra)
     with context.database.read() as session:
         start = find_warm_start(session, context.project)
         parent = StoredModel.from_row(start.parent) if start.parent else None
         count = people.count_behind(session, charge.groups)
         probed = probes.behind(session, charge.token)
-    fingerprint = context.fingerprint()
-    population = context.read_people(charge, start.schema, hashed=True)
+    # Files that came after the probe wait for the next cycle.
+    delivery = context.delivery.as_of(passed.files if passed else ())
+    fingerprint = context.fingerprint(delivery.partitions)
+    population = context.read_people(charge, start.schema, delivery, hashed=True)
     rows, contents = population.train, population.contents
     del population  # Training needs the memory that the held-out rows take.
+    unprobed = passed is not None and not passed.holds_for(delivery, fingerprint, contents)
+    if unprobed and context.project.settings.data.probe and not context.override_probe:
+        raise DeliveryChanged
     fitted = context.learner.fit(
         TrainingRun(
             rows,
@@ -71,12 +84,13 @@ def _train(context: StageContext, charge: ChargeSnapshot) -> _Trained:
     paid, wanted = (vars(m) for m in (charge.mechanisms["training"], context.learner.mechanism()))
     up_to_date = paid == wanted | {"noise_multiplier": paid["noise_multiplier"]}
     up_to_date &= ("calibration" in charge.mechanisms) == context.project.settings.model.calibrate
-    up_to_date &= count is None or count.fingerprint.partition(" ")[0] == fingerprint
+    up_to_date &= count is None or not {fingerprint, contents}.isdisjoint(count.fingerprint.split())
     known = {
         "learner": context.project.settings.model.kind,
         "contents": contents if up_to_date else None,
         "settings": context.settings_fingerprint(),
-        "files": context.delivery.marks,
+        "files": delivery.marks,
+        "probe_overridden_by": (context.started_by or "an unknown user") if unprobed else None,
         "unknown_start": bool(parent and parent.card.unknown_start),
     }
     card = fitted.model.card.model_copy(update=known)

@@ -6,9 +6,10 @@ from sqlalchemy.orm import Session
 
 from dpops.gate import policies
 from dpops.gate.findings import audit_objections
+from dpops.gate.quality import drop_objections
 from dpops.learners.base import project_learner
-from dpops.ledger import models
-from dpops.ledger.tables import ModelRow
+from dpops.ledger import cycles, models
+from dpops.ledger.tables import DeploymentRow, ModelRow
 from dpops.project.card import TableCard
 from dpops.project.project import Project
 from dpops.project.schema import Schema
@@ -51,7 +52,7 @@ def find_warm_start(session: Session, project: Project) -> WarmStart:
             ancestors.add(model.charge_id)
 
     policy = policies.in_force(session, project.name, project.settings.gate)
-    learner = project_learner(project)
+    learner, serving = project_learner(project), cycles.current_deployment(session, project.name)
     for model in earlier if project.settings.training.warm_start else ():
         card = load_card(model)
         alike = (card.architecture, card.table_schema.label) == (
@@ -61,6 +62,22 @@ def find_warm_start(session: Session, project: Project) -> WarmStart:
         if alike and learner.can_start_from(card, schema):
             # Audits decide which model is the parent, so a failed one shapes the new model too.
             ancestors.update(model.lineage, (row.charge_id for row in model.measurements))
-            if not any(audit_objections(model, policy)):
+            if policy.max_quality_drop is not None and not model.deployments:
+                ancestors.update(_compared_with(session, model, serving))
+            if not any(
+                [*audit_objections(model, policy), *drop_objections(model, serving, policy)]
+            ):
                 return WarmStart(schema, model, frozenset(ancestors))
     return WarmStart(schema, None, frozenset(ancestors))
+
+
+def _compared_with(session: Session, model: ModelRow, serving: DeploymentRow | None) -> set[int]:
+    """The charges of the other models that decide whether this one is too much worse."""
+    found = (m.comparison.reference for m in models.measurements(model) if m.comparison)
+    others = [*(models.with_digest(session, digest) for digest in found), serving and serving.model]
+    return {
+        charge
+        for other in others
+        if isinstance(other, ModelRow)
+        for charge in (*other.lineage, *(row.charge_id for row in other.measurements))
+    }

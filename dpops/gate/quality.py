@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dpops.gate.verdict import Reason
 from dpops.ledger import models
-from dpops.ledger.stored_results import Comparison, Measurement
+from dpops.ledger.stored_results import Comparison, Estimate, Measurement
 from dpops.ledger.tables import DeploymentRow, ModelRow
 from dpops.project.figures import FIGURES
 from dpops.project.policy import Policy
@@ -32,6 +32,12 @@ def certain_drop(comparison: Comparison) -> float:
     return max(0.0, -found.high if FIGURES[comparison.figure].higher_is_better else found.low)
 
 
+def gap_between(figure: str, before: Estimate, after: Estimate) -> float:
+    """The gap by which one interval is worse than an earlier one. It is 0 while they overlap."""
+    rises = FIGURES[figure].higher_is_better
+    return max(0.0, before.low - after.high if rises else after.low - before.high)
+
+
 def drop_objections(
     model: ModelRow, serving: DeploymentRow | None, policy: Policy
 ) -> Iterator[Reason]:
@@ -52,21 +58,20 @@ def drop_objections(
             f"the same held-out people, its {FIGURES[comparison.figure].title} differs by "
             f"{comparison.difference.signed}.",
         )
-    elif _lost_all_skill(measurement, models.latest_measurement(serving.model), comparison, limit):
+    elif _lost_all_skill(
+        measurement, models.latest_measurement(serving.model), comparison.figure, limit
+    ):
         yield Reason(
             "quality",
             f"The model cannot be told from chance, and version {serving.version} was better on "
-            f"its own data by far more than {setting}. Check this delivery's labels and features.",
+            f"its own data by more than {setting}. Check this delivery's labels and features.",
         )
 
 
 def _lost_all_skill(
-    now: Measurement, before: Measurement | None, comparison: Comparison, limit: float
+    now: Measurement, before: Measurement | None, figure: str, limit: float
 ) -> bool:
     """Whether the data is so broken that both models fail on it, which no comparison can show."""
-    figure = comparison.figure
-    if not now.like_chance or before is None or figure not in before.quality:
+    if not now.like_chance or before is None or before.like_chance or figure not in before.quality:
         return False
-    then = before.quality[figure]
-    far_below = now.quality[figure].value < then.value - 2 * (then.value - then.low) - limit
-    return far_below and comparison.difference.low <= 0
+    return gap_between(figure, before.quality[figure], now.quality[figure]) > limit

@@ -41,11 +41,7 @@ def measure_model(
     if serving and "comparison" in noise:
         comparison = _compare(own, roc, schema, serving, rows, noise)
     subgroups = list(_subgroups(own, roc, schema, subgroup_columns, rows, noise))
-    classes, main = len(schema.label.names), found.quality[main_figure(own.task)]
-    like_chance = bool(classes) and main.low <= 1 / classes
-    return found.model_copy(
-        update={"like_chance": like_chance, "comparison": comparison, "subgroups": subgroups}
-    )
+    return found.model_copy(update={"comparison": comparison, "subgroups": subgroups})
 
 
 def _compare(

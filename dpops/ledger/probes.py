@@ -1,7 +1,7 @@
 """Finds the probes of deliveries among a budget's charges.
 
-A probe that passed is a charge of the cycle that it let through. One that refused belongs to no
-cycle, and its note says why. Its key names the project and the delivery.
+A probe that passed is a charge of the cycle that it let through, and its note says what it saw.
+One that refused belongs to no cycle, and its note says why. Keys name the project and the delivery.
 """
 
 import json
@@ -10,7 +10,7 @@ from collections import defaultdict
 from sqlalchemy import select
 from sqlalchemy.orm import Session, aliased
 
-from dpops.ledger.tables import BudgetRow, ChargeRow, CycleRow
+from dpops.ledger.tables import BudgetRow, ChargeRow, CycleRow, ModelRow
 
 STAGE = "probe"
 # The note on the training charge of a cycle that was told to go without its probe.
@@ -27,6 +27,13 @@ def of_project(session: Session, budget: BudgetRow, project: str) -> list[Charge
 def reasons(refused: ChargeRow) -> tuple[str, ...]:
     """Why a probe refused its delivery. Its note holds the reasons as a JSON list."""
     return tuple(json.loads(refused.note or "[]"))
+
+
+def overridden_by(training: ChargeRow, model: ModelRow | None) -> str | None:
+    """Who had a cycle paid for, or its model trained, on data that no probe had passed."""
+    if training.cycle and training.note == OVERRIDDEN:
+        return training.cycle.started_by or "an unknown user"
+    return model.card.get("probe_overridden_by") if model else None
 
 
 def refusals_since(probes: list[ChargeRow], cycle: CycleRow | None) -> list[ChargeRow]:
@@ -55,4 +62,8 @@ def behind(session: Session, token: str) -> list[int]:
     last_cycle = earlier.where(ChargeRow.cycle_id.is_not(None)).order_by(ChargeRow.id.desc())
     since = ChargeRow.id > (session.scalar(last_cycle.limit(1)) or 0)
     passed = [c.id for c in own.cycle.charges if c.stage == STAGE] if own.cycle else []
+    if own.cycle and not passed and own.note != OVERRIDDEN:
+        # It may have reused the answer of any of these.
+        earlier_probes = of_project(session, own.budget, own.cycle.project)
+        passed = [charge.id for charge in earlier_probes if charge.cycle_id]
     return [*session.scalars(earlier.where(since, ChargeRow.stage == STAGE)), *passed]

@@ -113,7 +113,7 @@ class Measurement(_Stored):
     finite: bool
     quality: dict[str, Estimate] = {}
     membership: Membership | None = None
-    # Whether a classifier's interval reaches down to what guessing would score.
+    # Whether the interval of its quality reaches what the best constant guess would score.
     like_chance: bool = False
     comparison: Comparison | None = None
     thresholds: list[Threshold] = []

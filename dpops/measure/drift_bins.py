@@ -51,7 +51,9 @@ def of_feature(encoder: Encoder, name: str, column: Column) -> BinnedColumn:
     schema = encoder.schema
     if not isinstance(column, Text):
         values = np.where(np.isin(column, encoder.missing_numbers), np.nan, column)
-        return _numbers(name, "feature", values.astype(np.float64), _edges(schema.range_of(name)))
+        return _numbers(
+            name, "feature", values.astype(np.float64), number_edges(schema.range_of(name))
+        )
     missing = len(encoder.slot_names(name)) - 1
     slots = encoder.slots(name, column.values)[column.codes].astype(np.int64)
     last = min(missing, _MAX_VALUES)
@@ -60,10 +62,15 @@ def of_feature(encoder: Encoder, name: str, column: Column) -> BinnedColumn:
     )
 
 
+def unlisted_bin(listed: int) -> int:
+    """The bin of the values that are not among this many listed ones. It may hold others too."""
+    return listed % _MAX_VALUES
+
+
 def of_label(label: Label, labels: Floats) -> BinnedColumn:
     """Bin a label by its range, or by class."""
     if label.range:
-        return _numbers(label.column, "label", labels, _edges(label.range))
+        return _numbers(label.column, "label", labels, number_edges(label.range))
     return BinnedColumn(label.column, "label", labels.astype(np.int64), len(label.names), False)
 
 
@@ -71,13 +78,13 @@ def of_score(label: Label, predictions: Predictions) -> BinnedColumn:
     """Bin the model's output: a predicted value, binary log-odds, or the likeliest class."""
     outputs = predictions.outputs
     if label.range:
-        return _numbers("score", "score", outputs[:, 0], _edges(label.range))
+        return _numbers("score", "score", outputs[:, 0], number_edges(label.range))
     if label.positive:
         return _numbers("score", "score", predictions.log_odds, _LOG_ODDS)
     return BinnedColumn("score", "score", outputs.argmax(axis=1), len(label.names), False)
 
 
-def _edges(bounds: tuple[float, float] | None) -> Floats:
+def number_edges(bounds: tuple[float, float] | None) -> Floats:
     return bounds[0] + (bounds[1] - bounds[0]) * _EDGE_FRACTIONS if bounds else _UNRANGED
 
 

@@ -6,45 +6,47 @@ from typing import NamedTuple
 
 from dpops.ledger.stored_results import Counts, Estimate
 from dpops.measure import estimates
-from dpops.measure.probe_bins import Cell, ProbeCounts, label_bin_count
+from dpops.measure.drift_bins import unlisted_bin
+from dpops.measure.probe_bins import Cell, ProbeCounts, label_bin_count, probed_columns
 from dpops.noise.histogram import Histogram
-from dpops.project.schema import Label, Schema
+from dpops.project.schema import Label, Schema, listed_values
 
 # Noise alone passes this many standard deviations about once in 30,000 tests.
 _SURE = 4.0
 # A class of nobody passes this many once in 3,000 probes, and one of twice as many fails as seldom.
 _RARER_DEVIATIONS, _FEWEST_RARER = 3.4, 50
 _MAX_NAMED_COLUMNS = 10
-_UNIT = "Check its unit, or give it another range in [features]."
+_UNIT = "Check its unit, or give it another range in the project file."
 
 
 class _Rule(NamedTuple):
-    """A column is refused if the share of people with these cells has grown by `rise`.
+    """A column is refused if the share of people with these cells is above `share`.
 
     Attributes:
-        before: The serving model's drift bins that held such cells. Without a serving model to
-            compare with, the share must reach `alone`, unless that is None.
+        before: If given, the serving model's drift bins that held such cells. The rule is then
+            about how much the share has grown.
     """
 
     cells: tuple[Cell, ...]
-    before: tuple[int, ...]
-    rise: float
-    alone: float | None
+    share: float
     finding: str
-    remedy: str
+    remedy: str = _UNIT
+    before: tuple[int, ...] = ()
 
 
-_RULES = (
-    _Rule((Cell.BLANK,), (-1,), 0.5, None, "is blank", "Fill it in, or take it out of [features]."),
-    _Rule((Cell.ABOVE,), (-2,), 0.3, 0.5, "is above {range}", _UNIT),
-    _Rule((Cell.BELOW,), (), 0.5, 0.5, "is below {range}", _UNIT),
-    _Rule((Cell.TINY,), (), 0.5, 0.5, "is under a thousandth of {range}", _UNIT),
-    _Rule((Cell.LOWEST,), (0,), 0.4, None, "is at or below the bottom of {range}", _UNIT),
-    _Rule(
-        (Cell.LOWEST, Cell.LOW), (0, 1, 2), 0.75, None, "is in the lowest tenth of {range}", _UNIT
-    ),
-    _Rule((Cell.UNLISTED,), (-2,), 0.5, None, "has a value that is not listed", "List its values."),
-)
+def _rules(listed: int) -> list[_Rule]:
+    """The rules for a column that lists this many values."""
+    fill, unlisted = "Fill it in, or take it out of [features].", "has a value that is not listed"
+    return [
+        _Rule((Cell.BLANK,), 0.5, "is blank", fill, before=(-1,)),
+        _Rule((Cell.ABOVE,), 0.3, "is above {range}", before=(-2,)),
+        _Rule((Cell.ABOVE,), 0.5, "is above {range}"),
+        _Rule((Cell.BELOW,), 0.5, "is below {range}"),
+        _Rule((Cell.TINY,), 0.5, "is under a thousandth of {range}"),
+        _Rule((Cell.LOWEST,), 0.4, "is in the lowest hundredth of {range}", before=(0,)),
+        _Rule((Cell.LOWEST, Cell.LOW), 0.75, "is in the lowest tenth of {range}", before=(0, 1, 2)),
+        _Rule((Cell.UNLISTED,), 0.5, unlisted, "List its values.", before=(unlisted_bin(listed),)),
+    ]
 
 
 def fewest_rarer(label: Label, noise: float) -> int:
@@ -64,7 +66,7 @@ def refusals(
     found = [
         reason
         for name in counts.columns
-        if (reason := next(_of_column(counts, schema, name, people_before), None))
+        if (reason := next(_of_column(counts, probed_columns(schema), name, people_before), None))
     ]
     more = len(found) - _MAX_NAMED_COLUMNS
     return found[:_MAX_NAMED_COLUMNS] + [f"{more:,} more columns have such faults."] * (more > 0)
@@ -82,9 +84,6 @@ def _of_people(people: Histogram, label: Label, needed: int) -> str | None:
             "each person has an id of their own, and that labels and features are filled in."
         )
     if label.range:
-        if by_label[1] - by_label[0] > _SURE * noise * math.sqrt(2):
-            outside = _about(Histogram(by_label[1:], noise))
-            return f'The label "{label.column}" is outside {list(label.range)} for {outside}.'
         return None
     rarer = Histogram(by_label[by_label.argsort()[:-1]], noise)
     if rarer.total < (fewest := fewest_rarer(label, noise)):
@@ -99,16 +98,19 @@ def _of_column(
 ) -> Iterator[str]:
     now, before, people = counts.columns[name], counts.before.get(name), counts.people.total
     bounds = schema.range_of(name)
-    for rule in _RULES:
+    for rule in _rules(len(listed_values(schema.features[name]))):
         share = now.counts[list(rule.cells)].sum() / people
-        error = now.noise * math.sqrt(len(rule.cells)) / people
-        least, earlier, against = rule.alone, 0.0, ""
-        if before and people_before:
+        error, earlier, against = now.noise * math.sqrt(len(rule.cells)) / people, 0.0, ""
+        if rule.before:
+            if not before or not people_before:
+                continue
             earlier, its_error = _share(before, rule.before, people_before.value)
-            least, error = rule.rise, math.hypot(error, its_error)
-            against = f", against {earlier:.0%} in the serving model's data"
+            error, against = (
+                math.hypot(error, its_error),
+                f", against {earlier:.0%} in the serving model's data",
+            )
         # Half of the limit is allowed for outright, so that noise never tips a mild change over.
-        if least and share - earlier > max(least, least / 2 + _SURE * error):
+        if share - earlier > max(rule.share, rule.share / 2 + _SURE * error):
             where = "its range [{:g}, {:g}]".format(*bounds) if bounds else "its range"
             yield (
                 f'The column "{name}" {rule.finding.format(range=where)} for about '

@@ -35,7 +35,6 @@ class Cell(IntEnum):
     ABOVE = 2
     BELOW = 3
     TINY = 4
-    # These are told apart only where the serving model's data can be compared with.
     LOWEST = 5
     LOW = 6
     UNLISTED = 7
@@ -75,15 +74,18 @@ class ProbeBins:
         cls, table: Table, schema: Schema, reference: DriftReference | None
     ) -> "ProbeBins":
         rows = People.from_person_index(person_numbers(table)).one_row_each(Generator())
-        before, encoder = _comparable(schema, reference), Encoder(schema)
+        labels, people = table.array("SELECT label FROM cells")["label"][rows], np.zeros_like(rows)
+        before, encoder = _comparable(schema, reference), Encoder(probed_columns(schema))
         columns = {
-            name: _cells(encoder, name, table.column(name)[rows], compared=name in before)
-            for name in schema.features
+            name: _cells(encoder, name, table.column(name)[rows]) for name in schema.features
         }
-        labels = table.array("SELECT label FROM cells")["label"][rows]
-        people, size = _label_bins(schema.label, labels)
-        people[np.logical_and.reduce([cells == Cell.BLANK for cells in columns.values()])] = size
-        return cls(rows, people, size + 1, columns, before)
+        blank = np.logical_and.reduce([cells == Cell.BLANK for cells in columns.values()])
+        size = label_bin_count(schema.label)
+        if schema.label.range:
+            columns[schema.label.column] = _cells(encoder, schema.label.column, labels)
+        else:
+            people = labels.astype(np.int64) % size
+        return cls(rows, np.where(blank, size, people), size + 1, columns, before)
 
     def counted(self, noise: ChargedNoise, readable: NDArray[np.bool_] | None) -> ProbeCounts:
         """Count the people who are `readable`, or everyone, with both of a probe's mechanisms."""
@@ -100,50 +102,44 @@ class ProbeBins:
 
 
 def label_bin_count(label: Label) -> int:
-    """A regression has a bin for labels in its range and one for the rest."""
-    return min(len(label.names) or 2, _MAX_CLASSES)
+    return min(len(label.names) or 1, _MAX_CLASSES)
 
 
-def _label_bins(label: Label, labels: NDArray[np.float32]) -> tuple[NDArray[np.int64], int]:
-    bins = (labels < label.range[0]) | (labels > label.range[1]) if label.range else labels
-    return bins.astype(np.int64) % (size := label_bin_count(label)), size
+def probed_columns(schema: Schema) -> Schema:
+    """The schema with a regression's label as one more feature, since it is probed as they are."""
+    if schema.label.range is None:
+        return schema
+    label = {schema.label.column: DeclaredFeature(range=schema.label.range)}
+    return schema.model_copy(update={"features": schema.features | label})
 
 
 def _comparable(schema: Schema, reference: DriftReference | None) -> dict[str, Counts]:
-    def reading(of: Schema, name: str) -> object:
-        return is_number(of.features[name]), of.range_of(name), listed_values(of.features[name])
+    def readings(of: Schema) -> dict[str, object]:
+        return {n: (is_number(f), of.range_of(n), listed_values(f)) for n, f in of.features.items()}
 
     if reference is None or reference.people is None:
         return {}
-    counted = (c for c in reference.profile.counts if c.kind == "feature")
-    return {
-        c.name: c
-        for c in counted
-        if c.name in schema.features
-        and reading(schema, c.name) == reading(reference.schema, c.name)
-    }
+    now, then = (readings(probed_columns(of)) for of in (schema, reference.schema))
+    counted = (c for c in reference.profile.counts if c.kind != "score" and c.name in now)
+    return {c.name: c for c in counted if now[c.name] == then.get(c.name)}
 
 
-def _cells(encoder: Encoder, name: str, column: Column, *, compared: bool) -> NDArray[np.int8]:
+def _cells(encoder: Encoder, name: str, column: Column) -> NDArray[np.int8]:
+    """Give each cell the first `Cell` whose test it meets."""
     tests: dict[Cell, NDArray[np.bool_]]
     if isinstance(column, Text):
-        slots, listed = (
-            encoder.slots(name, column.values)[column.codes],
-            encoder.declared_values(name),
-        )
+        slots = encoder.slots(name, column.values)[column.codes]
         tests = {Cell.BLANK: slots == len(encoder.slot_names(name)) - 1}
-        tests |= {Cell.UNLISTED: slots == len(listed)} if listed and compared else {}
+        if listed := encoder.declared_values(name):
+            tests[Cell.UNLISTED] = slots == len(listed)
     else:
         tests = {Cell.BLANK: np.isnan(column) | np.isin(column, encoder.missing_numbers)}
         if bounds := encoder.schema.range_of(name):
             low, high = np.array(bounds, np.float32)
-            tests[Cell.ABOVE] = column > high
-            if compared:
-                for cell, part in ((Cell.LOWEST, LOWEST), (Cell.LOW, LOW)):
-                    tests[cell] = column <= bounds[0] + np.float64(part) * (bounds[1] - bounds[0])
-            else:
-                tests[Cell.BELOW] = column < low
-            # A range that dpops found may be stretched by a long tail, and nobody could correct it.
-            if not compared and isinstance(encoder.schema.features[name], DeclaredFeature):
+            tests |= {Cell.ABOVE: column > high, Cell.BELOW: column < low}
+            # A range that dpops found may be stretched by a long tail, which is nobody's fault.
+            if isinstance(encoder.schema.features[name], DeclaredFeature):
                 tests[Cell.TINY] = (column != 0) & (abs(column) <= TINY * max(-low, high))
+            for cell, part in ((Cell.LOWEST, LOWEST), (Cell.LOW, LOW)):
+                tests[cell] = column <= bounds[0] + np.float64(part) * (bounds[1] - bounds[0])
     return np.select(list(tests.values()), list(tests), Cell.USUAL).astype(np.int8)

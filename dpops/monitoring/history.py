@@ -61,7 +61,7 @@ class Payment:
     count: budget_history.Count | None
     unknown_start: bool
     probe: Literal["passed", "refused", "overridden"] | None = None
-    started_by: str | None = None
+    probe_overridden_by: str | None = None
 
     @property
     def remarks(self) -> list[str]:
@@ -70,7 +70,7 @@ class Payment:
         if count := self.count:
             notes.append(f"about {count.with_room.value:,.0f} with room, {count.needed:,} needed")
         if self.probe == "overridden":
-            notes.append(f"probe overridden by {self.started_by or 'an unknown user'}")
+            notes.append(f"probe overridden by {self.probe_overridden_by}")
         notes += ["cannot be told from chance"] * bool(
             self.measurement and self.measurement.like_chance
         )
@@ -129,7 +129,7 @@ def _payment(session: Session, paid: list[ChargeRow], epsilon: float, used: floa
     versions = tuple(sorted(row.version for row in model.deployments)) if model else ()
     counted = select(CountRow).filter_by(charge_id=first.id)
     count = session.scalar(counted) if first.stage == "count" else None
-    probe, note = _probe(paid), first.note
+    probe, note = _probe(paid, model), first.note
     reasons = tuple(reason["text"] for reason in verdict.reasons) if verdict else ()
     if probe == "refused":
         state, note, reasons = "refused", "Probe", probes.reasons(first)
@@ -164,13 +164,15 @@ def _payment(session: Session, paid: list[ChargeRow], epsilon: float, used: floa
         count=budget_history.Count.from_row(count) if count else None,
         unknown_start=bool(model and models.has_unknown_start(model)),
         probe=probe,
-        started_by=cycle.started_by if cycle else None,
+        probe_overridden_by=probes.overridden_by(first, model),
     )
 
 
-def _probe(paid: list[ChargeRow]) -> Literal["passed", "refused", "overridden"] | None:
+def _probe(
+    paid: list[ChargeRow], model: ModelRow | None
+) -> Literal["passed", "refused", "overridden"] | None:
     if paid[0].cycle_id is None:
         return "refused" if paid[0].stage == probes.STAGE else None
-    if paid[0].note == probes.OVERRIDDEN:
+    if probes.overridden_by(paid[0], model):
         return "overridden"
     return "passed" if any(charge.stage == probes.STAGE for charge in paid) else None

@@ -1,6 +1,6 @@
 """Quality against ε: free on a public file, and charged trial by trial on protected data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from secrets import token_hex
@@ -115,13 +115,20 @@ def _find_paid(
     for epsilon, entries in plans.items():
         for charge in charges.with_key_prefix(session, budget, f"trial {epsilon!r} "):
             model = models.of_charge(session, charge)
-            same = [Entry(e.name, e.mechanism, e.block) for e in charge.entries] == entries
+            same = _shaping(
+                Entry(e.name, e.mechanism, e.block) for e in charge.entries
+            ) == _shaping(entries)
             if same and (is_unchanged(context, model, contents) if model else not charge.claim):
                 paid[epsilon] = charge
     unpaid = [entry for e, entries in plans.items() if e not in paid for entry in entries]
     if unpaid:
         charges.admit_cycle(budget, unpaid, "set of trials")
     return paid, charges.cost_of(unpaid).used(budget.limit)
+
+
+def _shaping(entries: Iterable[Entry]) -> list[Entry]:
+    """The entries that tell trials apart. Versions of dpops differ in how they rank the scores."""
+    return [entry for entry in entries if entry.name != "bin_edges"]
 
 
 def _paid_trial(context: StageContext, epsilon: float, charge_id: int) -> Trial:

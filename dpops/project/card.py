@@ -46,6 +46,7 @@ class TableCard(Card, frozen=True):
         files: The marks of the partitions that it was trained on.
         contents: The keyed hash of the delivery that it was trained on.
         settings: The fingerprint of its settings alone.
+        probe_overridden_by: Who had it trained on other data than its cycle's probe passed.
         calibration: The slope and the intercept that its export applies to the log-odds.
     """
 
@@ -55,6 +56,7 @@ class TableCard(Card, frozen=True):
     files: tuple[str, ...] = ()
     contents: str | None = None
     settings: str | None = None
+    probe_overridden_by: str | None = None
     calibration: tuple[float, float] | None = None
 
 

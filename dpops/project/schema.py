@@ -89,7 +89,8 @@ class Label(Section):
     def asks_the_same_as(self, other: "Label") -> bool:
         """Whether a model of the other label can be compared with a model of this one."""
         own, its = ((casefolded(of.column), of.task, of.classes) for of in (self, other))
-        return own == its
+        positives = [set(map(casefolded, of.positive or [""])) for of in (self, other)]
+        return own == its and not positives[0].isdisjoint(positives[1])
 
     @property
     def names(self) -> tuple[str, ...]:

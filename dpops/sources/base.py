@@ -72,5 +72,11 @@ class Delivery:
         """What the ledger stores, so as to know these partitions again later."""
         return tuple(part.mark for part in self.partitions if self.source.separable)
 
+    def as_of(self, marks: Iterable[str]) -> "Delivery":
+        """The delivery without partitions that came after these, if all of these are unchanged."""
+        wanted = set(marks)
+        same = self.only(part for part in self.partitions if part.mark in wanted)
+        return same if wanted and set(same.marks) == wanted else self
+
     def only(self, partitions: Iterable[Partition]) -> "Delivery":
         return Delivery(self.source, tuple(partitions))

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import json
 import random
 import tomllib
 
@@ -76,7 +77,14 @@ def test_a_draft_runs_as_written(deployed):
         "path": "data/*.csv",
         "person": "who",
         "missing": ["?", "NULL"],
+        "probe": True,
     }
+    assert (drafted(file)["model"], drafted(file)["gate"]) == (
+        {"calibrate": True},
+        {"max_quality_drop": 0.02},
+    )
+    notes = json.loads((file.parent / "serving/back/1/assets.extra/dpops.json").read_text())
+    assert notes["calibration"][0] > 0
 
 
 def test_a_draft_repeats_no_value(deployed):

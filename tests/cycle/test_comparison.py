@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.cycle.test_probe import rewrite
+from tests.monitoring.deploy_files import run
 from tests.support import ToyClinic
 
 pytestmark = pytest.mark.usefixtures("_seeded")
@@ -45,6 +46,7 @@ def test_an_equal_model_ships_with_its_figures_everywhere(clinic):
     metrics = clinic("metrics").out
     for name in ("quality_change", "subgroup_quality", "threshold", "calibration", "like_chance"):
         assert f"\ndpops_model_{name}{{" in metrics
+    assert run("promtool", "check", "metrics", input=metrics).returncode == 0
     assert clinic("report", "-o", report := clinic.folder / "report.html").status == 0
     for words in ("on the same people", "Share flagged", "Share positive", "plan: &lt;b&gt;*gold"):
         assert words in report.read_text()
@@ -97,6 +99,39 @@ def test_data_on_which_both_models_fail_does_not_replace_a_good_one(clinic):
     ran = clinic("run", "--json")
     assert (ran.status, clinic.versions) == (3, ["1"])
     assert "cannot be told from chance" in ran.json["reasons"][0]
+    serving = clinic("status", "--json").json["serving"]["digest"]
+    assert clinic("plan", "--json").json["warm_start"] == serving
+
+
+@pytest.mark.parametrize("label", ['classes = ["a", "b", "c"]', "range = [0, 100]"])
+def test_shuffled_labels_of_any_kind_do_not_replace_a_good_model(tmp_path, label):
+    def labelled(row):
+        age = int(row["age"])
+        return row | {"returned": age if "range" in label else "abc"[(age > 60) + (age > 80)]}
+
+    def shuffled(rows):
+        return [
+            row | {"returned": other["returned"]}
+            for row, other in zip(rows, rows[::-1], strict=True)
+        ]
+
+    clinic = ToyClinic(tmp_path / "clinic", people=8000).edit('positive = "yes"', label)
+    rewrite(
+        clinic.edit("[training]", "[training]\nwarm_start = false"),
+        lambda rows: [*map(labelled, rows)],
+    )
+    assert not figures(clinic.set_gate("max_quality_drop = 0.02").ready()("run", "--json"))[
+        "like_chance"
+    ]
+    rewrite(clinic, shuffled)
+    ran = clinic("run", "--json")
+    assert (ran.status, "cannot be told from chance" in ran.json["reasons"][0]) == (3, True)
+
+
+def test_a_model_whose_interval_is_merely_wide_is_not_blocked(clinic):
+    rewrite(clinic, lambda rows: rows[:20] + [row for row in rows[20:] if row["returned"] == "no"])
+    ran = clinic("run", "--json")
+    assert (ran.status, figures(ran)["like_chance"]) == (0, True)
 
 
 def test_another_label_is_refused_before_it_is_paid_for(clinic):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from dpops.ledger import models, probes
+from dpops.measure.probe_bins import ProbeBins
 from dpops.noise.histogram import HistogramQuota
 from dpops.project import lock
 from tests.renewing import deliver, renewing_clinic
@@ -58,9 +59,9 @@ BAD = {
     "an id of their own": lambda rows: [row | {"patient": "7"} for row in rows],
     "who are positive": two_positives,
     '"age" is above its range [18, 90]': scaled("age", 12),
-    '"age" is at or below the bottom': scaled("age", 1 / 12),
+    '"age" is below': scaled("age", 1 / 12),
     '"dose" is above': scaled("dose", 1000),
-    '"dose" is at or below the bottom': scaled("dose", 0.001),
+    '"dose" is in the lowest hundredth': scaled("dose", 0.001),
     '"dose" is blank': lambda rows: [row | {"dose": "?"} for row in rows],
     '"plan" has a value that is not listed': lambda rows: (
         rows[:9] + [row | {"plan": "gold"} for row in rows[9:]]
@@ -88,11 +89,12 @@ def test_a_declared_range_shows_a_wrong_unit_before_any_model_serves(toy_clinic,
     assert f'"dose" is {cause}' in toy_clinic("run").out
 
 
-def test_a_label_in_the_wrong_unit_is_refused(toy_clinic):
+@pytest.mark.parametrize(("factor", "cause"), [(1000, "above"), (0.001, "under a thousandth")])
+def test_a_label_in_the_wrong_unit_is_refused(toy_clinic, factor, cause):
     probing(toy_clinic).edit('dose = "number"\n', "").edit('"returned"', '"dose"')
     toy_clinic.edit('positive = "yes"', "range = [0, 1000]").ready()
-    rewrite(toy_clinic, scaled("dose", 1000))
-    assert 'The label "dose" is outside' in toy_clinic("run").out
+    rewrite(toy_clinic, scaled("dose", factor))
+    assert f'"dose" is {cause}' in toy_clinic("run").out
 
 
 def test_a_column_that_was_always_blank_or_that_shifts_a_little_passes(toy_clinic):
@@ -100,6 +102,50 @@ def test_a_column_that_was_always_blank_or_that_shifts_a_little_passes(toy_clini
     toy_clinic.ready(cycles=1)
     rewrite(toy_clinic, scaled("dose", 1.5))
     assert toy_clinic("run").status == 0
+
+
+def test_many_listed_values_and_a_crowded_top_of_the_range_are_read_rightly(toy_clinic):
+    listed = ", ".join(f'"{value}"' for value in [*range(39), "north"])
+    probing(toy_clinic).edit('ward = "category"', f"ward = {{ values = [{listed}] }}")
+    toy_clinic.edit('dose = "number"', "dose = { range = [0, 100] }")
+    rewrite(toy_clinic, lambda rows: rows[:9] + [r | {"ward": "x", "dose": 95} for r in rows[9:]])
+    toy_clinic.ready(cycles=1)
+    rewrite(toy_clinic, lambda rows: rows[:-1])
+    assert toy_clinic("run").status == 0
+    rewrite(toy_clinic, lambda rows: rows[:20] + scaled("dose", 1000)(rows[20:]))
+    assert '"dose" is above' in toy_clinic("run").out
+
+
+def test_a_paid_cycle_does_not_train_on_data_that_changed_after_its_probe(clinic):
+    rewrite(clinic, lambda rows: rows[1:])
+    assert clinic("stage", "charge").status == 0
+    used = clinic.used
+    rewrite(clinic, BAD["Every feature is blank"])
+    ran = clinic("run")
+    assert (ran.status, "changed since the probe" in ran.out, clinic.used) == (3, True, used)
+    assert clinic("stage", "train", "--override-probe").status == 0
+    assert clinic("history", "--json").json["history"][-1]["probe_overridden_by"] == "starter"
+
+
+@pytest.mark.parametrize("change", ["touched", "appended"])
+def test_a_paid_cycle_trains_on_what_its_probe_passed(clinic, change):
+    rewrite(clinic, lambda rows: rows[1:])
+    assert clinic("stage", "charge").status == 0
+    os.utime(clinic.folder / "visits/1.csv") if change == "touched" else clinic.add_visits()
+    assert clinic("run").status == 0
+    assert clinic("history", "--json").json["history"][-1]["probe"] == "passed"
+    after = "unchanged" if change == "touched" else "checked"
+    assert clinic("stage", "check", "--json").json["outcome"] == after
+
+
+def test_an_opt_out_while_the_files_are_read_stops_the_probe(clinic, monkeypatch):
+    def opt_out_first(*given, real=ProbeBins.from_table):
+        assert clinic("opt-out", "7").status == 0
+        return real(*given)
+
+    monkeypatch.setattr(ProbeBins, "from_table", opt_out_first)
+    used, _ = clinic.used, clinic.add_visits()
+    assert ("changed meanwhile" in clinic("run").err, clinic.used) == (True, used)
 
 
 def test_the_same_contents_get_the_same_answer_for_free(clinic):

@@ -81,7 +81,10 @@ def test_each_group_has_drift_checks_of_its_own(clinic, monkeypatch):
         new = range(1000 * number, 1000 * number + 1000)
         assert tally("drift", deliver(clinic, number, [*FIRST[:9], *new])).json["paid"]
         assert tally.read == {*new, *(FIRST[:9] if number < 2 else ())}
-    assert tally("drift", deliver(clinic, "only old", FIRST)).json["outcome"] == "too_little_data"
+    assert (
+        tally("drift", deliver(clinic, "only old", FIRST, seed=1)).json["outcome"]
+        == "too_little_data"
+    )
 
 
 def test_a_check_that_another_run_overtakes_shows_nothing_and_pays_nothing(clinic, monkeypatch):

@@ -91,9 +91,9 @@ def test_a_trial_and_an_audit_of_the_same_rows_are_free(clinic, tmp_path):
     others.write_text("\n".join([head, *(f"x{row}" for row in rows)]))
     spent = [clinic.used]
     for _ in range(2):
-        trial = clinic("tradeoff", "--epsilon", 1, "--spend", "--json")
+        trial = clinic("tradeoff", "--epsilon", 1, "--spend", "--plot", tmp_path / "plot.svg")
         files = "--members", members, "--non-members", others
-        audit = clinic("audit", clinic.serving / "1", *files, "--share", 0.05, "--json")
+        audit = clinic("audit", *files, "--share", 0.05, "--json")
         assert (trial.status, audit.status) == (0, 0), trial.text + audit.text
         spent.append(clinic.used)
         os.utime(members)
@@ -109,6 +109,14 @@ def test_too_few_people_are_not_counted_again_after_a_touch(tmp_path):
     before = clinic("history", "--json").json
     os.utime(file)
     assert (clinic("run").status, clinic("history", "--json").json) == (3, before)
+
+
+def test_a_touch_between_charging_and_training_does_not_make_a_renewing_budget_pay_again(tmp_path):
+    clinic = renewing_clinic(tmp_path / "clinic", cycles=3, min_people=1, kind=ToyClinic).ready()
+    file = deliver(clinic, "all", range(4000))
+    assert clinic("stage", "charge").status == 0
+    os.utime(file)
+    assert [clinic("run", "--json").json["outcome"] for _ in "12"] == ["deployed", "unchanged"]
 
 
 def test_the_hash_that_ledgers_keep_does_not_move(tmp_path):

@@ -65,6 +65,8 @@ def test_promtool_accepts_the_metrics_and_names_stay_text(project, ledger):
     assert absent == {
         "model_canary_epsilon_lower_bound",
         "model_canary_epsilon_charged",
+        # A real measurement has these: see tests/cycle/test_comparison.py.
+        *("model_subgroup_quality", "model_quality_change", "model_threshold", "model_calibration"),
         "ledger_rolled_back",
         "budget_newcomer_used_ratio",
     }

@@ -26,7 +26,7 @@ def test_a_listed_person_is_read_by_nothing_that_follows(clinic, monkeypatch, tm
 
     assert tally("run").json["outcome"] == "deployed"
     assert tally.read == others
-    assert tally("drift", deliver(clinic, 2, PATIENTS, "P-{}".format)).json["paid"]
+    assert tally("drift", deliver(clinic, 2, PATIENTS, "P-{}".format, seed=1)).json["paid"]
     assert tally.read == others
 
     audited, score_people = set(), charged_audit.score_people

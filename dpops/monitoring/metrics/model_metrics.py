@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session, joinedload
 from sqlalchemy.orm.interfaces import LoaderOption
 
 from dpops.gate.findings import findings
-from dpops.gate.quality import certain_drop
+from dpops.gate.quality import certain_drop, gap_between
 from dpops.ledger import models
 from dpops.ledger.stored_results import Estimate, Measurement
 from dpops.ledger.tables import (
@@ -24,7 +24,6 @@ from dpops.ledger.tables import (
 )
 from dpops.monitoring import trend
 from dpops.monitoring.metrics.names import Sample
-from dpops.project.figures import FIGURES
 from dpops.project.policy import Policy
 
 
@@ -78,7 +77,7 @@ def _serving(session: Session, policies: dict[str, Policy]) -> Iterator[Sample]:
             if paired and earlier and paired.reference == earlier[0][1].digest:
                 yield "model_quality_drop", {**labels, "figure": figure}, certain_drop(paired)
             elif before and figure in before.quality:
-                drop = _drop(figure, before.quality[figure], estimate)
+                drop = gap_between(figure, before.quality[figure], estimate)
                 yield "model_quality_drop", {**labels, "figure": figure}, drop
 
 
@@ -107,15 +106,6 @@ def _change(labels: dict[str, str], model: ModelRow) -> Iterator[Sample]:
     if (measured := models.latest_measurement(model)) and (paired := measured.comparison):
         for end, value in paired.difference:
             yield "model_quality_change", labels | {"figure": paired.figure, "end": end}, value
-
-
-def _drop(figure: str, before: Estimate, after: Estimate) -> float:
-    """Return the gap by which the `after` interval is worse than the `before` interval.
-
-    It is zero while they overlap, so that noise alone seldom looks like a drop.
-    """
-    rises = FIGURES[figure].higher_is_better
-    return max(0, before.low - after.high if rises else after.low - before.high)
 
 
 def _failed(model: ModelRow, policy: Policy) -> bool:
