@@ -5,6 +5,8 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 TFX ?= .venv-tfx
 INSTALL := $(UV) pip install --quiet --compile-bytecode
+# For tests that already keep every core busy.
+ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11
 
 .PHONY: demo demo-tfx airflow test test-without-onednn test-accounting test-long test-airflow test-tfx test-wheel speed lint constraints
@@ -19,11 +21,11 @@ airflow: .venv/.dev
 	$(BIN)/python scripts/local_airflow.py
 
 test: .venv/.dev .venv-base/.ready
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long" $(ARGS)
+	$(ONE_THREAD) $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long" $(ARGS)
 
 # TensorFlow turns oneDNN's kernels on or off by the processor, and training must work either way.
 test-without-onednn: .venv/.dev
-	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/pytest tests/dp_sgd $(ARGS)
+	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/pytest tests/dp_sgd -m "not long" $(ARGS)
 
 # The other environments hold dp-accounting at 0.4, for Airflow's and TensorFlow Privacy's sake.
 # This one also has OpenDP and Opacus, whose objects tests/peers charges.

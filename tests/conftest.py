@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 from pathlib import Path
@@ -10,6 +11,8 @@ from tests.postgres import Server
 from tests.support import Clinic, ToyClinic
 
 pytest.register_assert_rewrite("tests.sources.contract")
+# Tracing a TensorFlow function makes millions of objects, and collecting often is a fifth of a run.
+gc.set_threshold(100_000, 20, 100)
 
 
 @pytest.hookimpl(wrapper=True)

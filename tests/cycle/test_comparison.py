@@ -107,7 +107,9 @@ def test_data_on_which_both_models_fail_does_not_replace_a_good_one(clinic):
 def test_shuffled_labels_of_any_kind_do_not_replace_a_good_model(tmp_path, label):
     def labelled(row):
         age = int(row["age"])
-        return row | {"returned": age if "range" in label else "abc"[(age > 60) + (age > 80)]}
+        # The toy learner predicts the two ends of a range.
+        number, letter = 95 if age > 54 else 5, "abc"[(age > 60) + (age > 80)]
+        return row | {"returned": number if "range" in label else letter}
 
     def shuffled(rows):
         return [

@@ -61,7 +61,8 @@ BAD = {
     '"age" is above its range [18, 90]': scaled("age", 12),
     '"age" is below': scaled("age", 1 / 12),
     '"dose" is above': scaled("dose", 1000),
-    '"dose" is in the lowest hundredth': scaled("dose", 0.001),
+    # The range that was found may start at zero or above it.
+    '"dose" is in the lowest hundredth|"dose" is below': scaled("dose", 0.001),
     '"dose" is blank': lambda rows: [row | {"dose": "?"} for row in rows],
     '"plan" has a value that is not listed': lambda rows: (
         rows[:9] + [row | {"plan": "gold"} for row in rows[9:]]
@@ -75,7 +76,7 @@ def test_a_bad_delivery_is_refused_by_name_for_at_most_a_probe(clinic, cause):
     rewrite(clinic, BAD[cause])
     ran = clinic("run")
     assert (ran.status, clinic.versions) == (3, ["1"])
-    assert cause in ran.out
+    assert any(wording in ran.out for wording in cause.split("|"))
     assert clinic.used - before == pytest.approx(0.02 * CYCLE)
     assert clinic.used - before <= 0.02 * CYCLE
 

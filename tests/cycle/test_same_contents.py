@@ -30,7 +30,9 @@ def reversed_in_two(file):
 
 
 def as_parquet(file):
-    duckdb.read_csv(str(file)).write_parquet(str(file.with_suffix(".parquet")))
+    duckdb.read_csv(str(file), dtype={"returned": "VARCHAR"}).write_parquet(
+        str(file.with_suffix(".parquet"))
+    )
     file.unlink()
 
 
@@ -93,7 +95,7 @@ def test_a_trial_and_an_audit_of_the_same_rows_are_free(clinic, tmp_path):
     for _ in range(2):
         trial = clinic("tradeoff", "--epsilon", 1, "--spend", "--plot", tmp_path / "plot.svg")
         files = "--members", members, "--non-members", others
-        audit = clinic("audit", *files, "--share", 0.05, "--json")
+        audit = clinic("audit", "--model", clinic.serving / "1", *files, "--share", 0.05, "--json")
         assert (trial.status, audit.status) == (0, 0), trial.text + audit.text
         spent.append(clinic.used)
         os.utime(members)

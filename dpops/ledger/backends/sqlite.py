@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,7 @@ class Sqlite:
         # The folder is left out, because the witness moves with it.
         self.location = file.name
         self._wait_seconds = wait_seconds
-        # mode=rw stops SQLite from making an empty file where the ledger has gone missing.
-        self.engine = sa.create_engine(
-            sa.URL.create("sqlite", database=file.as_uri(), query={"mode": "rw", "uri": "1"}),
-            poolclass=sa.NullPool,
-            connect_args={"timeout": wait_seconds, "isolation_level": None},
-        )
-        sa.event.listen(self.engine, "connect", _configure)
+        self.engine = _engine(file, wait_seconds)
 
     def exists(self) -> bool:
         try:
@@ -57,6 +52,19 @@ class Sqlite:
         """What to do about the error, if trying again may work."""
         passing = getattr(error, "sqlite_errorname", "").startswith(_PASSING_FAULTS)
         return "Check its disk, then try again." if passing else None
+
+
+@lru_cache(maxsize=16)
+def _engine(file: Path, wait_seconds: int) -> sa.Engine:
+    """An engine holds no connection, and is kept only so that its compiled queries are reused."""
+    # mode=rw stops SQLite from making an empty file where the ledger has gone missing.
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=file.as_uri(), query={"mode": "rw", "uri": "1"}),
+        poolclass=sa.NullPool,
+        connect_args={"timeout": wait_seconds, "isolation_level": None},
+    )
+    sa.event.listen(engine, "connect", _configure)
+    return engine
 
 
 def _configure(connection: Any, _record: object) -> None:
