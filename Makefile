@@ -9,7 +9,7 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode
 ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo demo-tfx airflow test test-without-onednn test-accounting test-long test-airflow test-tfx test-wheel speed lint constraints
+.PHONY: demo demo-tfx airflow test test-without-onednn test-accounting test-long test-airflow test-tfx test-wheel accuracy speed lint constraints
 
 demo: .venv/.train
 	$(BIN)/dpops demo
@@ -47,6 +47,10 @@ test-tfx: .venv/.dev $(TFX)/.ready
 test-wheel: .venv/.dev $(UV)
 	$(BIN)/pytest tests/packaging $(ARGS)
 
+accuracy: .venv-accuracy/.ready .venv-data/.ready
+	$(ONE_THREAD) .venv-accuracy/bin/python -m benchmarks.accuracy; status=$$?; \
+	.venv-accuracy/bin/python -m benchmarks.cycle_time .venv-data/bin/python && exit $$status
+
 speed: .venv/.train $(TFX)/.ready .venv-opacus/.ready
 	$(BIN)/python -m benchmarks.speed $(TFX)/bin/python .venv-opacus/bin/python
 
@@ -80,6 +84,17 @@ $(BIN)/python: | $(UV)
 .venv-base/.ready: pyproject.toml constraints/main.txt | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) .venv-base
 	$(INSTALL) --python .venv-base/bin/python -c constraints/main.txt -e .
+	touch $@
+
+.venv-data/.ready: pyproject.toml constraints/main.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .venv-data
+	$(INSTALL) --python .venv-data/bin/python -c constraints/main.txt -e '.[data]'
+	touch $@
+
+.venv-accuracy/.ready: pyproject.toml constraints/main.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .venv-accuracy
+	$(INSTALL) --python .venv-accuracy/bin/python -c constraints/main.txt -e '.[train]' \
+		interpret-core==0.7.8 pandas scikit-learn
 	touch $@
 
 # pip installs PyTorch, so that a CPU build named in pip's configuration is used. Little of it is

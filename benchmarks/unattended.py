@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.drafts import drafted
 from benchmarks.scores import CYCLES
 from benchmarks.tables import TABLES, PublicTable, Row, write
 from dpops.cycle.context import StageContext
@@ -22,11 +23,9 @@ from dpops.cycle.runner import run_stages
 from dpops.cycle.warm_start import find_warm_start
 from dpops.measure.probe import refusals
 from dpops.noise.charged import ChargedNoise
-from dpops.operations.init_project import initialise
 from dpops.operations.plan_report import forecast
 from dpops.operations.predict import predict
 from dpops.project.project import Project
-from dpops.scaffold.new_project import write_draft
 
 MAX_CALIBRATION_ERROR, MAX_FALSE_REFUSALS, DRAWS = 0.1, 0.001, 1000
 MAX_CYCLES = 3
@@ -44,15 +43,6 @@ def bad_deliveries(table: PublicTable, rows: list[Row]) -> Iterator[tuple[str, l
         yield "constant id", [row | {table.person: "1"} for row in rows]
     else:
         yield "unit too large", [row | {number: str(float(row[number]) / 1000)} for row in rows]
-
-
-def drafted(table: PublicTable, folder: Path, cycles: int) -> Project:
-    file, label = folder / "dpops.toml", {"column": table.label, "positive": [table.positive]}
-    write_draft(file, str(folder / "data.csv"), table.person, label)
-    text = file.read_text(encoding="utf-8").replace("cycles = 4", f"cycles = {cycles}")
-    file.write_text(text, encoding="utf-8")
-    initialise(project := Project.load(file))
-    return project
 
 
 def false_refusals(project: Project, rows: list[Row]) -> tuple[int, float]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from dpops.learners.dp_sgd.layer_rules import register_rule
     from dpops.ledger.ledger import Charge, Ledger
     from dpops.operations.audit import run_audit
+    from dpops.operations.load_model import load
     from dpops.operations.run_cycle import run_cycle
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "Zcdp",
     "fit",
     "from_opendp",
+    "load",
     "register_rule",
     "run_audit",
     "run_cycle",
@@ -53,16 +55,18 @@ _LAZY_IMPORTS = {
     "Charge": "dpops.ledger.ledger",
     "Ledger": "dpops.ledger.ledger",
     "fit": "dpops.keras_api.fit",
+    "load": "dpops.operations.load_model",
     "register_rule": "dpops.learners.dp_sgd.layer_rules",
     "run_audit": "dpops.operations.audit",
     "run_cycle": "dpops.operations.run_cycle",
 }
+_EXTRAS = {"fit": "train", "register_rule": "train", "load": "data", "run_audit": "data"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY_IMPORTS:
         raise AttributeError(f"module 'dpops' has no attribute {name!r}")
     extras.require_file_locks()
-    if name in ("fit", "register_rule", "run_audit"):
-        extras.require("data" if name == "run_audit" else "train")
+    if name in _EXTRAS:
+        extras.require(_EXTRAS[name])
     return getattr(import_module(_LAZY_IMPORTS[name]), name)

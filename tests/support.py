@@ -111,6 +111,14 @@ class Clinic:
         self.file.write_text(self.file.read_text().replace(old, new))
         return self
 
+    def with_learner(self, kind, *lines):
+        """Train with this learner, and these further lines under [model]."""
+        if kind == "boosted":
+            self.edit("steps = 40\nsampling_rate = 0.1\nlearning_rate = 0.1\n", "")
+        return self.edit(
+            "[training]", "\n".join(["[model]", f'kind = "{kind}"', *lines, "[training]"])
+        )
+
     def set_gate(self, *lines):
         head = self.file.read_text().partition("[gate]")[0]
         self.file.write_text("\n".join([head + "[gate]", *lines, ""]))

@@ -15,7 +15,7 @@ from dpops.data.encoding import Encoder
 from dpops.kinds.model import ModelKind
 from dpops.learners.base import LEARNERS, FitResult, StoredModel
 from dpops.ledger.stored_results import Check, TrainingAudit
-from dpops.measure.ranges import estimate_count_and_ranges
+from dpops.measure.ranges import estimate_count_and_scales
 from dpops.measure.score_calibration import fit_calibration
 from dpops.project.card import TableCard
 from dpops.targets.artifact import Artifact
@@ -28,6 +28,7 @@ class ToyLearner:
     extra = "data"
     audits = frozenset({"attacks", "trainer"})
     produces = ModelKind()
+    uses_bins = False
 
     def __init__(self, project):
         self._steps = project.settings.training.steps
@@ -46,8 +47,8 @@ class ToyLearner:
 
     def fit(self, run):
         """Each step counts people by their label and by one feature, which take turns."""
-        found = estimate_count_and_ranges(run.rows, run.schema, run.noise)
-        schema = run.schema.model_copy(update={"found_ranges": found.ranges})
+        found = estimate_count_and_scales(run.rows, run.schema, run.noise)
+        schema = found.scaled
         rows, quota = run.rows.one_for_each_person(), run.noise.histograms("training")
         bins, label = binned(schema, rows.columns, len(rows.labels)), schema.label
         classes = rows.labels > np.mean(label.range) if label.range else rows.labels
@@ -102,7 +103,7 @@ class ToyPredictor:
 def binned(schema, columns, rows):
     """Each feature's bin for each row. A missing number has the last bin."""
     encoder = Encoder(schema)
-    numbers, slots = encoder.encode({name: columns[name] for name in schema.features}, rows)
+    numbers, slots = encoder.encode(columns, rows)
     edges = (np.linspace(*schema.range_of(name) or (0, 1), BINS)[1:-1] for name in encoder.numbers)
     of_numbers = [
         np.where(np.isnan(column), BINS - 1, np.digitize(column, inner))

@@ -7,12 +7,12 @@ import numpy as np
 import dpops
 from benchmarks.speed.shapes import BATCHES_IN_THE_DATA, CLIP_NORM, NOISE, Shape, serve
 from dpops.keras_api.inputs import as_rows, dummy_like
-from dpops.learners.dp_sgd.backend import keras
 from dpops.learners.dp_sgd.canaries import Canaries
 from dpops.learners.dp_sgd.checks import checked_step
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.step import ModelSpec
 from dpops.learners.dp_sgd.trainer import Trainer
+from dpops.learners.saved_model.backend import keras
 
 
 def make_step(shape: Shape) -> Callable[[], object]:

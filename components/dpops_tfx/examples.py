@@ -15,7 +15,7 @@ from tfx.types import Artifact, artifact_utils
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from dpops.errors import InputError
-from dpops.learners.dp_sgd.backend import tf
+from dpops.learners.saved_model.backend import tf
 from dpops.project.project import Project
 from dpops.project.section import casefolded
 from dpops.sources.base import Frame, Partition
@@ -53,7 +53,8 @@ class ExamplesSource:
                 "rows into each.\n  Give dpops the ExampleGen's own examples."
             )
         settings = self.project.settings
-        names = [settings.data.person, settings.label.column, *settings.features]
+        inputs = settings.columns.inputs(settings.data.where)
+        names = [settings.data.person, settings.label.column, *inputs]
         wanted = {casefolded(name): name for name in names if name}
         parts, kinds = [], set()
         for batch in _batches(artifact):

@@ -18,6 +18,7 @@ from dpops.cycle.context import Stage, StageContext
 from dpops.cycle.lookup import paid_cycle, trained_model
 from dpops.cycle.result import CycleResult
 from dpops.cycle.runner import run_stage
+from dpops.errors import InputError
 from dpops.ledger import models
 from dpops.operations.run_cycle import current_user
 from dpops.project import lock
@@ -60,6 +61,10 @@ class _Stage(BaseExecutor):
 
 class Charge(_Stage):
     def perform(self, project: Project, inputs: Artifacts, output: Artifact) -> CycleResult:
+        if project.settings.model.kind == "boosted" and not project.settings.model.saved_model:
+            raise InputError(
+                "TFX hands on a SavedModel. Set [model] saved_model = true. Nothing was spent."
+            )
         options = {name: bool(self.properties.get(name)) for name in ("again", "override_probe")}
         result = _run("charge", project, None, inputs, **options)
         output.set_int_custom_property("override_probe", int(options["override_probe"]))

@@ -21,7 +21,8 @@ _JOINED = re.compile(r"[\s+-]*\d+(_\d+)+\s*")
 def refuse_changed(project: Project, kinds: set[tuple[str, pa.DataType]]) -> None:
     """Raise if a guessed type changed an id or a code. `kinds` pairs columns with their types."""
     settings = project.settings
-    numbers = {name for name, feature in settings.features.items() if is_number(feature)}
+    inputs = settings.columns.inputs(settings.data.where)
+    numbers = {name for name, feature in inputs.items() if is_number(feature)}
     if settings.label.range:
         numbers.add(settings.label.column)
     codes = [(column, kind) for column, kind in kinds if column not in numbers]

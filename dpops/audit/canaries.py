@@ -14,6 +14,9 @@ from dpops.ledger.stored_results import CanaryTest, Check
 from dpops.noise.histogram import Floats
 from dpops.noise.sampler import Indices
 
+CANARIES = 20_000
+# As a multiple of the clip norm, so that a canary stands out unless it is clipped.
+SPIKE = 10.0
 _GUESSES = 1_000
 # The test's p-value cannot fall much below canaries × δ / guesses, so at a budget's usual δ it
 # could never be significant. A Rényi curve gives an ε at every δ, so a smaller δ is tested.
@@ -83,3 +86,9 @@ def score_checks(scores: Floats, included: Indices, mechanism: DpSgd) -> list[Ch
             f"where {steps * rate:.3g} are expected",
         ),
     ]
+
+
+def large_enough(samples: list[Floats]) -> bool:
+    """Whether each could be independent standard normal values, by the sum of their squares."""
+    chances = (chdtr(sample.size, np.sum(sample**2)) for sample in samples)
+    return all(chance > false_alarm_rates.EXACT_CHECK / len(samples) for chance in chances)

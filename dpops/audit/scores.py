@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.data.table import Column, Text
+from dpops.data.columns import Column, Text
 from dpops.measure.predictions import Predictions, log_odds
 from dpops.noise.histogram import Floats
 

@@ -13,6 +13,7 @@ from dpops.cli import (
     demo,
     deploy,
     drift,
+    explain,
     ledger,
     new,
     parties,
@@ -41,7 +42,7 @@ app = typer.Typer(
 for command in (
     *(demo.demo, new.new, plan.plan, budget.init, cycle.run, cycle.stage, cycle.worker),
     *(budget.status, budget.history, budget.metrics, cycle.predict, audit.audit),
-    *(drift.drift, tradeoff.tradeoff),
+    *(drift.drift, explain.explain, tradeoff.tradeoff),
     *(deploy.gate, approval.approve, approval.reject, deploy.deploy, deploy.rollback),
     *(serve.serve, report.report),
     *(parties.allow, parties.share, parties.parties),

@@ -26,7 +26,7 @@ def audit(
     non_members: Annotated[Path, typer.Option(metavar="FILE", help="People who were not.")],
     model: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="A SavedModel. Without it, each file has a loss column."),
+        typer.Option(metavar="DIR", help="A model. Without it, each file has a loss column."),
     ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="No noise, charge or project.")] = False,
     share: Annotated[float | None, typer.Option(help="The budget share to spend.")] = None,

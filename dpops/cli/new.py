@@ -9,7 +9,6 @@ from dpops import extras
 from dpops.cli.console import DEFAULT_PROJECT, ProjectFile, announce, say
 from dpops.errors import InputError
 from dpops.project.project import Project
-from dpops.project.schema import Columns
 from dpops.sources import project_source
 from dpops.sources.base import Delivery
 
@@ -41,6 +40,9 @@ def new(
     encoding: Annotated[
         str | None, typer.Option(metavar="NAME", help="The text encoding, such as windows-1252.")
     ] = None,
+    kind: Annotated[
+        str, typer.Option(metavar="LEARNER", help="boosted, or dp_sgd for a network.")
+    ] = "boosted",
 ) -> None:
     """Draft a project file from the data's columns. Reads raw rows, but copies no value."""
     if len(data) > 1:
@@ -56,17 +58,20 @@ def new(
     file = file.expanduser()
     file = file / DEFAULT_PROJECT if file.is_dir() else file
     keys = {"column": label, "positive": positive, "classes": classes, "range": bounds}
-    found = write_draft(file, data[0], person, keys, encoding)
+    found = write_draft(file, data[0], person, keys, encoding, kind)
     count = len(found.features)
     announce("Drafted", f"{file}, with {count} feature{'s' * (count > 1)}.", "green")
-    for name, _, remark in found.left_out:
+    for name, _, remark, _ in found.left_out:
         say(f'  Left out: "{name}" {remark}.')
     for name in found.ambiguous:
         say(f'  Check: "{name}" {found.ambiguity}.')
-    project = Project.load(file)
+    for name in found.undecided_dates:
+        say(f'  Decide: "{name}" may be {found.dates[name]}. Keep one under [data.dates].')
     try:
-        columns = Columns(features=project.settings.features, label=project.settings.label)
-        checked_table(Delivery.from_source(project_source(project)), project.settings.data, columns)
+        if not found.undecided_dates:
+            project = Project.load(file)
+            delivery = Delivery.from_source(project_source(project))
+            checked_table(delivery, project.settings, project.settings.columns)
     except InputError as error:
         raise InputError(f"{file} is written, but does not run yet.\n{error}") from None
     where = "" if file == DEFAULT_PROJECT else f" -p {shlex.quote(str(file))}"

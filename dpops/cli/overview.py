@@ -18,6 +18,7 @@ SECTIONS = {
         "worker": "Run the train stage on several machines.",
         "drift": "Compare new data with the deployed model's.",
         "predict": "Score a file with the serving model.",
+        "explain": "Show what each feature does to the score.",
     },
     "Release": {
         "gate": "Check whether a model may be deployed.",

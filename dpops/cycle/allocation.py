@@ -11,12 +11,18 @@ from dpops.ledger.blocks import ALL_BLOCKS, HOLDOUT, TRAIN
 from dpops.ledger.budgets import FOR_COUNTS, for_cycles
 from dpops.ledger.charges import Entry
 from dpops.ledger.tables import BudgetRow
-from dpops.measure.costs import DRIFT_COLUMNS_BESIDES_FEATURES, HISTOGRAMS_PER_RANGE
+from dpops.measure.costs import (
+    DRIFT_COLUMNS_BESIDES_FEATURES,
+    HISTOGRAMS_PER_BINS,
+    HISTOGRAMS_PER_RANGE,
+)
 from dpops.project.project import Project
 
 # Parts of the training block's share. A person is in one block, so the held-out block has a whole
 # share of its own.
 _PEOPLE, _EACH_RANGE, _ALL_RANGES, _DRIFT, _CALIBRATION = 0.005, 0.03, 0.2, 0.02, 0.05
+# Bins are found once, so they take a part of the whole budget, up to a part of one cycle.
+_EACH_BINS, _ALL_BINS, _BINS_IN_A_CYCLE = 0.01, 0.06, 0.6
 # Without ids in the budget's scheme everyone pays for everything, so the blocks split one share.
 _HOLDOUT_WITHOUT_BLOCKS = 0.25
 # How many cycles may be refused for too few people before their counts cost a group a cycle.
@@ -86,7 +92,7 @@ def plan_cycle(
     """The mechanisms of one cycle.
 
     Args:
-        ranges: How many features' ranges it has to find.
+        ranges: How many features' ranges, or bins, it has to find.
         compared: Whether its model is compared with one in service.
         probed: Whether it begins with a probe.
         refused_share: What refused probes have spent since the last cycle. This one pays for them.
@@ -107,12 +113,20 @@ def plan_cycle(
     def histograms(name: str, block: str, part: float, count: int = 1) -> Entry:
         return entry(name, block, part, Gaussian(noise_multiplier=1, count=count))
 
-    for_ranges = min(_ALL_RANGES, _EACH_RANGE * ranges)
+    learner = project_learner(project)
+    scales, each, for_ranges = (
+        "ranges",
+        HISTOGRAMS_PER_RANGE,
+        min(_ALL_RANGES, _EACH_RANGE * ranges),
+    )
+    if learner.uses_bins:
+        of_budget = min(_ALL_BINS, _EACH_BINS * ranges)
+        scales, each = "bins", HISTOGRAMS_PER_BINS
+        for_ranges = min(_BINS_IN_A_CYCLE, of_budget / project.cycle_share)
     train = [histograms("people", TRAIN, _PEOPLE)]
     if ranges:
-        train.append(histograms("ranges", TRAIN, for_ranges, HISTOGRAMS_PER_RANGE * ranges))
-    run = project_learner(project).mechanism()
-    train.append(entry("training", TRAIN, _training_part(project, for_ranges), run))
+        train.append(histograms(scales, TRAIN, for_ranges, each * ranges))
+    train.append(entry("training", TRAIN, _training_part(project, for_ranges), learner.mechanism()))
     if project.settings.model.calibrate:
         train.append(histograms("calibration", TRAIN, _CALIBRATION))
     measure = [histograms(name, *demand) for name, demand in _demands(project, TRAIN).items()]

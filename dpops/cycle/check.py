@@ -77,7 +77,7 @@ def admit_next_cycle(
         project,
         budget.limit,
         blocks=uses_blocks(project, budget),
-        ranges=len(schema.without_range()),
+        ranges=len(schema.unscaled()),
         drift_share=budget.drift_share,
         compared=comparable_serving(session, project.name, schema.label) is not None,
         probed=probed.due,

@@ -110,7 +110,7 @@ class StageContext:
                 )
             allowed = PersonFilter.from_budget(session, project, budget, charge.groups)
             key = people.key_if_present(session) if hashed else None
-        delivery, data = delivery or self.delivery, project.settings.data
+        delivery, settings = delivery or self.delivery, project.settings
         return read_people(
-            delivery, data, schema, allowed, content_key=key, other_features=other_features
+            delivery, settings, schema, allowed, content_key=key, other_features=other_features
         )

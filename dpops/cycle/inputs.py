@@ -35,7 +35,7 @@ def check_inputs(context: StageContext, schema: Schema, *, probing: bool = False
     """Raise at any fault in the target, the data or the model that would waste a charge."""
     from dpops.data.content_hash import content_hash
     from dpops.data.person_filter import PersonFilter, unmatched_opt_outs
-    from dpops.data.reader import checked_table
+    from dpops.data.reader import apply_where, checked_table
     from dpops.measure.probe_bins import ProbeBins
 
     project = context.project
@@ -47,7 +47,7 @@ def check_inputs(context: StageContext, schema: Schema, *, probing: bool = False
         notes = unmatched_opt_outs(project, budget)
         reference = deployed_reference(session, project.name) if probing else None
     project_target(project).check()
-    table = checked_table(context.delivery, project.settings.data, schema)
+    table = checked_table(context.delivery, project.settings, schema)
     # The learner comes last, so that a mistake in a file is reported before its slow imports.
     notes += context.learner.check(schema)
     contents = content_hash(table, key) if key else None
@@ -58,6 +58,11 @@ def check_inputs(context: StageContext, schema: Schema, *, probing: bool = False
             f"{context.database.key_file}, so only the files' names and times tell whether the "
             "data has changed."
         )
+    if project.settings.data.where and not project.settings.data.probe:
+        notes.append(
+            "Without [data] probe = true, a cycle is charged even if [data] where keeps no row."
+        )
+    apply_where(table, project.settings)
     present = allowed.hashed(table) if budget.renews or (probing and allowed.key) else None
     probe = None
     if probing:

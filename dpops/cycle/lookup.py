@@ -12,6 +12,7 @@ from dpops.learners.base import StoredModel
 from dpops.ledger import cycles, drifts, models
 from dpops.ledger.tables import CycleRow, DeploymentRow, ModelRow
 from dpops.measure.drift_reference import DriftReference
+from dpops.project import lock
 from dpops.project.card import TableCard, read_card
 from dpops.project.project import Project
 from dpops.project.schema import Label
@@ -58,6 +59,23 @@ def named_model(session: Session, project: Project, name: str) -> ModelRow:
         f'"{name}" names no model of this project. Give a version, a cycle or at least 8 '
         "characters of a digest; `dpops history` lists them."
     )
+
+
+def table_model(project: Project, name: str | None, *, or_unshipped: bool = False) -> StoredModel:
+    """The serving model, or the named one which must have been deployed unless `or_unshipped`."""
+    with lock.open_ledger(project).read() as session:
+        serving = cycles.current_deployment(session, project.name)
+        model = serving.model if serving else None
+        if name:
+            model = named_model(session, project, name)
+        if model is None or not (
+            or_unshipped or cycles.find_deployment(session, project.name, model)
+        ):
+            which = f'The model "{name}" was never' if name else "No model has been"
+            raise InputError(f"{which} deployed. `dpops run` trains and deploys one.")
+        if model.charge.cycle is None:
+            raise InputError("That model came from dpops.fit, so it takes arrays and not a file.")
+        return StoredModel.from_row(model)
 
 
 def deployed_reference(session: Session, project: str) -> DriftReference | None:

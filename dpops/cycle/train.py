@@ -47,7 +47,8 @@ def run(context: StageContext) -> CycleResult:
         card, model = load_card(trained_model(session, cycle)), summary(session, project, cycle)
     notes = [
         f'Too few people to find a range for "{name}", so it is scaled coarsely. Declare one.'
-        for name in card.table_schema.without_range()
+        for name in card.table_schema.unscaled()
+        if card.table_schema.found_bins is None
     ]
     notes += [UNKNOWN_START] * card.unknown_start
     return CycleResult("trained", context.key or cycle.key, (), model, tuple(notes))

@@ -1,4 +1,4 @@
-"""Finds the ranges and weights that the next model reuses, and the charges that paid for them."""
+"""Finds the ranges, bins and weights that the next model reuses, and the charges behind them."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from dpops.ledger import cycles, models
 from dpops.ledger.tables import DeploymentRow, ModelRow
 from dpops.project.card import TableCard
 from dpops.project.project import Project
-from dpops.project.schema import Schema
+from dpops.project.schema import Bins, Schema
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,8 @@ def load_card(model: ModelRow) -> TableCard:
 
 def cold_start(project: Project) -> WarmStart:
     settings = project.settings
-    schema = Schema(
-        features=settings.features,
-        label=settings.label,
-        missing=settings.data.missing,
-        listed_before_missing=True,
-    )
+    bins: dict[str, Bins] | None = {} if project_learner(project).uses_bins else None
+    schema = Schema(**dict(settings.columns), found_bins=bins, listed_before_missing=True)
     return WarmStart(schema, None, frozenset())
 
 
@@ -44,11 +40,11 @@ def find_warm_start(session: Session, project: Project) -> WarmStart:
     earlier = models.of_project(session, project.name)
     ancestors: set[int] = set()
 
-    # Oldest first, so that a range adds only the charge that found it to the lineage.
+    # Oldest first, so that a range or bins add only the charge that found them to the lineage.
     for model in reversed(earlier):
-        found = load_card(model).table_schema.found_ranges
-        if ranges := {name: found[name] for name in schema.without_range() if name in found}:
-            schema = schema.model_copy(update={"found_ranges": schema.found_ranges | ranges})
+        scaled = schema.with_scales_of(load_card(model).table_schema)
+        if scaled != schema:
+            schema = scaled
             ancestors.add(model.charge_id)
 
     policy = policies.in_force(session, project.name, project.settings.gate)

@@ -5,14 +5,20 @@ only the project file, never a cell.
 """
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from dpops.data.copies import refuse_copies
+from dpops.data.features import Features
 from dpops.data.file_names import refuse_named_after_people
 from dpops.data.spellings import MIN_EVIDENCE_ROWS, VALUES, spelling_problems
 from dpops.data.table import Table
 from dpops.data.values import numbers_among
 from dpops.errors import InputError, error_listing
-from dpops.project.schema import DeclaredFeature, Label, is_number
+from dpops.project.schema import Columns, DeclaredFeature, Label, is_number
+from dpops.project.section import casefolded
 
 _FILES_DIFFER_HINT = "\n  If files are meant to differ in a column, name it in [data] files_differ."
 
@@ -39,6 +45,31 @@ def check_form(table: Table) -> None:
     refuse_copies(table)
     if not table.ask("SELECT EXISTS (FROM cells)"):
         raise InputError("The data has no rows.")
+
+
+def check_dates(table: Table, reading: Columns) -> None:
+    """Raise InputError at the first cell of a date column that is not in the column's format."""
+    formats = {casefolded(name): written for name, written in reading.dates.items()}
+    for name, feature in table.features.items():
+        if casefolded(name) not in formats or is_number(feature):
+            continue
+        if (faulty := Features(reading, {name: table.column(name)}).unreadable_dates(name)).any():
+            query = "SELECT file, record FROM cells LIMIT 1 OFFSET ?"
+            ((file, record),) = table.rows(query, int(faulty.argmax()))
+            raise InputError(
+                f'{table.layouts[file].place(record)}, column "{name}": the cell is not a date '
+                f'in the format "{formats[casefolded(name)]}".\n'
+                "  Correct the cell or [data.dates]. If its text stands for no value, add it to "
+                "[data] missing."
+            )
+
+
+def labels_of_each_class(table: Table, label: Label, file: Path) -> NDArray[np.float32]:
+    """Return the labels of a file that is audited exactly, which must have both yes and no."""
+    labels: NDArray[np.float32] = table.array("SELECT label FROM cells")["label"]
+    if not len(labels) or (label.positive and len(set(labels)) < 2):
+        raise InputError(f'{file} needs rows of each class in "{label.column}". See --positive.')
+    return labels
 
 
 def _refuse(problems: Iterator[str], advice: str = "") -> None:

@@ -9,7 +9,8 @@ import hmac
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.data.table import Table, Text
+from dpops.data.columns import Text
+from dpops.data.table import Table
 
 
 def content_hash(table: Table, key: bytes) -> str:

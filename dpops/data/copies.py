@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from dpops.data.table import Table, Text
+from dpops.data.columns import Text
+from dpops.data.table import Table
 from dpops.errors import InputError
 
 # Two files do not share this many distinct rows by chance.

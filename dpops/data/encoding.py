@@ -5,23 +5,18 @@ declared list, or its hash bucket. An exported Keras model finds the same slots 
 operations, and drift is counted in them, so the rules here can never change.
 """
 
-import re
 from collections.abc import Hashable, Iterable, Mapping
 
 import farmhash
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.data import values
-from dpops.data.table import Column, Text
+from dpops.data.columns import Column, Text
+from dpops.data.features import Features
+from dpops.data.operations import canonical
 from dpops.project.schema import Schema, is_number, listed_values
 
 BUCKETS = 128
-# The characters that `values.OUTER_SPACE` matches. Python's patterns have no class for them.
-_SPACES = "\t\n\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
-_WHOLE_NUMBER = re.compile(values.WHOLE_NUMBER, re.ASCII)
 
 # A matrix of the numeric features, and one of the text features' slots.
 Encoded = tuple[NDArray[np.float32], NDArray[np.int16]]
@@ -30,12 +25,11 @@ Encoded = tuple[NDArray[np.float32], NDArray[np.int16]]
 class Encoder:
     """Encodes the features of one schema. `numbers` and `texts` give the order of the columns."""
 
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
+    def __init__(self, schema: Schema, buckets: int = BUCKETS) -> None:
+        self.schema, self.buckets = schema, buckets
         names = sorted(schema.features)
         self.numbers = [name for name in names if is_number(schema.features[name])]
         self.texts = [name for name in names if name not in self.numbers]
-        self.missing_numbers = np.array(values.numbers_among(schema.missing), np.float32)
 
     def declared_values(self, name: str) -> tuple[str, ...]:
         """The values that the project file lists for a text feature; none if it is hashed."""
@@ -45,36 +39,33 @@ class Encoder:
         """Return what each slot of a text feature stands for. The last is for a missing value."""
         if declared := self.declared_values(name):
             return [*(value.casefold() for value in declared), ("other",), ("missing",)]
-        return [*range(BUCKETS), ("missing",)]
+        return [*range(self.buckets), ("missing",)]
 
     def slots(self, name: str, texts: Iterable[str]) -> NDArray[np.int16]:
         """The slot of each of a text feature's values."""
         declared, last = self.declared_values(name), len(self.slot_names(name)) - 1
-        missing = dict.fromkeys(map(_canonical, ("", *self.schema.missing)), last)
+        missing = dict.fromkeys(map(canonical, ("", *self.schema.missing)), last)
         # Reversed, so that if two values normalise to the same text, the first gives the slot.
-        listed = {_canonical(value): at for at, value in reversed(list(enumerate(declared)))}
+        listed = {canonical(value): at for at, value in reversed(list(enumerate(declared)))}
         known = missing | listed if self.schema.listed_before_missing else listed | missing
 
         def slot(text: str) -> int:
-            unknown = len(declared) or int(farmhash.Fingerprint64(text.encode())) % BUCKETS
+            unknown = len(declared) or int(farmhash.Fingerprint64(text.encode())) % self.buckets
             return known.get(text, unknown)
 
-        return np.array([slot(_canonical(text)) for text in texts], np.int16)
+        return np.array([slot(canonical(text)) for text in texts], np.int16)
 
     def encode(self, columns: Mapping[str, Column], rows: int) -> Encoded:
+        """Compute the features from raw columns, and encode them."""
+        return self.encode_features(Features(self.schema, columns), rows)
+
+    def encode_features(self, features: Mapping[str, Column], rows: int) -> Encoded:
         """Return the matrix of numeric features and the matrix of text features' slots."""
         numbers = np.empty((rows, len(self.numbers)), np.float32)
         slots = np.empty((rows, len(self.texts)), np.int16)
-        for name, column in columns.items():
+        for name, column in features.items():
             if isinstance(column, Text):
                 slots[:, self.texts.index(name)] = self.slots(name, column.values)[column.codes]
             else:
                 numbers[:, self.numbers.index(name)] = column
         return numbers, slots
-
-
-def _canonical(text: str) -> str:
-    """Trim, lower-case and normalise whole numbers, exactly as an exported model does."""
-    # TensorFlow's lower() ends the text at a NUL.
-    lower = text.strip(_SPACES).partition("\0")[0].lower()
-    return _WHOLE_NUMBER.sub(values.PLAIN_WHOLE_NUMBER, lower)

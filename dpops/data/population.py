@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpops.data.columns import Column, Text
 from dpops.data.pseudonyms import Pseudonyms
-from dpops.data.table import Column, Table, Text
+from dpops.data.table import Table
 from dpops.noise.generator import Generator
 from dpops.noise.sampler import People
 from dpops.project.schema import is_number

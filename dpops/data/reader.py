@@ -4,19 +4,22 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from dpops.data.checks import check_contents, check_form
+from dpops.data.checks import check_contents, check_dates, check_form
+from dpops.data.columns import Column
 from dpops.data.content_hash import content_hash
+from dpops.data.features import Features
 from dpops.data.person_filter import PersonFilter
 from dpops.data.population import Population, split
-from dpops.data.table import Column, Table
+from dpops.data.table import Table
 from dpops.project.schema import Columns, Feature
-from dpops.project.settings import Data
+from dpops.project.section import casefolded
+from dpops.project.settings import Data, Settings
 from dpops.sources.base import Delivery
 
 
 def read_people(
     delivery: Delivery,
-    data: Data,
+    settings: Settings,
     columns: Columns,
     allowed: PersonFilter,
     *,
@@ -29,9 +32,14 @@ def read_people(
     Ids are normalised and opt-outs applied whether or not there is a label.
     """
     table = checked_table(
-        delivery, data, columns, may_have_drifted=may_have_drifted, other_features=other_features
+        delivery,
+        settings,
+        columns,
+        may_have_drifted=may_have_drifted,
+        other_features=other_features,
     )
     contents = content_hash(table, content_key) if content_key else None
+    apply_where(table, settings)
     newcomers = allowed.apply(table)
     people = split(table, allowed.salt, allowed.holdout_share)
     return replace(people, newcomers=newcomers, contents=contents)
@@ -39,7 +47,7 @@ def read_people(
 
 def checked_table(
     delivery: Delivery,
-    data: Data,
+    settings: Settings,
     columns: Columns,
     *,
     may_have_drifted: bool = False,
@@ -50,29 +58,40 @@ def checked_table(
     Data that `may_have_drifted` is not expected to hold the declared values and ranges, nor any
     label.
     """
-    parts = delivery.source.read(delivery.partitions)
+    parts, data = delivery.source.read(delivery.partitions), settings.data
+    inputs = columns.inputs()
+    read = set(map(casefolded, inputs))
+    inputs |= {n: kind for n, kind in settings.filter_inputs.items() if casefolded(n) not in read}
     table = Table(
         parts,
         data,
-        columns.features,
+        inputs,
         columns.label,
         data.person,
         unlabelled=may_have_drifted,
         other_features=other_features,
     )
     (check_form if may_have_drifted else check_contents)(table)
+    check_dates(table, columns.model_copy(update={"dates": data.dates | columns.dates}))
     return table
 
 
+def apply_where(table: Table, settings: Settings) -> None:
+    """Delete the rows that `[data] where` does not keep. It must follow the free checks."""
+    if where := settings.data.where:
+        table.keep_rows(Features(settings.columns, table.columns()).satisfy(where))
+
+
 def read_for_scoring(
-    file: Path, data: Data, features: Mapping[str, Feature]
+    file: Path, data: Data, columns: Columns
 ) -> tuple[dict[str, Column], list[str], bool]:
     """Read a whole file for prediction, which the privacy guarantee does not cover.
 
     Returns:
-        The feature columns, each row's id, and whether the file has an id column.
+        The raw columns, each row's id, and whether the file has an id column.
     """
-    table = Table([file], data, features, person=data.person, raw_ids=True)
+    table = Table([file], data, columns.inputs(), person=data.person, raw_ids=True)
+    check_dates(table, columns)
     ids = table.array("SELECT coalesce(trimmed(id), '') AS id FROM cells")["id"].tolist()
     has_ids = bool(data.person and table.layouts[0].position(data.person) is not None)
-    return {name: table.column(name) for name in features}, ids, has_ids
+    return table.columns(), ids, has_ids

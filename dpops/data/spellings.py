@@ -12,6 +12,7 @@ from pathlib import Path
 from dpops.data.csv_text import decodes_beyond_ascii
 from dpops.data.table import Table
 from dpops.project.schema import is_number, listed_values
+from dpops.project.section import casefolded
 
 # A value in this many rows of one file and in none of another is not put down to chance.
 MIN_EVIDENCE_ROWS = 10
@@ -43,8 +44,9 @@ def spelling_problems(table: Table) -> Iterator[str]:
     if label and (listed := label.positive or label.classes):
         key = "[label] positive" if label.positive else "[label] classes"
         yield from _respelled_values(table, label.column, listed, key)
+    dates = set(map(casefolded, table.dialect.dates))
     for name, feature in table.features.items():
-        if not is_number(feature):
+        if not is_number(feature) and casefolded(name) not in dates:
             yield from _respelled_values(table, name, listed_values(feature), "its values")
 
 

@@ -1,7 +1,6 @@
 """Loads the declared columns of some files into an in-memory DuckDB table."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from dpops.data import column_types, files
 from dpops.data import values as cells
+from dpops.data.columns import Column, Text
 from dpops.errors import InputError
 from dpops.project.schema import Feature, Label, is_number
 from dpops.project.section import casefolded
@@ -20,20 +20,6 @@ from dpops.sources.base import Frame
 
 # Fault codes. Those from 0 up are also column numbers, and the features start at _FEATURES.
 _SWALLOWED, _TOO_LARGE, _ROUNDED, _PERSON, _LABEL, _FEATURES = -3, -2, -1, 0, 1, 2
-
-
-@dataclass(frozen=True)
-class Text:
-    """A dictionary-encoded text column: its distinct values, and each row's index into them."""
-
-    values: NDArray[np.object_]
-    codes: NDArray[np.integer[Any]]
-
-    def __getitem__(self, rows: Any) -> "Text":
-        return Text(self.values, self.codes[rows])
-
-
-Column = NDArray[np.float32] | Text
 
 
 class Table:
@@ -148,6 +134,14 @@ class Table:
         """Return, for each row, its person's place in the last result of `people`."""
         query = "SELECT people.rowid AS place FROM cells JOIN people ON lower(id) = who"
         return np.asarray(self.array(f"{query} ORDER BY cells.rowid")["place"])
+
+    def keep_rows(self, kept: NDArray[np.bool_]) -> None:
+        """Delete the rows that are not `kept`, a mask over all rows in their order."""
+        self.register("unwanted", {"place": self.array("SELECT rowid AS r FROM cells")["r"][~kept]})
+        self._db.execute("DELETE FROM cells WHERE rowid IN (SELECT place FROM unwanted)")
+
+    def columns(self) -> dict[str, Column]:
+        return {name: self.column(name) for name in self.features}
 
     def keep_people(self, kept: NDArray[np.bool_]) -> None:
         """Delete the rows of everyone not `kept`, a mask over the last result of `people`."""

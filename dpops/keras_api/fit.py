@@ -14,7 +14,6 @@ from dpops.keras_api import inputs
 from dpops.keras_api.store import train_and_store
 from dpops.keras_api.trained_model import Trained, refuse_people_on_rows, unclaimed
 from dpops.learners.dp_sgd.audit import audit_training
-from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.checks import REFUSAL, checked_step, slow_layers_warning
 from dpops.learners.dp_sgd.export import SavedModelPredictor, named_inputs
 from dpops.learners.dp_sgd.export_checks import checked_exporter
@@ -22,6 +21,7 @@ from dpops.learners.dp_sgd.layer_checks import layer_problems
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.step import MAX_CLIP_NORM, MIN_CLIP_NORM, Batch, ModelSpec, Step
 from dpops.learners.dp_sgd.trainer import Trainer
+from dpops.learners.saved_model.backend import keras, tf
 from dpops.ledger.ledger import Charge
 from dpops.ledger.stored_results import Estimate, TrainingAudit
 from dpops.measure.outputs import UNMEASURABLE, OutputFormat

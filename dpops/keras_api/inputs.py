@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from dpops.data.ids import person_index_from_ids
 from dpops.errors import InputError
-from dpops.learners.dp_sgd.backend import keras
 from dpops.learners.dp_sgd.layer_checks import LOOKUPS
 from dpops.learners.dp_sgd.layer_rules import layers_of
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.step import Batch
+from dpops.learners.saved_model.backend import keras
 from dpops.noise.sampler import People
 
 _DUMMY_ROWS = 16

@@ -14,7 +14,7 @@ from dpops import arguments
 from dpops.accounting.mechanisms import DpSgd, Gaussian
 from dpops.audit.measurement import measure_scores
 from dpops.audit.scores import ScoredPeople
-from dpops.data.table import Column
+from dpops.data.columns import Column
 from dpops.errors import Blocked, InputError, error_listing
 from dpops.gate import gate
 from dpops.gate.publish import publish

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dpops.audit.measurement import measure_scores, score_people
+from dpops.data.columns import Column, Text
 from dpops.data.encoding import Encoder
+from dpops.data.features import Features
 from dpops.data.population import Population, Rows
-from dpops.data.table import Column, Text
 from dpops.kinds.base import Loaded
 from dpops.ledger.stored_results import Comparison, Measurement, Subgroup
 from dpops.measure.auc import RocFit
@@ -56,7 +57,7 @@ def _compare(
     if roc and "serving_quality" not in noise:
         return None
     columns, absent = {}, []
-    for name, feature in serving.schema.features.items():
+    for name, feature in serving.schema.inputs().items():
         column = rows.columns.get(name)
         if column is None or isinstance(column, Text) == is_number(feature):
             column = rows.other_columns.get(name)
@@ -88,9 +89,10 @@ def _subgroups(
     rows: Rows,
     noise: ChargedNoise,
 ) -> Iterator[Subgroup]:
+    features = Features(schema, rows.columns)
     for name in names[: noise.histograms("subgroups").left] if "subgroups" in noise else ():
         listed = listed_values(schema.features.get(name, "category"))
-        if 0 < len(listed) <= MAX_SUBGROUPS and isinstance(column := rows.columns[name], Text):
+        if 0 < len(listed) <= MAX_SUBGROUPS and isinstance(column := features[name], Text):
             slots = Encoder(schema).slots(name, column.values)[column.codes].astype(np.int64)
             quota = noise.histograms("subgroups")
             yield from quality_by_subgroup(own, roc, name, listed, slots, quota)

@@ -29,7 +29,10 @@ if TYPE_CHECKING:
     from dpops.measure.predictions import Predictor
 
 # By the name that `[model] kind` and a model's card give them.
-LEARNERS = {"dp_sgd": "dpops.learners.dp_sgd.learner:DpSgdLearner"}
+LEARNERS = {
+    "dp_sgd": "dpops.learners.dp_sgd.learner:DpSgdLearner",
+    "boosted": "dpops.learners.boosted.learner:BoostedLearner",
+}
 AUDITS = ("attacks", "canaries", "trainer")
 # Other libraries' trainers, which never run in a cycle, and the audits that can be made of them.
 _OUTSIDE_CYCLES = {TF_PRIVACY: frozenset({"attacks"})}
@@ -49,7 +52,10 @@ class StoredModel:
     def load(self) -> "Predictor":
         learner = learner_class(self.card.learner)
         extras.require(learner.extra)
-        return learner.load(self)
+        try:
+            return learner.load(self)
+        except (KeyError, OSError, ValueError) as error:
+            raise InputError(f"The model's files are incomplete or damaged: {error!r}") from None
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ class TrainingRun:
     """All that a learner gets to train with.
 
     Attributes:
-        noise: Holds `training`, and the mechanisms that `estimate_count_and_ranges` spends. If it
+        noise: Holds `training`, and the mechanisms that `estimate_count_and_scales` spends. If it
             holds `calibration`, the export must apply the line that `fit_calibration` returns.
         parent: A model to start from, which the learner said that it can.
         progress: Takes the steps done and the steps in all. It must never be given a figure.
@@ -99,11 +105,13 @@ class Learner(Protocol):
     Attributes:
         extra: The extra of dpops that it needs installed.
         audits: Which of `AUDITS` its models must pass. The attacks are always required.
+        uses_bins: Whether cycles find bins for its numbers, in place of ranges.
     """
 
     extra: ClassVar[str]
     audits: ClassVar[frozenset[str]]
     produces: ClassVar[ReleaseKind]
+    uses_bins: bool
 
     def __init__(self, project: Project) -> None: ...
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dpops.data.columns import Column, Text
 from dpops.data.encoding import Encoder
-from dpops.data.table import Column, Text
 from dpops.ledger.stored_results import Counts, ShiftKind
 from dpops.measure.bins import bin_indices
 from dpops.measure.predictions import Predictions
@@ -50,9 +50,8 @@ def of_feature(encoder: Encoder, name: str, column: Column) -> BinnedColumn:
     """Bin a feature: a number by its range, and text by its slot. Missing values come last."""
     schema = encoder.schema
     if not isinstance(column, Text):
-        values = np.where(np.isin(column, encoder.missing_numbers), np.nan, column)
         return _numbers(
-            name, "feature", values.astype(np.float64), number_edges(schema.range_of(name))
+            name, "feature", column.astype(np.float64), number_edges(schema.range_of(name))
         )
     missing = len(encoder.slot_names(name)) - 1
     slots = encoder.slots(name, column.values)[column.codes].astype(np.int64)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dpops.data.encoding import Encoder
+from dpops.data.features import Features
 from dpops.data.population import Rows
 from dpops.ledger.stored_results import Counts, Drift
 from dpops.measure import drift_bins
@@ -14,7 +15,7 @@ from dpops.measure.drift import compare
 from dpops.measure.drift_reference import DriftReference
 from dpops.measure.predictions import Predictor, predict_labelled
 from dpops.noise.histogram import HistogramQuota
-from dpops.project.schema import Schema, is_number
+from dpops.project.schema import Schema
 
 
 def profile_counts(
@@ -36,16 +37,12 @@ def compare_to_reference(
 ) -> Drift | None:
     """Measure the drift of `rows`, which were read with the schema `read_as`.
 
-    Only features with the same name and kind as in the reference are compared. The label is
+    A feature is compared if its columns were read, as the same kind. The label is
     compared if it is unchanged, and the score if all of the model's features are available. Returns
     None if nothing can be compared.
     """
     old, counted = reference.schema, reference.profile.counts
-    alike = {
-        name
-        for name, feature in read_as.features.items()
-        if name in old.features and is_number(feature) == is_number(old.features[name])
-    }
+    alike = {name for name in old.features if read_as.can_compute(old, name)}
     names = [c.name for c in counted if c.kind == "feature" and c.name in alike]
     columns = _binned(
         reference.load() if alike == set(old.features) else None,
@@ -74,8 +71,9 @@ def _binned(
 ) -> Iterator[drift_bins.BinnedColumn]:
     """Bin a column at a time, since all at once would take more memory than the rows do."""
     chosen, encoder = rows.one_for_each_person(), Encoder(schema)
+    features = Features(schema, chosen.columns)
     for name in names:
-        yield drift_bins.of_feature(encoder, name, chosen.columns[name])
+        yield drift_bins.of_feature(encoder, name, features[name])
     if label:
         labelled = replace(rows, columns={})[~np.isnan(rows.labels)].one_for_each_person()
         yield drift_bins.of_label(schema.label, labelled.labels.astype(np.float64))

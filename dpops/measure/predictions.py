@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.data.table import Column
+from dpops.data.columns import Column
 from dpops.noise.generator import Generator
 from dpops.noise.histogram import Floats
 from dpops.project.schema import Label, Task

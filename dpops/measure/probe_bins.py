@@ -10,16 +10,25 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from dpops.data.columns import Column, Text
 from dpops.data.encoding import Encoder
+from dpops.data.features import Features
 from dpops.data.population import person_numbers
-from dpops.data.table import Column, Table, Text
+from dpops.data.table import Table
 from dpops.ledger.stored_results import Counts
 from dpops.measure.drift_reference import DriftReference
 from dpops.noise.charged import ChargedNoise
 from dpops.noise.generator import Generator
 from dpops.noise.histogram import Histogram
 from dpops.noise.sampler import People
-from dpops.project.schema import DeclaredFeature, Label, Schema, is_number, listed_values
+from dpops.project.schema import (
+    DeclaredFeature,
+    Label,
+    Schema,
+    declared_range,
+    is_number,
+    listed_values,
+)
 
 # Classes beyond this many share bins, since each bin adds noise to the number of people.
 _MAX_CLASSES = 8
@@ -76,9 +85,8 @@ class ProbeBins:
         rows = People.from_person_index(person_numbers(table)).one_row_each(Generator())
         labels, people = table.array("SELECT label FROM cells")["label"][rows], np.zeros_like(rows)
         before, encoder = _comparable(schema, reference), Encoder(probed_columns(schema))
-        columns = {
-            name: _cells(encoder, name, table.column(name)[rows]) for name in schema.features
-        }
+        features = Features(schema, {name: table.column(name)[rows] for name in table.features})
+        columns = {name: _cells(encoder, name, column) for name, column in features.items()}
         blank = np.logical_and.reduce([cells == Cell.BLANK for cells in columns.values()])
         size = label_bin_count(schema.label)
         if schema.label.range:
@@ -115,7 +123,10 @@ def probed_columns(schema: Schema) -> Schema:
 
 def _comparable(schema: Schema, reference: DriftReference | None) -> dict[str, Counts]:
     def readings(of: Schema) -> dict[str, object]:
-        return {n: (is_number(f), of.range_of(n), listed_values(f)) for n, f in of.features.items()}
+        return {
+            n: (is_number(f), of.range_of(n), listed_values(f), of.derivation(n))
+            for n, f in of.features.items()
+        }
 
     if reference is None or reference.people is None:
         return {}
@@ -133,12 +144,12 @@ def _cells(encoder: Encoder, name: str, column: Column) -> NDArray[np.int8]:
         if listed := encoder.declared_values(name):
             tests[Cell.UNLISTED] = slots == len(listed)
     else:
-        tests = {Cell.BLANK: np.isnan(column) | np.isin(column, encoder.missing_numbers)}
+        tests = {Cell.BLANK: np.isnan(column)}
         if bounds := encoder.schema.range_of(name):
             low, high = np.array(bounds, np.float32)
             tests |= {Cell.ABOVE: column > high, Cell.BELOW: column < low}
             # A range that dpops found may be stretched by a long tail, which is nobody's fault.
-            if isinstance(encoder.schema.features[name], DeclaredFeature):
+            if declared_range(encoder.schema.features[name]):
                 tests[Cell.TINY] = (column != 0) & (abs(column) <= TINY * max(-low, high))
             for cell, part in ((Cell.LOWEST, LOWEST), (Cell.LOW, LOW)):
                 tests[cell] = column <= bounds[0] + np.float64(part) * (bounds[1] - bounds[0])

@@ -1,15 +1,18 @@
 """Estimates a numeric feature's range privately, without revealing its minimum or maximum."""
 
+from copy import copy
+
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from dpops.data.encoding import Encoder
+from dpops.data.features import Features
 from dpops.data.population import Rows
 from dpops.ledger.stored_results import Estimate
 from dpops.measure import estimates
 from dpops.measure.bins import bin_indices
-from dpops.measure.costs import HISTOGRAMS_PER_RANGE
+from dpops.measure.costs import HISTOGRAMS_PER_BINS, HISTOGRAMS_PER_RANGE
+from dpops.measure.feature_bins import find_bins
 from dpops.noise.charged import ChargedNoise
 from dpops.noise.histogram import HistogramQuota
 from dpops.noise.sampler import People
@@ -45,25 +48,32 @@ def find_range(values: NDArray[np.float32], quota: HistogramQuota) -> tuple[floa
     return float(edges[max(filled[0] - 1, 0)]), float(edges[min(filled[-1] + 2, _FINE_BINS)])
 
 
-class CountAndRanges(BaseModel):
-    """The noised number of people, and the estimated ranges of numeric features."""
+class CountAndScales(BaseModel):
+    """The noised number of people, and the schema with the ranges or bins that were found."""
 
     people: Estimate
-    ranges: dict[str, tuple[float, float]]
+    scaled: Schema
 
 
-def estimate_count_and_ranges(rows: Rows, schema: Schema, noise: ChargedNoise) -> CountAndRanges:
-    """Count the people, and find as many missing ranges as were paid for.
+def estimate_count_and_scales(rows: Rows, schema: Schema, noise: ChargedNoise) -> CountAndScales:
+    """Count the people, and find as many missing ranges or bins as were paid for.
 
-    This spends the mechanism `people` and, if the charge has it, `ranges`.
+    This spends the mechanism `people` and, if the charge has them, `ranges` or `bins`.
     """
     everyone = np.zeros(len(People.from_person_index(rows.person_index)), int)
-    people, found = estimates.count(noise.histograms("people").histogram(everyone, 1)), {}
-    if "ranges" in noise:
-        quota, columns = noise.histograms("ranges"), rows.one_for_each_person().columns
-        for name in schema.without_range()[: quota.left // HISTOGRAMS_PER_RANGE]:
-            column = np.asarray(columns[name])
-            present = column[~np.isin(column, Encoder(schema).missing_numbers)]
-            if bounds := find_range(present, quota):
-                found[name] = bounds
-    return CountAndRanges(people=people, ranges=schema.found_ranges | found)
+    people = estimates.count(noise.histograms("people").histogram(everyone, 1))
+    ranges, bins = dict(schema.found_ranges), copy(schema.found_bins)
+    paid, each = ("ranges", HISTOGRAMS_PER_RANGE) if bins is None else ("bins", HISTOGRAMS_PER_BINS)
+    if paid in noise:
+        quota = noise.histograms(paid)
+        features = Features(schema, rows.one_for_each_person().columns)
+        for name in schema.unscaled()[: quota.left // each]:
+            column = np.asarray(features[name])
+            if bins is None:
+                bounds = find_range(column, quota)
+            else:
+                bins[name], bounds = find_bins(column, quota)
+            if bounds and not schema.range_of(name):
+                ranges[name] = bounds
+    scaled = schema.model_copy(update={"found_ranges": ranges, "found_bins": bins})
+    return CountAndScales(people=people, scaled=scaled)

@@ -20,8 +20,16 @@ from dpops.noise.histogram import Floats, HistogramQuota, divide
 from dpops.noise.sampler import People
 
 # Each part's weight and number of histograms. The last two are steps towards the line.
-_PARTS = {"rows": (0.06, 1), "ranks": (0.1, 1), "rough": (0.14, 1), "fine": (0.7, 1)}
+_PARTS = {
+    "rows": (0.05, 1),
+    "ranks": (0.08, 1),
+    "reach": (0.07, 1),
+    "rough": (0.1, 1),
+    "fine": (0.7, 1),
+}
 _MOST_ROWS = 4
+# A person's residuals mostly cancel, so this many times as many rows often fit under the same clip.
+_FURTHER = 4
 # The noise in the rate of positives that is accepted for counting more rows of each person.
 _ACCEPTED_NOISE = 0.005
 # The standard deviations of the priors on the logarithm of the slope, and on the shift.
@@ -53,10 +61,21 @@ def fit_calibration(predictor: Predictor, rows: Rows, noise: ChargedNoise) -> tu
     typical = ranking.quantiles(_RANKS)
     line = _Line(float(np.median(typical)))
     directions = _directions(ranking.ranks(scores))
-    for quota in map(parts.histograms, ("rough", "fine")):
+
+    def summed(counted: int) -> Floats:
+        """Each person's residuals, weighing as at most `counted` rows, in units of the clip."""
         residuals = ((rows.labels - line.probabilities(scores))[:, None] * directions)[people.rows]
-        each = np.add.reduceat(residuals, people.starts) / np.maximum(people.sizes, most)[:, None]
-        found = quota.clipped_sum(np.arange(len(people)), each) * most / weighed
+        weights = np.minimum(1, counted / people.sizes)[:, None] / most
+        return np.asarray(np.add.reduceat(residuals, people.starts) * weights)
+
+    counted = most
+    for step in ("rough", "fine"):
+        if step == "fine" and most > 1:
+            further, quota = _FURTHER * most, parts.histograms("reach")
+            if more := _weight_if_unclipped(summed(further), people, further, quota):
+                counted, weighed = further, max(more, weighed)
+        quota = parts.histograms(step)
+        found = quota.clipped_sum(np.arange(len(people)), summed(counted)) * most / weighed
         line = _refitted(line, typical, found, quota.noise * most / weighed)
     slope = float(np.exp(line.log_slope))
     return slope, line.shift + (1 - slope) * line.centre
@@ -77,6 +96,17 @@ def _rows_to_count(people: People, quota: HistogramQuota, later_noise: float) ->
     ):
         most += 1
     return most, float(weighed[most - 1])
+
+
+def _weight_if_unclipped(
+    vectors: Floats, people: People, counted: int, quota: HistogramQuota
+) -> float | None:
+    """Estimate how many rows all people weigh, unless the clip would cut many of their vectors."""
+    clipped = np.linalg.norm(vectors, axis=1) > 1
+    each = np.column_stack([clipped, np.minimum(people.sizes / counted, 1)]) / 2**0.5
+    cut, weight = quota.clipped_sum(np.arange(len(people)), each)
+    seldom = cut < max(2.5 * quota.noise, 0.01 * weight)
+    return float(weight * counted * 2**0.5) if seldom else None
 
 
 def _directions(ranks: Floats) -> Floats:

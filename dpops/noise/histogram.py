@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,11 +66,43 @@ class HistogramQuota:
         people = np.bincount(np.clip(bins, 0, len(vectors) - 1), minlength=len(vectors))
         return self._noised(people.astype(np.float64) @ clipped)
 
+    def binned_sums(
+        self, people: NDArray[np.int64], bins: NDArray[np.integer[Any]], values: Floats, size: int
+    ) -> Floats:
+        """Return the noised sum of the rows' values in each bin, and use up one of the quota.
+
+        A person's rows are summed first, bin by bin. All of that, across bins and across the
+        columns of `values`, is one vector, which is clipped as in `clipped_sum`.
+
+        Args:
+            people: The person of each row, as numbers from 0 up. It is fastest if they are sorted.
+            bins: The bin of each row, from 0 to `size` - 1.
+            values: A line for each row, which may depend on that row and on noised figures alone.
+        """
+        exact = clipped_by_person(people, np.clip(bins, 0, size - 1), values, size)
+        return self._noised(exact.ravel()).reshape(exact.shape)
+
     def _noised(self, exact: Floats) -> Floats:
         if self.left < 1:
             raise RuntimeError("Cannot make a histogram beyond those charged for.")
         self.left -= 1
         return exact + self.noise * self._generator.normal(len(exact)).astype(np.float64)
+
+
+def clipped_by_person(
+    people: NDArray[np.int64], bins: NDArray[np.integer[Any]], values: Floats, size: int
+) -> Floats:
+    """The exact sums behind `HistogramQuota.binned_sums`. They must never be stored or shown."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if (np.diff(people) <= 0).any():
+            order = np.argsort(pairs := people * size + bins, kind="stable")
+            starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+            people, bins = people[order[starts]], bins[order[starts]]
+            values = np.add.reduceat(values[order], starts)
+        norms = np.sqrt(np.bincount(people, np.einsum("ij,ij->i", values, values)))[people]
+        finite, divisors = np.isfinite(norms), np.maximum(norms, 1)
+        columns = [np.where(finite, column / divisors, 0.0) for column in values.T]
+    return np.stack([np.bincount(bins, column, size) for column in columns], axis=1, dtype=float)
 
 
 def divide(whole: Gaussian, parts: Mapping[str, tuple[float, int]]) -> dict[str, Gaussian]:

@@ -1,18 +1,26 @@
 """An audit on request: exact and outside the promise, or charged to a project's budget."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from dpops import arguments, extras
 from dpops.audit.membership import exact_attacks, exactly
 from dpops.audit.roc import summarise
+from dpops.audit.scores import ScoredPeople
+from dpops.data.checks import labels_of_each_class
+from dpops.data.table import Table
 from dpops.errors import InputError
 from dpops.gate.findings import judge_attacks
 from dpops.gate.verdict import Finding
+from dpops.learners.base import StoredModel
 from dpops.ledger.stored_results import Attack, Membership
+from dpops.measure.predictions import predict_labelled
+from dpops.operations.load_model import read_export
 from dpops.operations.score_files import existing, read_losses
 from dpops.project.policy import Policy
 from dpops.project.project import Project
@@ -68,7 +76,7 @@ def run_audit(
         members: The rows that were trained on: a data file or, without `model`, their losses as a
             file or an array.
         non_members: The same for rows that were not trained on.
-        model: The folder of a SavedModel.
+        model: The folder of an export of dpops, or of any SavedModel.
         exact: Add no noise, and charge and store nothing. The result is then raw data.
         project: The project whose budget paid for the model, unless the audit is exact.
         share: The part of that budget that pays for the audit.
@@ -108,6 +116,9 @@ def run_audit(
     if model is None:
         scores = [-read_losses(given, dialect) for given in (members, non_members)]
         found = summarise([exactly("loss", scores[0], scores[1])], [], delta)
+    elif own := read_export(Path(model)):
+        groups = (_scored(own, existing(file), dialect) for file in (members, non_members))
+        found = exact_attacks(next(groups), next(groups), own.card.table_schema.label.names, delta)
     else:
         paths = existing(members), existing(non_members)
         extras.require("train")
@@ -117,3 +128,12 @@ def run_audit(
         inside, outside = map(loaded.group, paths)
         found = exact_attacks(inside, outside, loaded.label.names, delta)
     return Audit.of(found, judge_attacks(found, ceiling, claimed, delta), private=False)
+
+
+def _scored(model: StoredModel, file: Path, dialect: Dialect) -> ScoredPeople:
+    schema = model.card.table_schema
+    dialect = dialect.model_copy(update={"missing": dialect.missing + schema.missing})
+    table = Table([file], dialect, schema.inputs(), schema.label)
+    labels = labels_of_each_class(table, schema.label, file)
+    predict = partial(predict_labelled, model.load(), schema.label, labels)
+    return ScoredPeople.from_model(predict, table.columns(), math.nan)

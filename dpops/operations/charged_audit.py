@@ -57,12 +57,11 @@ def charged_audit(
     share = arguments.number("share", share, 1e-6, 1)
     predictor, schema, delivery = stored.load(), stored.card.table_schema, list_files(*files)
     tables = (
-        checked_table(delivery.only([p]), project.settings.data, schema)
-        for p in delivery.partitions
+        checked_table(delivery.only([p]), project.settings, schema) for p in delivery.partitions
     )
     contents = [secret and content_hash(table, secret) for table in tables]
     allowed = allowed if uses_blocks(project, budget) else replace(allowed, holdout_share=0)
-    groups = _members_and_others(read_people(delivery, project.settings.data, schema, allowed))
+    groups = _members_and_others(read_people(delivery, project.settings, schema, allowed))
 
     shape = Gaussian(noise_multiplier=1, count=histograms_for(schema.label.task))
     entries = [charges.Entry(n, calibrate(shape, limit, share * w)) for n, w in _PARTS.items()]

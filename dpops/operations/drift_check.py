@@ -81,9 +81,9 @@ def check_drift(project: Project, files: Sequence[Path] = ()) -> DriftCheck | No
     from dpops.data.reader import read_people
 
     everyone = replace(allowed, holdout_share=0, admits_newcomers=budget.renews)
-    data, schema = project.settings.data, reference.schema
+    settings, schema = project.settings, reference.schema
     read = read_people(
-        delivery, data, schema, everyone, may_have_drifted=True, content_key=content_key
+        delivery, settings, schema, everyone, may_have_drifted=True, content_key=content_key
     )
     if read.contents and read.contents == reference.contents:
         return DriftCheck(None, False, budgets.checks_left(budget, share))

@@ -53,7 +53,7 @@ def forecast(project: Project, people: int | None = None) -> Forecast:
     used = budgets.used_by_next(budget) if budget else 0.0
     drift_share, drift_used = set_aside(project, budget), budget.drift_used if budget else 0.0
     limit, blocks = budget.limit if budget else limit_for(project), uses_blocks(project, budget)
-    ranges = len(inherited.schema.without_range())
+    ranges = len(inherited.schema.unscaled())
     planned = partial(
         plan_cycle, project, limit, blocks=blocks, ranges=ranges, drift_share=drift_share
     )

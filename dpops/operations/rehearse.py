@@ -39,7 +39,7 @@ def rehearse(project: Project, progress: Progress = silent) -> CycleResult:
 
 def _stand_in(project: Project, folder: Path) -> Project:
     settings, build = project.settings, project.settings.model.build
-    data = settings.data.model_dump(include={"person", "one_row_per_person", "missing"})
+    data = settings.data.model_dump(include={"person", "one_row_per_person", "missing", "dates"})
     changes = {
         "data": Data(path="dummy.csv", **data),
         "budget": settings.budget.model_copy(update={"min_people": 1}),

@@ -54,7 +54,7 @@ def on_public_file(project: Project, file: Path, epsilons: Sequence[float]) -> l
         raise InputError(f"{file} is among the project's protected files, so it is not public.")
     plans = {e: _entries(project, e, uses_blocks(project, None)) for e in _valid(epsilons)}
     schema, everyone = cold_start(project).schema, PersonFilter(token_hex(), budgets.HOLDOUT_SHARE)
-    people, trials = read_people(delivery, project.settings.data, schema, everyone), []
+    people, trials = read_people(delivery, project.settings, schema, everyone), []
     held_out = people.holdout.one_for_each_person()
 
     def trial(epsilon: float | None, model: StoredModel) -> Trial:
@@ -66,11 +66,14 @@ def on_public_file(project: Project, file: Path, epsilons: Sequence[float]) -> l
         noise = ChargedNoise({entry.name: entry.mechanism for entry in entries})
         model = project_learner(project).fit(TrainingRun(people.train, schema, noise)).model
         trials.append(trial(epsilon, model))
-    from dpops.learners.dp_sgd.non_private import train_without_privacy
+    if project.settings.model.kind == "dp_sgd":
+        from dpops.learners.dp_sgd.non_private import train_without_privacy
 
-    artifact = train_without_privacy(project, people.train, model.card.table_schema)
-    baseline = StoredModel(artifact, model.card.model_copy(update={"learner": "dp_sgd"}))
-    return [*trials, trial(None, baseline)]
+        plain = train_without_privacy(project, people.train, model.card.table_schema)
+        return [*trials, trial(None, StoredModel(plain, model.card))]
+    faint = {e.name: replace(e.mechanism, noise_multiplier=MIN_NOISE) for e in entries}  # type: ignore[arg-type]
+    fitted = project_learner(project).fit(TrainingRun(people.train, schema, ChargedNoise(faint)))
+    return [*trials, trial(None, fitted.model)]
 
 
 def on_protected_data(project: Project, epsilons: Sequence[float], *, spend: bool) -> list[Trial]:
@@ -169,7 +172,7 @@ def _entries(project: Project, epsilon: float, blocks: bool) -> list[Entry]:
     changes = {"budget": budget, "drift": DriftSettings(), "model": model, "measure": Measure()}
     alone = settings.model_copy(update=changes)
     single = replace(project, settings=alone)
-    ranges = len(cold_start(project).schema.without_range())
+    ranges = len(cold_start(project).schema.unscaled())
     plan = plan_cycle(single, limit_for(single), blocks=blocks, ranges=ranges)
     return [*plan.train, *(e for e in plan.measure if e.name in ("bin_edges", "quality"))]
 

@@ -1,10 +1,14 @@
 """The schema: the features and the label, declared before any row is read."""
 
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Discriminator, Field, Tag, model_validator
 
-from dpops.project.section import Cells, Name, Number, Section, casefolded
+from dpops.project.expression_syntax import MAX_LENGTH
+from dpops.project.expressions import Node, Type, compile_expression
+from dpops.project.section import Cells, LongText, Name, Number, Section, casefolded
 
 MAX_FEATURES = 2_000
 MAX_VALUES = 10_000
@@ -25,15 +29,18 @@ def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
     return values
 
 
+Expression = Annotated[LongText, Field(min_length=1, max_length=MAX_LENGTH)]
 Range = Annotated[tuple[Number, Number], AfterValidator(_checked_range)]
 Values = Annotated[Cells, Field(min_length=1, max_length=MAX_VALUES), AfterValidator(_distinct)]
 
 
 class DeclaredFeature(Section):
-    """A feature whose range or values the project file gives."""
+    """A feature whose range, values or expression the project file gives."""
 
     range: Range | None = None
     values: Values | None = None
+    expr: Expression | None = None
+    kind: Literal["number", "category"] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -44,12 +51,15 @@ class DeclaredFeature(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.range is None) == (self.values is None):
+        kinds = {self.kind, self.range and "number", self.values and "category"} - {None}
+        if len(kinds) > 1 or not (self.range or self.values or self.expr):
             raise ValueError(_KINDS)
         return self
 
 
-_KINDS = 'must be { range = [low, high] }, { values = [...] }, "number" or "category"'
+_KINDS = (
+    'must be { range = [low, high] }, { values = [...] }, { expr = "..." }, "number" or "category"'
+)
 Task = Literal["binary", "classes", "regression"]
 Feature = Annotated[
     Annotated[DeclaredFeature, Tag("")] | Annotated[Literal["number", "category"], Tag("word")],
@@ -58,14 +68,23 @@ Feature = Annotated[
 
 
 def is_number(feature: Feature) -> bool:
-    return feature == "number" or (
-        isinstance(feature, DeclaredFeature) and feature.range is not None
-    )
+    if isinstance(feature, DeclaredFeature):
+        return feature.values is None and feature.kind != "category"
+    return feature == "number"
 
 
 def listed_values(feature: Feature) -> tuple[str, ...]:
     """The values that the project file lists for a feature. A number or a category has none."""
     return feature.values or () if isinstance(feature, DeclaredFeature) else ()
+
+
+def declared_range(feature: Feature) -> tuple[float, float] | None:
+    return feature.range if isinstance(feature, DeclaredFeature) else None
+
+
+def expression_of(feature: Feature) -> str | None:
+    """The SQL of a derived feature, or None for one that is a column as it stands."""
+    return feature.expr if isinstance(feature, DeclaredFeature) else None
 
 
 class Label(Section):
@@ -99,10 +118,87 @@ class Label(Section):
 
 
 class Columns(BaseModel, frozen=True):
-    """The columns to read from the data. If `label` is None, no label column is needed."""
+    """What to read from the data. If `label` is None, no label column is needed.
+
+    Attributes:
+        dates: The format of each column that holds dates.
+        missing: The cells that stand for no value.
+    """
 
     features: dict[str, Feature]
     label: Label | None = None
+    dates: dict[str, str] = {}
+    missing: tuple[str, ...] = ()
+
+    def compiled(self, sql: str, wanted: Type) -> Node:
+        """Compile an expression over the raw columns, or raise `ValueError`."""
+        declared: dict[str, Type] = {
+            casefolded(name): "number" if is_number(feature) else "text"
+            for name, feature in self._plain().items()
+        }
+        declared |= {casefolded(name): "date" for name in self.dates}
+        return _compiled(sql, tuple(declared.items()), wanted)
+
+    def derivation(self, name: str) -> Node | None:
+        """The compiled expression of a feature, if it is derived."""
+        sql = expression_of(feature := self.features[name])
+        return self.compiled(sql, "number" if is_number(feature) else "text") if sql else None
+
+    def inputs(self, where: str | None = None) -> dict[str, Feature]:
+        """The raw columns that the features, and this row filter, are computed from.
+
+        A column that only expressions read is a number if they all compute with it, else text.
+        """
+        nodes = [*filter(None, map(self.derivation, self.features))]
+        nodes += [self.compiled(where, "truth")] if where else []
+        found, uses = self._plain(), _uses(nodes)
+        for folded in uses.keys() & set(map(casefolded, found)):
+            del uses[folded]
+        for name, types in uses.values():
+            found[name] = "number" if "number" in types and "text" not in types else "category"
+        return found
+
+    def can_compute(self, other: "Columns", name: str) -> bool:
+        """Whether these raw columns are enough for the feature `name` of `other`."""
+        node, lacking = other.derivation(name), set(map(casefolded, self.lacks(other)))
+        return lacking.isdisjoint(_uses([node]) if node else [casefolded(name)])
+
+    def lacks(self, other: "Columns") -> dict[str, Feature]:
+        """The raw columns of `other` that this does not read, or reads as another kind."""
+        own = self.inputs()
+        return {
+            name: feature
+            for name, feature in other.inputs().items()
+            if name not in own or is_number(feature) != is_number(own[name])
+        }
+
+    def _plain(self) -> dict[str, Feature]:
+        return {name: of for name, of in self.features.items() if not expression_of(of)}
+
+
+@lru_cache(4096)
+def _compiled(sql: str, declared: tuple[tuple[str, Type], ...], wanted: Type) -> Node:
+    return compile_expression(sql, dict(declared), wanted)
+
+
+def _uses(nodes: Iterable[Node]) -> dict[str, tuple[str, set[Type]]]:
+    """By its folded name, each column's first spelling and the types that it is read as."""
+    uses: dict[str, tuple[str, set[Type]]] = {}
+    for column in (column for node in nodes for column in node.columns()):
+        name = str(column.value)
+        uses.setdefault(casefolded(name), (name, set()))[1].add(column.type)
+    return uses
+
+
+class Bins(BaseModel, frozen=True):
+    """The bins of a number. Each holds its upper edge, and the first and the last are open.
+
+    Attributes:
+        shares: The noised share of the people with a value who are in each bin.
+    """
+
+    edges: tuple[float, ...]
+    shares: tuple[float, ...]
 
 
 class Schema(Columns, frozen=True):
@@ -112,28 +208,47 @@ class Schema(Columns, frozen=True):
     """
 
     label: Label
-    missing: tuple[str, ...] = ()
     found_ranges: dict[str, tuple[float, float]] = {}
+    # None for a model that scales numbers by their range.
+    found_bins: dict[str, Bins] | None = None
     # Whether a listed value that is also in `missing` counts as that value. Cards that lack this
     # key belong to models that read it as missing, and drift must be counted as they counted it.
     listed_before_missing: bool = False
 
     def range_of(self, name: str) -> tuple[float, float] | None:
         """Return a feature's declared or estimated range, or None if it has neither."""
-        feature = self.features[name]
-        return (
-            feature.range if isinstance(feature, DeclaredFeature) else self.found_ranges.get(name)
-        )
+        return declared_range(self.features[name]) or self.found_ranges.get(name)
 
-    def lacks(self, other: Columns) -> dict[str, Feature]:
-        """The features of `other` that this schema does not read, or reads as another kind."""
-        return {
-            name: feature
-            for name, feature in other.features.items()
-            if name not in self.features or is_number(feature) != is_number(self.features[name])
+    def unscaled(self) -> list[str]:
+        """The numbers whose bins, or whose range if the model has no bins, are yet to be found."""
+        numbers = (name for name, feature in self.features.items() if is_number(feature))
+        if self.found_bins is None:
+            return [name for name in numbers if not self.range_of(name)]
+        return [name for name in numbers if name not in self.found_bins]
+
+    def with_scales_of(self, earlier: "Schema") -> "Schema":
+        """Take over the ranges and bins that this schema lacks, of numbers that mean the same."""
+        found = earlier.found_ranges if self.found_bins is None else earlier.found_bins or {}
+        same = [
+            name
+            for name in self.unscaled()
+            if name in found and earlier._meaning(name) == self._meaning(name)
+        ]
+        ranges = {name: earlier.found_ranges[name] for name in same if name in earlier.found_ranges}
+        bins = None if self.found_bins is None else self.found_bins | {n: found[n] for n in same}
+        scales = {"found_ranges": self.found_ranges | ranges, "found_bins": bins}
+        return self.model_copy(update=scales)
+
+    def means_the_same(self, name: str, earlier: "Schema") -> bool:
+        """Whether a feature has the same values, and the same bins, as in an earlier schema."""
+        if name not in earlier.features or earlier._meaning(name) != self._meaning(name):
+            return False
+        return (self.found_bins or {}).get(name) == (earlier.found_bins or {}).get(name)
+
+    def _meaning(self, name: str) -> object:
+        feature, node = self.features[name], self.derivation(name)
+        read = _uses([node] if node else [])
+        formats = {
+            casefolded(of): form for of, form in self.dates.items() if casefolded(of) in read
         }
-
-    def without_range(self) -> list[str]:
-        """The "number" features whose range is yet to be found."""
-        numbers = (name for name, feature in self.features.items() if feature == "number")
-        return [name for name in numbers if name not in self.found_ranges]
+        return node, formats, is_number(feature), declared_range(feature), listed_values(feature)

@@ -2,14 +2,26 @@
 
 import codecs
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
 
 from dpops.accounting.filter import MAX_ASIDE, MAX_DELTA, MAX_EPSILON, MIN_DELTA, MIN_EPSILON
+from dpops.project.date_formats import DateFormat
+from dpops.project.expressions import Node
 from dpops.project.figures import FIGURES, main_figure
 from dpops.project.policy import Policy
-from dpops.project.schema import MAX_FEATURES, Feature, Label, listed_values
+from dpops.project.schema import (
+    MAX_FEATURES,
+    Columns,
+    Expression,
+    Feature,
+    Label,
+    is_number,
+    listed_values,
+)
 from dpops.project.section import (
     Cells,
     Count,
@@ -41,6 +53,7 @@ class Dialect(Section):
     multiline: StrictBool = False
     backslash_escapes: StrictBool = False
     files_differ: tuple[Name, ...] = ()
+    dates: dict[Name, DateFormat] = Field(default_factory=dict)
 
     @field_validator("encoding")
     @classmethod
@@ -67,6 +80,7 @@ class Data(Dialect):
     source: Name | None = None
     person: Name | None = None
     one_row_per_person: StrictBool = False
+    where: Expression | None = None
     probe: StrictBool = False
 
     @model_validator(mode="after")
@@ -115,7 +129,9 @@ class Model(Section):
     kind: Name = "dp_sgd"
     hidden: Annotated[tuple[Annotated[Count, Field(ge=1, le=8192)], ...], Field(max_length=16)] = ()
     build: _Path | None = None
+    bins: StrictBool = False
     calibrate: StrictBool = False
+    saved_model: StrictBool = False
 
     @field_validator("build")
     @classmethod
@@ -175,6 +191,28 @@ class Settings(Section):
     deploy: Deploy = Deploy()
 
     @model_validator(mode="after")
+    def _expressions_compile(self) -> Self:
+        columns, roles = self.columns, [self.data.person or "", self.label.column]
+        compilers: dict[str, Callable[[], Node | None]] = {
+            f"features.{name}: its expr": partial(columns.derivation, name)
+            for name in self.features
+        }
+        if self.data.where:
+            compilers["[data] where"] = partial(columns.compiled, self.data.where, "truth")
+        for place, compiler in compilers.items():
+            try:
+                node = compiler()
+            except ValueError as error:
+                raise ValueError(f"{place} {error}") from None
+            for column in node.columns() if node else ():
+                if casefolded(str(column.value)) in map(casefolded, roles):
+                    raise ValueError(
+                        f'{place} reads "{column.value}", which is the label or the person. To '
+                        "leave out rows with some label, list it in [data] missing"
+                    )
+        return self
+
+    @model_validator(mode="after")
     def _columns_have_one_role(self) -> Self:
         seen: set[str] = set()
         for column in filter(None, [self.data.person, self.label.column, *self.features]):
@@ -184,6 +222,11 @@ class Settings(Section):
                     "one feature"
                 )
             seen.add(casefolded(column))
+        inputs = self.columns.inputs(self.data.where)
+        seen |= set(map(casefolded, inputs))
+        numbers = {casefolded(name) for name, feature in inputs.items() if is_number(feature)}
+        if both := [name for name in self.data.dates if casefolded(name) in numbers]:
+            raise ValueError(f'[data.dates] names "{both[0]}", which [features] makes a number')
         if unknown := [name for name in self.data.files_differ if casefolded(name) not in seen]:
             raise ValueError(f'[data] files_differ names "{unknown[0]}", which is not read')
         return self
@@ -209,6 +252,18 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
+    def _keys_suit_learner(self) -> Self:
+        given = [
+            f"[model] {key}" for key in ("hidden", "build", "bins") if getattr(self.model, key)
+        ]
+        given += sorted(
+            f"[training] {key}" for key in self.training.model_fields_set - {"warm_start"}
+        )
+        if given and self.model.kind == "boosted":
+            raise ValueError(f'{given[0]} is for kind = "dp_sgd". A boosted model needs no tuning')
+        return self
+
+    @model_validator(mode="after")
     def _subgroups_are_declared(self) -> Self:
         for name in self.subgroup_columns:
             if name not in self.features:
@@ -230,6 +285,23 @@ class Settings(Section):
                 '[budget] renew compares ids in lower case, so it cannot go with id_case = "keep"'
             )
         return self
+
+    @property
+    def columns(self) -> Columns:
+        data = self.data
+        return Columns(
+            features=self.features, label=self.label, dates=data.dates, missing=data.missing
+        )
+
+    @property
+    def filter_inputs(self) -> dict[str, Feature]:
+        """The raw columns that `[data] where` reads."""
+        if not self.data.where:
+            return {}
+        used = self.columns.compiled(self.data.where, "truth").columns()
+        names = {casefolded(str(column.value)) for column in used}
+        inputs = self.columns.inputs(self.data.where)
+        return {name: kind for name, kind in inputs.items() if casefolded(name) in names}
 
     @property
     def ids(self) -> str | None:

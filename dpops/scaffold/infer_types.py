@@ -17,7 +17,7 @@ _PERSONAL = re.compile(
     r"|\b(e ?mail|(tele)?phone|mobile|address|street|ssn|iban|passport|mrn)( number| no)?$"
 )
 _ID = re.compile(r"^id\b|\b(id|uuid|guid|key|no|nr|nbr|number|ref)$")
-_CODE = re.compile(r"(code|\bzip|\bplz|\bcd|\btype)$")
+_CODE = re.compile(r"(code|\bzip|\bplz|\bcd|\b(type|status|category|region|district|department))$")
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def guess(name: str, seen: ColumnStats | None, *, all_numbers: bool) -> Guess:
     mostly_new = seen.distinct > max(seen.cells / 2, 10)
     many = mostly_new or seen.distinct > _FEW
     if seen.dates > 0.5:
-        return Guess(name, None, "holds dates or times; export an age or a duration instead")
+        return Guess(name, None, "holds times, or dates that are not all in one known format")
     if (
         (_PERSONAL.search(words) and seen.distinct > 2)
         or (_ID.search(words) and many)
@@ -79,6 +79,8 @@ def guess(name: str, seen: ColumnStats | None, *, all_numbers: bool) -> Guess:
         return Guess(name, None, "looks like free text")
     coded = seen.whole == 1 and (seen.zero_led > 0 or _ID.search(words) or _CODE.search(words))
     if all_numbers and not coded:
+        if seen.whole == 1 and seen.distinct == 2 and seen.span == 1:
+            return Guess(name, "category", "a flag")
         return Guess(name, "number")
     mixed = not all_numbers and seen.amounts > 0.5
     if mostly_new or seen.distinct > _MAX_CATEGORIES:

@@ -15,6 +15,7 @@ from dpops.errors import InputError
 from dpops.project.schema import MAX_FEATURES, Label
 from dpops.project.section import casefolded
 from dpops.project.settings import Dialect
+from dpops.scaffold.infer_dates import date_features, date_format
 from dpops.scaffold.infer_types import ColumnStats, guess
 from dpops.scaffold.template import Guess, Survey
 
@@ -95,24 +96,32 @@ def _survey(paths: Sequence[Path], label: Label, person: str | None, dialect: Di
     real_values = {casefolded(word) for word in _NO_NUMBER} & set().union(
         *(non_numeric[name] for name in roles if name != label.column or not label.range)
     )
+    dated = [name for name in names[len(roles) :] if name in stats and stats[name].dates > 0.5]
+    days = _distinct_days(db, layouts, dated)
+    blanks = known.keys() - real_values
+    formats = {name: date_format(days[name] - blanks) for name in dated}
+    dates = {name: written for name, written in formats.items() if written}
+    non_numeric |= {name: {*days[name]} for name in dates}
     columns = []
-    for name, _, fault in headed:
+    for name, _, fault, _ in (column for column in headed if column.name not in dates):
         only = name in numeric and not non_numeric[name] & {None, *real_values}
         columns.append(
             Guess(name, None, fault) if fault else guess(name, stats.get(name), all_numbers=only)
         )
-    numbers = [name for name, kind, _ in columns if kind == "number"]
+    numbers = [name for name, kind, *_ in columns if kind == "number"]
     numbers += [label.column] if label.range else []
+    typed = [*numbers, *dates]
     missing = [
         word
         for cell, word in known.items()
-        if any(cell in non_numeric[name] for name in numbers + (roles if word in _NO_VALUE else []))
+        if any(cell in non_numeric[name] for name in typed + (roles if word in _NO_VALUE else []))
     ]
+    columns += date_features(dates, [*roles, *(column.name for column in headed)])
     comma = db.execute("SELECT getvariable('comma')").fetchall()[0][0]
     settings = dialect.model_dump() | {"missing": missing, "decimal": "," if comma else "."}
     ambiguous_names = {names[place] for (place,) in db.execute(_AMBIGUOUS).fetchall()}
     ambiguous = [name for name in numbers if name in ambiguous_names]
-    return Survey(Dialect.model_validate(settings), columns, ambiguous)
+    return Survey(Dialect.model_validate(settings), columns, ambiguous, dates)
 
 
 def _refuse_data_row_as_header(layout: files.FileLayout, label: Label) -> None:
@@ -182,6 +191,19 @@ def _non_numeric_cells(
     found: dict[str, set[str | None]] = {name: set() for name in names}
     for place, cell in db.execute("SELECT DISTINCT place, cell FROM non_numeric").fetchall():
         found[names[place]].add(cell)
+    return found
+
+
+def _distinct_days(
+    db: duckdb.DuckDBPyConnection, layouts: Sequence[files.FileLayout], names: Sequence[str]
+) -> dict[str, set[str]]:
+    """Return each column's cells, in lower case and without a time of day."""
+    found: dict[str, set[str]] = {name: set() for name in names}
+    if names:
+        day = r"regexp_replace(lower(trimmed(cell)), '(\d)(t|,? +)\d\d?:\d\d.*', '\1')"
+        _gather(db, "days", layouts, names, f"DISTINCT place, {day}, in_text FROM long")
+        for place, cell in db.execute("SELECT place, cell FROM days WHERE cell <> ''").fetchall():
+            found[names[place]].add(cell)
     return found
 
 

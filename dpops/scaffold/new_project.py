@@ -14,7 +14,7 @@ from dpops.project.schema import Label
 from dpops.project.section import casefolded
 from dpops.project.settings import Data, Dialect
 from dpops.scaffold.inspect_files import survey
-from dpops.scaffold.template import Survey, draft
+from dpops.scaffold.template import LEARNER_SETTINGS, Survey, draft
 from dpops.sources.files import matching
 
 _DATA_FILE = re.compile(r"^[^.].*?(\.(?:[ct]sv(?:\.gz|\.bz2|\.xz)?|parquet|pq))$", re.IGNORECASE)
@@ -26,6 +26,7 @@ def write_draft(
     person: str | None,
     label_keys: dict[str, Any],
     encoding: str | None = None,
+    learner: str = "boosted",
 ) -> Survey:
     """Inspect the data at `given` (a file, folder or glob), and write a project file to `file`.
 
@@ -38,6 +39,8 @@ def write_draft(
     """
     if os.path.lexists(file):
         raise InputError(f"{file} exists already, and stays as it is. Name a new file with -p.")
+    if learner not in LEARNER_SETTINGS:
+        raise InputError(f"--kind must be {' or '.join(LEARNER_SETTINGS)}.")
     given = os.path.expanduser(given)
     inside = _pattern_in(given) if os.path.isdir(given) else None
     try:
@@ -53,11 +56,11 @@ def write_draft(
         raise InputError(f'"{given}" is not a file or folder, and matches no file.')
     found = survey(files, label, data.person, encoding)
     if not found.features:
-        reasons = [f'"{name}" {remark}' for name, _, remark in found.left_out]
+        reasons = [f'"{name}" {remark}' for name, _, remark, _ in found.left_out]
         raise error_listing("The data has no column that could be a feature.", reasons)
     # A file's name may hold a date or a person's name, and the project's name is shown widely.
     name = re.sub(r"[^a-z0-9]+", "-", label.column.lower())[:100].strip("-") or "model"
-    text = draft(name, data, label, found)
+    text = draft(name, data, label, found, learner)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("x", encoding="utf-8") as written:

@@ -2,24 +2,34 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
+from dpops.project.date_formats import UNDECIDED
 from dpops.project.figures import FIGURES, main_figure
 from dpops.project.schema import Label
 from dpops.project.settings import Data, Dialect
 
 # This many features, even if all are categories, stay within the limit on a model's inputs.
 _MAX_FEATURES = 300
+# What a draft says under [model] for each learner. The first scores best in `make accuracy`.
+LEARNER_SETTINGS = {
+    "boosted": 'kind = "boosted"\n'
+    "# TensorFlow Serving and TFX need a SavedModel, which needs dpops[train] and takes longer.\n"
+    "saved_model = {has_tensorflow}",
+    "dp_sgd": 'kind = "dp_sgd"\nbins = true\nhidden = [16]',
+}
 
 
 class Guess(NamedTuple):
-    """A column and its kind. With no kind it is left out, and the remark says why."""
+    """A column or a derived feature. With no kind it is left out, and the remark says why."""
 
     name: str
     kind: Literal["number", "category"] | None
     remark: str = ""
+    expr: str = ""
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,11 @@ class Survey:
     columns: Sequence[Guess]
     # Columns of numbers in which the decimal mark could as well separate thousands.
     ambiguous: Sequence[str] = ()
+    dates: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def undecided_dates(self) -> list[str]:
+        return [name for name, written in self.dates.items() if UNDECIDED in written]
 
     @property
     def ambiguity(self) -> str:
@@ -48,10 +63,10 @@ class Survey:
     def left_out(self) -> list[Guess]:
         taken, late = set(self.features), f"comes after a draft's {_MAX_FEATURES} features"
         rest = (column for column in self.columns if column not in taken)
-        return [Guess(name, None, late if kind else remark) for name, kind, remark in rest]
+        return [Guess(name, None, late if kind else remark) for name, kind, remark, _ in rest]
 
 
-def draft(name: str, data: Data, label: Label, survey: Survey) -> str:
+def draft(name: str, data: Data, label: Label, survey: Survey, learner: str) -> str:
     """Return the text of the project file."""
     return f"""\
 # Before `dpops init`, decide the lines marked "Decide". `dpops plan` shows their effect for free.
@@ -63,13 +78,13 @@ purpose = {_toml(f"Predict {label.column}")}
 {_lines(_data(data, survey.dialect))}
 # A few noised counts refuse an unusable delivery, for 2% of a cycle.
 probe = true
-
+{_lines(_dates(survey))}
 [label]
 {_lines(_label(label, survey))}
 
 # Decide: take out what is not known yet when a prediction is made.
-# A "number" spends a little budget to find its range, and a "category" is hashed. Where you know
-# them without looking at the rows, write {{ range = [0, 120] }} or {{ values = ["a", "b"] }}.
+# A "number" spends a little budget to find its bins, once, and a "category" is hashed. Where you
+# know a category's values without looking at the rows, write {{ values = ["a", "b"] }}.
 [features]
 {_lines(_features(survey))}
 
@@ -85,15 +100,18 @@ rationale = ""
 # Decide: how many trainings share the budget. It does not refill, and fewer get less noise each.
 cycles = 4
 
-{_lines(_model_and_gate(label))}
+{_lines(_model_and_gate(label, learner))}
 """
 
 
-def _model_and_gate(label: Label) -> Iterator[str]:
+def _model_and_gate(label: Label, learner: str) -> Iterator[str]:
+    yield "[model]"
+    # Version 0.1.0 always had TensorFlow, and programs may count on its drafts' SavedModels.
+    yield LEARNER_SETTINGS[learner].format(has_tensorflow=_toml(bool(find_spec("tensorflow"))))
     if label.positive:
-        yield "[model]\n# Makes the scores probabilities.\ncalibrate = true\n"
+        yield "# Makes the scores probabilities.\ncalibrate = true"
     drop = 0.01 * (label.range[1] - label.range[0]) if label.range else 0.02
-    yield "[gate]"
+    yield "\n[gate]"
     figure = FIGURES[main_figure(label.task)].title
     yield f"# Blocks a model whose {figure} is worse than the serving one's by more, beyond doubt."
     yield f"max_quality_drop = {_toml(float(f'{drop:.2g}'))}"
@@ -110,6 +128,16 @@ def _data(data: Data, dialect: Dialect) -> Iterator[str]:
         yield f"{key} = {_toml(value)}"
 
 
+def _dates(survey: Survey) -> Iterator[str]:
+    if survey.dates:
+        yield "\n[data.dates]"
+        for name, written in survey.dates.items():
+            if name in survey.undecided_dates:
+                yield "# Decide: every date in the column fits both formats. Keep the right one."
+            yield f"{_key(name)} = {_toml(written)}"
+        yield ""
+
+
 def _label(label: Label, survey: Survey) -> Iterator[str]:
     if label.column in survey.ambiguous:
         yield f"# Decide: the column {survey.ambiguity}."
@@ -118,12 +146,14 @@ def _label(label: Label, survey: Survey) -> Iterator[str]:
 
 
 def _features(survey: Survey) -> Iterator[str]:
-    for name, kind, remark in survey.features:
+    for name, kind, remark, expr in survey.features:
         remark = f"Decide: it {survey.ambiguity}." if name in survey.ambiguous else remark
-        yield f'{_key(name)} = "{kind}"' + (f"  # {remark}" if remark else "")
+        of_kind = ', kind = "category"' * (kind == "category")
+        feature = f"{{ expr = {_toml(expr)}{of_kind} }}" if expr else _toml(kind)
+        yield f"{_key(name)} = {feature}" + (f"  # {remark}" if remark else "")
     if left_out := survey.left_out:
         yield "\n# Left out:"
-        yield from (f"#   {_key(name)} {remark}" for name, _, remark in left_out)
+        yield from (f"#   {_key(name)} {remark}" for name, _, remark, _ in left_out)
 
 
 def _lines(lines: Iterator[str]) -> str:

@@ -13,6 +13,8 @@ from dpops.errors import InputError
 from dpops.ledger.tables import ModelRow
 
 MAX_WEIGHTS = 50_000_000
+# Says what an export is, and how it reads its columns.
+NOTES = "assets.extra/dpops.json"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Artifact:
             for name in sorted(files):
                 archive.writestr(name, files[name])
         return cls(_digest_in_memory(files), buffer.getvalue())
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> "Artifact":
+        return cls.from_files({name: file.read_bytes() for name, file in _files(folder)})
 
     def files(self) -> dict[str, bytes]:
         """The model's files in memory, once they are known to be the ones the digest names."""

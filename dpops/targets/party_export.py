@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dpops.errors import InputError
-from dpops.targets.artifact import Artifact, folder_digest
+from dpops.targets.artifact import NOTES, Artifact, folder_digest
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class PartyExport:
 
     def lists_files(self) -> bool:
         """Whether the written model lists its data's files, as the exports of version 0.1.0 do."""
-        notes = self.folder / "assets.extra/dpops.json"
+        notes = self.folder / NOTES
         return notes.is_file() and bool(json.loads(notes.read_bytes()).get("files"))
 
     def write(self) -> None:

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from dpops.learners.dp_sgd import clipping
-from dpops.learners.dp_sgd.backend import tf
 from dpops.learners.dp_sgd.step import Step
 from dpops.learners.dp_sgd.trainer import Trainer
+from dpops.learners.saved_model.backend import tf
 from dpops.noise.generator import Generator
 from dpops.noise.sampler import People
 

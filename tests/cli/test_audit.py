@@ -7,7 +7,7 @@ from scipy.stats import entropy
 from sklearn.metrics import roc_auc_score
 
 import dpops
-from dpops.learners.dp_sgd.backend import keras
+from dpops.learners.saved_model.backend import keras
 from tests.support import Clinic, dpops_command
 
 

@@ -80,7 +80,7 @@ def test_a_draft_runs_as_written(deployed):
         "probe": True,
     }
     assert (drafted(file)["model"], drafted(file)["gate"]) == (
-        {"calibrate": True},
+        {"kind": "boosted", "saved_model": True, "calibrate": True},
         {"max_quality_drop": 0.02},
     )
     notes = json.loads((file.parent / "serving/back/1/assets.extra/dpops.json").read_text())
@@ -127,8 +127,10 @@ def test_each_column_gets_a_kind_or_a_reason(new):
         "contact": ([f"u{i % 20}@example.org" for i in rows], "identifier"),
         "First name": (draw.choices(["Ann", "Bo", "Cy"], k=300), "identifier"),
         "notes": ([" ".join(draw.sample(words, 5)) for _ in rows], "free text"),
-        "seen": ([f"2024-03-{i % 28 + 1:02} 10:00" for i in rows], "dates"),
-        "born": ([f"{i % 28 + 1}.3.1980" for i in rows], "dates"),
+        "seen": ([f"2024-03-{i % 28 + 1:02} 10:00" for i in rows], None),
+        "born": ([f"{i % 28 + 1}.3.1980" for i in rows], None),
+        "at": ([f"{i % 24}:30" for i in rows], "times"),
+        "left": ([f"{i % 28 + 1}/{13 - i % 13}/2020" for i in rows], "one known format"),
         "blank": (["", "NULL"] * 150, "empty"),
         "site": (["A", " a"] * 150, "one value"),
         "price": ([f"{i},{i:03}.50" for i in range(1, 301)], "separators"),
@@ -138,7 +140,7 @@ def test_each_column_gets_a_kind_or_a_reason(new):
         "x" * 251: ([1, 2] * 150, "cannot hold"),
         "income": ([draw.randrange(10**4, 10**6) for _ in rows], "number"),
         "größe [cm]\n#\x7f": ([draw.gauss(170, 9) for _ in rows], "number"),
-        "has_phone": ([0, 1] * 150, "number"),
+        "has_phone": ([0, 1] * 150, "category"),
         "source_id": ([i % 9 for i in rows], "category"),
         "area": ([f"{i % 30:05}" for i in rows], "category"),
         "children": ([0, 1, 2, "3+"] * 75, "category"),
@@ -153,7 +155,10 @@ def test_each_column_gets_a_kind_or_a_reason(new):
         else:
             assert name not in features
             assert not expected or expected in said[name]
-    assert "has no name" in said["column 15"]
+    assert "has no name" in said["column 17"]
+    assert drafted()["data"]["dates"] == {"seen": "%Y-%m-%d", "born": "%d.%m.%Y"}
+    derived = ["days_from_seen_to_born", "seen_weekday", "seen_month", "born_year"]
+    assert [name for name, feature in features.items() if isinstance(feature, dict)] == derived
 
 
 def test_one_odd_cell_beyond_the_sample_still_counts(new, monkeypatch):

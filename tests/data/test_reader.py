@@ -18,7 +18,7 @@ def read_without_label(clinic, ids):
     with StageContext(project).database.read() as session:
         allowed = PersonFilter.from_budget(session, project, lock.load_budget(session, project))
     columns = Columns(features={"age": "number"})
-    people = read_people(list_files(file), project.settings.data, columns, allowed)
+    people = read_people(list_files(file), project.settings, columns, allowed)
     return people.train + people.holdout
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpops.learners.dp_sgd.backend import keras
+from dpops.learners.saved_model.backend import keras
 
 layers = keras.layers
 ROWS = 24

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.checks import checked_step
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.step import Batch, ModelSpec
+from dpops.learners.saved_model.backend import keras, tf
 
 layers, losses = keras.layers, keras.losses
 ROWS = 12

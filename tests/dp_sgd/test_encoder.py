@@ -6,8 +6,9 @@ import unicodedata
 
 import pytest
 
-from dpops.learners.dp_sgd.backend import tf
 from dpops.learners.dp_sgd.encoder import NetworkEncoder
+from dpops.learners.saved_model.backend import tf
+from dpops.learners.saved_model.signatures import slots
 from dpops.project.schema import DeclaredFeature, Label, Schema
 
 # TensorFlow does not know the few capitals that Unicode has added since version 13.
@@ -50,6 +51,6 @@ def test_numpy_and_tensorflow_give_the_same_slots(feature, listed_first):
     )
     encoder = NetworkEncoder(schema)
     pairs = zip(
-        encoder.slots("f", TEXTS), encoder.slot("f", tf.constant(TEXTS)).numpy(), strict=True
+        encoder.slots("f", TEXTS), slots(encoder, "f", tf.constant(TEXTS)).numpy(), strict=True
     )
     assert [text for text, (one, other) in zip(TEXTS, pairs, strict=True) if one != other] == []

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import dpops
-from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.export import SavedModelPredictor, export_tabular
+from dpops.learners.saved_model.backend import keras, tf
 from dpops.project.schema import DeclaredFeature, Label, Schema
 from dpops.targets.artifact import Artifact, folder_digest
 

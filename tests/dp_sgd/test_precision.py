@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import dpops
-from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.checks import checked_step
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.step import Batch, ModelSpec
+from dpops.learners.saved_model.backend import keras, tf
 
 ROWS = Batch((np.ones((4, 2), np.float32),), np.zeros(4, np.float32))
 

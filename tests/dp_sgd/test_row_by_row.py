@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import dpops
-from dpops.data.table import Text
-from dpops.learners.dp_sgd.backend import keras, pfor, tf
+from dpops.data.columns import Text
 from dpops.learners.dp_sgd.checks import checked_step
 from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.export import (
@@ -20,6 +19,7 @@ from dpops.learners.dp_sgd.export import (
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.row_by_row import map_rows, row_by_row
 from dpops.learners.dp_sgd.step import Batch, ModelSpec, Step
+from dpops.learners.saved_model.backend import keras, pfor, tf
 from dpops.project.schema import DeclaredFeature, Label, Schema
 from dpops.targets.artifact import Artifact
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import dpops
 from dpops.learners.dp_sgd import layer_rules
-from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.checks import checked_step, slow_layers_warning
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.step import Batch, ModelSpec
+from dpops.learners.saved_model.backend import keras, tf
 
 layers = keras.layers
 PEOPLE = 6

@@ -9,8 +9,8 @@ import pytest
 
 import dpops
 from dpops.learners.dp_sgd.audit import audit_training
-from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.export import SavedModelPredictor
+from dpops.learners.saved_model.backend import keras, tf
 from dpops.ledger import models
 from dpops.ledger.ledger import database_of
 from dpops.targets.artifact import Artifact

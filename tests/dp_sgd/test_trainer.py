@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dpops
-from dpops.learners.dp_sgd.backend import keras
+from dpops.learners.saved_model.backend import keras
 
 
 def no_gradient(labels, outputs):

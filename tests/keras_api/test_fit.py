@@ -4,7 +4,7 @@ import pytest
 import dpops
 from dpops.accounting.rdp import price
 from dpops.learners.dp_sgd import trainer
-from dpops.learners.dp_sgd.backend import keras, tf
+from dpops.learners.saved_model.backend import keras, tf
 
 layers = keras.layers
 RUN = dpops.DpSgd(sampling_rate=0.1, noise_multiplier=2.0, steps=10)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import dpops
-from dpops.learners.dp_sgd.backend import keras
 from dpops.learners.dp_sgd.step import Step
+from dpops.learners.saved_model.backend import keras
 
 layers = keras.layers
 RUN = dpops.DpSgd(sampling_rate=0.2, noise_multiplier=1, steps=60)

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import dpops
-from dpops.learners.dp_sgd.backend import keras
+from dpops.learners.saved_model.backend import keras
 
 RUN = dpops.DpSgd(sampling_rate=0.1, noise_multiplier=2, steps=60)
 MEASURING = dpops.Gaussian(noise_multiplier=1)

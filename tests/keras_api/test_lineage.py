@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import dpops
-from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.starting_weights import starting_weights
+from dpops.learners.saved_model.backend import keras, tf
 
 X = np.random.default_rng(0).normal(size=(200, 3)).astype("float32")
 Y = (X[:, :1] > 0).astype("float32")

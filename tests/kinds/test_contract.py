@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from dpops.accounting.mechanisms import Gaussian
+from dpops.data.columns import Text
 from dpops.data.population import Population, Rows
-from dpops.data.table import Text
 from dpops.kinds.base import Loaded, Request
 from dpops.kinds.model import ModelKind
 from dpops.ledger.blocks import HOLDOUT, TRAIN

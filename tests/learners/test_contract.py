@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from dpops.cycle.context import StageContext
-from dpops.data.table import Text
+from dpops.data.columns import Text
 from dpops.learners.base import AUDITS, LEARNERS, learner_class
 from dpops.ledger import models
 from dpops.ledger.stored_results import Check, TrainingAudit
@@ -28,7 +28,7 @@ def trained(request, tmp_path_factory):
         learner_class(request.param),
         [],
     )
-    clinic.edit("[training]", f'[model]\nkind = "{request.param}"\n[training]')
+    clinic.with_learner(request.param)
 
     def watched(self, run, fit=learner.fit):
         calls.extend([run, fit(self, run)])

@@ -62,7 +62,7 @@ def found(request, tmp_path_factory):
     """The files under the project, TMPDIR and HOME that hold something planted, at each moment."""
     root, found = tmp_path_factory.mktemp("traces"), {}
     clinic = Clinic(root / "clinic").edit("cycles = 3", 'cycles = 3\nrenew = "new_people"')
-    clinic.edit("[training]", f'[model]\nkind = "{request.param}"\n[training]')
+    clinic.with_learner(request.param)
     with (clinic.folder / "visits/1.csv").open("a") as visits:
         for i in range(400):
             print(f"{ID}-{i},40,{DOSE},{PLAN},{WARD},{'yes' if i % 2 else 'no'}", file=visits)

@@ -52,7 +52,7 @@ def _start_both(folder, fault):
 def _work(folder, fault, index):
     from dpops.cli import main
     from dpops.learners.dp_sgd import clipping, step, tabular
-    from dpops.learners.dp_sgd.backend import tf
+    from dpops.learners.saved_model.backend import tf
 
     encode_rows, update, steps = tabular.encode_rows, step.Step.update, iter(range(1_000_000))
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from dpops import Gaussian
+from dpops.data.columns import Text
 from dpops.data.encoding import Encoder
-from dpops.data.table import Text
 from dpops.measure import drift_bins
 from dpops.measure.drift import compare
 from dpops.noise.histogram import HistogramQuota

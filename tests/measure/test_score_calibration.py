@@ -59,3 +59,15 @@ def test_it_gives_an_increasing_line_on_any_data(scores):
     slope, intercept = fitted(np.array(scores), np.ones(len(scores)), np.arange(len(scores)))
     assert slope > 0
     assert np.isfinite(intercept)
+
+
+@pytest.mark.parametrize("alike", [False, True], ids=["rows differ", "a person's rows agree"])
+def test_people_with_many_rows_count_for_more_unless_the_clip_would_bias_them(alike):
+    random = np.random.default_rng(0)
+    visits = random.choice([1, 3, 10], 60_000, p=[0.6, 0.3, 0.1])
+    people = np.repeat(np.arange(len(visits)), visits)
+    chances = 0.1 if alike else np.where(visits == 10, 0.25, 0.05)[people]
+    labels = random.random(len(people))[people if alike else slice(None)] < chances
+    scores = random.normal(-2, 0.3, len(people))
+    found = fitted(scores, labels, people, noise=15)
+    assert expit(np.polyval(found, scores)).mean() == pytest.approx(labels.mean(), rel=0.08)

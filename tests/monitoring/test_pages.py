@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dpops
-from dpops.learners.dp_sgd.backend import keras
+from dpops.learners.saved_model.backend import keras
 from dpops.monitoring.pages import charts
 from tests.monitoring.shown import NAME, PROSE, Document, awkward_clinic, serving
 from tests.support import Clinic

@@ -154,3 +154,21 @@ def test_a_ledger_rebuilt_from_an_old_witness_keeps_its_spend_and_names_what_is_
     ran = clinic("recover", "--reason", "The disk failed")
     assert "[gate] policies" in ran.text
     assert clinic.used == pytest.approx(used)
+
+
+def test_a_stored_export_is_loaded_and_explained(stopped):
+    clinic = stopped("deployed")
+    rows = {"age": [20, 80], "dose": [200, 200], "plan": ["full"] * 2, "ward": ["north", "north"]}
+    young, old = dpops.load(clinic.serving).predict(rows)["score"]
+    strongest = clinic("explain", "--json").json["features"][0]
+    assert (strongest["feature"], young < old) == ("age", True)
+    assert strongest["points"][0]["changes"][0] < 0 < strongest["points"][-2]["changes"][0]
+
+
+def test_a_stored_fit_s_export_is_loaded(stopped):
+    clinic, model, (x, _) = stopped("fitted"), own_model(), own_rows(1)
+    model.set_weights(list(np.load(clinic.folder / "weights.npz").values()))
+    loaded = dpops.load(clinic.folder / "own/1")
+    assert loaded.predict(x)["score"] == pytest.approx(model(x).numpy()[:, 0], abs=1e-6)
+    with pytest.raises(dpops.InputError, match="takes inputs"):
+        loaded.predict(x[:, :2])

@@ -11,7 +11,7 @@ from dpops.sources.base import Delivery
 def rows_in(delivery, clinic):
     project = clinic.project
     schema, everyone = cold_start(project).schema, PersonFilter("salt", 0)
-    return read_people(delivery, project.settings.data, schema, everyone).train
+    return read_people(delivery, project.settings, schema, everyone).train
 
 
 def rows_on_disk(clinic):

@@ -141,3 +141,12 @@ def test_a_refusal_by_the_probe_blesses_nothing_until_it_is_overridden(clinic):
     assert clinic.used == pytest.approx(0.02 / 3)
     paid = run(create_pipeline(clinic.file, override_probe=True))["DpopsCharge"]
     assert (paid["outcome"], clinic.used) == ("charged", pytest.approx(1 / 3))
+
+
+def test_a_boosted_model_needs_its_saved_model_and_is_then_pushed(clinic):
+    clinic.with_learner("boosted").ready()
+    assert main(["-p", str(clinic.file)]) == 2
+    assert clinic.used == 0
+    clinic.edit('kind = "boosted"', 'kind = "boosted"\nsaved_model = true')
+    assert main(["-p", str(clinic.file)]) == 0
+    assert (clinic.serving / "1/saved_model.pb").is_file()

@@ -36,8 +36,8 @@ def fed(clinic, artifact):
 
 def blocks(context):
     """The rows of each block, with each row's person, in an order of their own."""
-    data, schema = context.project.settings.data, cold_start(context.project).schema
-    people = read_people(context.delivery, data, schema, PersonFilter("salt", 0.2))
+    settings, schema = context.project.settings, cold_start(context.project).schema
+    people = read_people(context.delivery, settings, schema, PersonFilter("salt", 0.2))
     return [
         sorted(
             zip(

@@ -30,7 +30,7 @@ if version("tensorflow-privacy") != _VERSION:
 os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 vars(sys)["skip_tf_privacy_import"] = True
 
-from dpops.learners.dp_sgd.backend import tf  # noqa: E402
+from dpops.learners.saved_model.backend import tf  # noqa: E402
 
 keras2, tfp = import_module("tf_keras"), import_module("tensorflow_privacy")
 if tf.keras.Model is not keras2.Model:

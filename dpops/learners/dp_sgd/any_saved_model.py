@@ -1,4 +1,4 @@
-"""Scores a data file with any SavedModel, for an audit that adds no noise."""
+"""Scores a file with a SavedModel that has no project file, for an audit that adds no noise."""
 
 import json
 from collections.abc import Mapping
@@ -12,15 +12,18 @@ from scipy.special import expit, softmax
 
 from dpops.audit.scores import ScoredPeople
 from dpops.data import files, values
-from dpops.data.table import Column, Table
+from dpops.data.checks import labels_of_each_class
+from dpops.data.columns import Column
+from dpops.data.table import Table
 from dpops.errors import InputError
-from dpops.learners.dp_sgd.backend import tf
-from dpops.learners.dp_sgd.export import NOTES, by_rows, call_signature, input_names
+from dpops.learners.dp_sgd.export import by_rows, call_signature
 from dpops.learners.dp_sgd.row_by_row import FAILURES
+from dpops.learners.saved_model.backend import tf
 from dpops.measure.predictions import Predictions
-from dpops.project.schema import Feature, Label, Schema
+from dpops.project.schema import Feature, Label
 from dpops.project.section import casefolded
 from dpops.project.settings import Dialect
+from dpops.targets.artifact import NOTES
 
 
 @dataclass(frozen=True)
@@ -45,16 +48,9 @@ class AnyModel:
             ) from None
         self._specs = self._serve.structured_input_signature[1]
         self._columns, self._dialect = columns, dialect
-        self._names = {name: name for name in self._specs}
-        self._blank = 0.0
         notes = json.loads((folder / NOTES).read_bytes()) if (folder / NOTES).is_file() else {}
         self._by_rows = by_rows(self._serve, notes)
-        if own := notes.get("encoding"):
-            schema, self._blank = Schema.model_validate(own), np.nan
-            self.label, self._names = schema.label, input_names(schema.features)
-            self._dialect = dialect.model_copy(update={"missing": dialect.missing + schema.missing})
-        else:
-            self.label = self._described_label()
+        self.label = self._described_label()
 
     def _described_label(self) -> Label:
         outputs = list(self._serve.structured_outputs.values())
@@ -76,27 +72,23 @@ class AnyModel:
                 self.label.task, self._outputs(given, len(labels)), labels, self.label.range
             )
 
-        return ScoredPeople.from_model(predict, inputs, self._blank)
+        return ScoredPeople.from_model(predict, inputs, 0.0)
 
     def _read(self, file: Path) -> tuple[dict[str, Column], NDArray[np.float32]]:
         (first, spec), *others = self._specs.items()
         matrix = not others and spec.shape.rank == 2 and spec.dtype != tf.string
         features: dict[str, Feature] = {
-            column: "category" if self._specs[name].dtype == tf.string else "number"
-            for column, name in self._names.items()
+            name: "category" if of.dtype == tf.string else "number"
+            for name, of in self._specs.items()
         }
         if matrix:
             features = dict.fromkeys(self._matrix_columns(file, spec.shape[1]), "number")
         table = Table([file], self._dialect, features, self.label)
-        labels = table.array("SELECT label FROM cells")["label"]
-        if not len(labels) or (self.label.positive and len(set(labels)) < 2):
-            raise InputError(
-                f'{file} needs rows of each class in "{self.label.column}". See --positive.'
-            )
+        labels = labels_of_each_class(table, self.label, file)
         if matrix:
             columns = [np.asarray(table.column(column)) for column in features]
             return {first: np.stack(columns, axis=1)}, labels
-        return {name: table.column(column) for column, name in self._names.items()}, labels
+        return table.columns(), labels
 
     def _matrix_columns(self, file: Path, width: int) -> tuple[str, ...]:
         header = files.locate(values.connect(), file, [self.label.column], self._dialect).header

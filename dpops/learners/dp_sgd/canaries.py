@@ -8,12 +8,9 @@ canary takes part at all.
 import numpy as np
 from numpy.typing import NDArray
 
+from dpops.audit.canaries import CANARIES
 from dpops.learners.dp_sgd.distributed import WorkerGroup
 from dpops.noise.generator import Generator
-
-CANARIES = 20_000
-# As a multiple of the clip norm, so that a canary stands out unless it is clipped.
-SPIKE = 10.0
 
 
 class Canaries:

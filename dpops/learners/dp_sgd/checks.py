@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpops.errors import InputError, error_listing
-from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.layer_checks import layer_problems, likely_causes, named
 from dpops.learners.dp_sgd.layer_rules import following_rules, layers_of, rule_for, scored
 from dpops.learners.dp_sgd.precision import refuse_reduced_precision
 from dpops.learners.dp_sgd.recorded_ops import OpRecorder
 from dpops.learners.dp_sgd.row_by_row import FAILURES
 from dpops.learners.dp_sgd.step import Batch, ModelSpec, Step
+from dpops.learners.saved_model.backend import keras, tf
 from dpops.targets.artifact import MAX_WEIGHTS
 
 REFUSAL = "This model cannot be trained privately:"

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.gradients import Materialized, RowGradients, only
 from dpops.learners.dp_sgd.layer_rules import following_rules, layers_of
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.recorded_ops import OpRecorder, RecordedOp
 from dpops.learners.dp_sgd.row_by_row import map_rows
+from dpops.learners.saved_model.backend import keras, tf
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpops.errors import InputError, WorkerLost
-from dpops.learners.dp_sgd.backend import keras, tf
+from dpops.learners.saved_model.backend import keras, tf
 
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
 

@@ -6,40 +6,28 @@ than one count.
 """
 
 import json
-import keyword
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.data.table import Column, Text
-from dpops.learners.dp_sgd.backend import keras, tf
+from dpops.data.columns import Column, Text
 from dpops.learners.dp_sgd.encoder import NetworkEncoder
-from dpops.learners.dp_sgd.examples import parse_examples
 from dpops.learners.dp_sgd.layer_rules import scored
-from dpops.learners.dp_sgd.memory_files import files_in, memory_folder
 from dpops.learners.dp_sgd.row_by_row import Tensors, row_by_row
 from dpops.learners.dp_sgd.step import Batch
-from dpops.project.schema import Label, Schema
-from dpops.targets.artifact import Artifact
+from dpops.learners.notes import input_names
+from dpops.learners.saved_model.backend import keras, tf
+from dpops.learners.saved_model.memory_files import memory_folder
+from dpops.learners.saved_model.signatures import saved_files, table_signatures
+from dpops.measure.partial_dependence import partial_dependence
+from dpops.project.effects import effects_file
+from dpops.project.schema import Schema
+from dpops.targets.artifact import NOTES, Artifact
 
-NOTES = "assets.extra/dpops.json"
 _CHUNK_ROWS = 8192
-
-
-def input_names(columns: Iterable[str]) -> dict[str, str]:
-    """Map each column to its name in the signature, which must be a Python identifier."""
-    names: dict[str, str] = {}
-    for column in sorted(columns, key=lambda column: (not column.isidentifier(), column)):
-        name = re.sub(r"[^A-Za-z0-9]", "_", column)
-        name = name if name[0].isalpha() else f"column_{name}"
-        while keyword.iskeyword(name) or name == "self" or name in names.values():
-            name += "_"
-        names[column] = name
-    return names
 
 
 def export_tabular(
@@ -48,39 +36,25 @@ def export_tabular(
     notes: str,
     calibration: tuple[float, float] | None = None,
 ) -> Artifact:
-    """Export a model that takes raw columns: float32 numbers (NaN if missing), and text.
+    """Export a model that takes raw columns.
 
     `calibration` is a slope and an intercept for the logits. They stay out of the weights, from
     which the next cycle starts.
     """
-    names = input_names(encoder.schema.features)
-    # The encoder is dpops's own code, which reads each cell by itself, so it takes whole batches.
     network = row_by_row(
         lambda inputs: {"logits": scored(model, inputs)},
         {"inputs": tf.TensorSpec([None, len(encoder.inputs)])},
     )
 
-    def serve(**given: tf.Tensor) -> Tensors:
-        inputs = encoder.from_raw({column: given[name] for column, name in names.items()})
-        logits = network(inputs=inputs)["logits"]
-        if calibration:
-            logits = calibration[0] * logits + calibration[1]
-        return _serving_outputs(logits, encoder.schema.label)
+    def margins(numbers: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
+        logits = network(inputs=encoder.expand(numbers, slots))["logits"]
+        low, high = encoder.schema.label.range or (-1, 1)
+        return (high - low) / 2 * logits + (high + low) / 2
 
-    specs = {
-        name: tf.TensorSpec([None], tf.float32 if column in encoder.numbers else tf.string, name)
-        for column, name in names.items()
-    }
-    of_columns = tf.function(serve, autograph=False).get_concrete_function(**specs)
-
-    def serve_examples(examples: tf.Tensor) -> Any:
-        columns = parse_examples(examples, encoder.numbers, encoder.texts)
-        return of_columns(**{name: columns[column] for column, name in names.items()})
-
-    of_examples = tf.function(serve_examples, autograph=False).get_concrete_function(
-        tf.TensorSpec([None], tf.string, "examples")
-    )
-    return _save(model, {"serving_default": of_columns, "serving_examples": of_examples}, notes)
+    slope = calibration[0] if calibration else 1
+    effects = partial_dependence(encoder, lambda *encoded: slope * margins(*encoded).numpy())
+    signatures = table_signatures(encoder, margins, calibration)
+    return _save(model, signatures, notes, effects_file(effects))
 
 
 def named_inputs(rows: Batch) -> dict[str, Column]:
@@ -108,30 +82,19 @@ def keras_exporter(model: keras.Model, example_batch: Batch) -> Callable[[str], 
     return partial(_save, model, {"serving_default": row_by_row(serve, specs)})
 
 
-def _serving_outputs(logits: tf.Tensor, label: Label) -> dict[str, tf.Tensor]:
-    if label.classes:
-        probabilities = tf.nn.softmax(logits)
-        return {
-            "prediction": tf.gather(label.classes, tf.argmax(logits, axis=1)),
-            "score": tf.reduce_max(probabilities, axis=1),
-            "probabilities": probabilities,
-        }
-    if label.range:
-        low, high = label.range
-        return {"score": low + (high - low) * tf.clip_by_value((logits[:, 0] + 1) / 2, 0, 1)}
-    return {"score": tf.sigmoid(logits[:, 0])}
-
-
-def _save(model: keras.Model, signatures: Mapping[str, Any], notes: str) -> Artifact:
+def _save(
+    model: keras.Model,
+    signatures: Mapping[str, Any],
+    notes: str,
+    extra_files: Mapping[str, bytes] | None = None,
+) -> Artifact:
     # Only weights and vocabularies are tracked, so no optimizer state or metric is exported.
     module = tf.Module()
     module.weights = [variable.value for variable in model.weights]
     module.tables = [
         layer.lookup_table for layer in model._flatten_layers() if hasattr(layer, "lookup_table")
     ]
-    with memory_folder() as folder:
-        tf.saved_model.save(module, folder, signatures=dict(signatures))
-        files = files_in(folder)
+    files = saved_files(module, signatures) | dict(extra_files or {})
     marked = json.dumps(json.loads(notes) | {"row_by_row": True}, indent=2)
     return Artifact.from_files(files | {NOTES: marked.encode()})
 
@@ -192,6 +155,7 @@ class SavedModelPredictor:
         with memory_folder(files) as folder:
             self._module = tf.saved_model.load(folder)
         self._serve = by_rows(self._module.signatures["serving_default"], json.loads(files[NOTES]))
+        self.input_names = sorted(self._serve.structured_input_signature[1])
         self.weights: list[NDArray[np.float32]] = [w.numpy() for w in self._module.weights]
 
     @property
@@ -208,7 +172,7 @@ class TablePredictor(SavedModelPredictor):
 
     def __init__(self, artifact: Artifact, schema: Schema) -> None:
         super().__init__(artifact)
-        self._names = input_names(schema.features)
+        self._names = input_names(schema.inputs())
 
     def predict(self, columns: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
         return super().predict({n: columns[column] for column, n in self._names.items()}, rows)

@@ -3,11 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
-from dpops.data.table import Column, Text
+from dpops.data.dummy import blank_columns
 from dpops.errors import InputError
-from dpops.learners.dp_sgd.backend import keras
 from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.export import (
     SavedModelPredictor,
@@ -18,6 +15,7 @@ from dpops.learners.dp_sgd.export import (
 )
 from dpops.learners.dp_sgd.row_by_row import FAILURES
 from dpops.learners.dp_sgd.step import Batch
+from dpops.learners.saved_model.backend import keras
 from dpops.targets.artifact import Artifact
 
 
@@ -34,8 +32,7 @@ def checked_exporter(
 
 def check_tabular_export(model: keras.Model, encoder: NetworkEncoder) -> None:
     """Raise `InputError` if a project's network cannot be exported, loaded and scored."""
-    columns: dict[str, Column] = dict.fromkeys(encoder.numbers, np.zeros(2, np.float32))
-    columns |= dict.fromkeys(encoder.texts, Text(np.array([""], object), np.zeros(2, int)))
+    columns = blank_columns(encoder.schema, 2)
     with _refused_on_failure():
         TablePredictor(export_tabular(model, encoder, "{}"), encoder.schema).predict(columns, 2)
 

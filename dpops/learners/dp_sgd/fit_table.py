@@ -8,7 +8,6 @@ from dpops.errors import InputError
 from dpops.learners.base import FitResult, StoredModel, TrainingRun
 from dpops.learners.dp_sgd import tabular
 from dpops.learners.dp_sgd.audit import audit_training
-from dpops.learners.dp_sgd.backend import keras
 from dpops.learners.dp_sgd.checks import slow_layers_warning
 from dpops.learners.dp_sgd.distributed import WorkerGroup
 from dpops.learners.dp_sgd.encoder import NetworkEncoder
@@ -16,20 +15,18 @@ from dpops.learners.dp_sgd.export import (
     SavedModelPredictor,
     TablePredictor,
     export_tabular,
-    input_names,
 )
 from dpops.learners.dp_sgd.export_checks import check_tabular_export
 from dpops.learners.dp_sgd.lineage import find_origin
 from dpops.learners.dp_sgd.starting_weights import StartingWeights, starting_weights, state_digests
 from dpops.learners.dp_sgd.trainer import Trainer
-from dpops.measure.ranges import CountAndRanges, estimate_count_and_ranges
+from dpops.learners.notes import export_notes
+from dpops.learners.saved_model.backend import keras
+from dpops.measure.ranges import CountAndScales, estimate_count_and_scales
 from dpops.measure.score_calibration import fit_calibration
 from dpops.project.card import TableCard
 from dpops.project.project import Project
 from dpops.project.schema import Schema
-
-# The artifact is deployed outside the ledger, so it carries only these parts of the card.
-_EXPORTED = ("encoding", "architecture", "people", "warm_start", "calibration")
 
 
 def check_network(project: Project, schema: Schema) -> list[str]:
@@ -53,12 +50,12 @@ def fit_network(
             "The workers differ in their ledger, their cycle, their project file, or their data "
             "files' names or times."
         )
-    # The charge pays for one count and one search for ranges, so the chief alone makes them.
-    own = estimate_count_and_ranges(run.rows, run.schema, run.noise) if workers.is_chief else None
-    found = CountAndRanges.model_validate_json(
+    # The charge pays for one count and one search for scales, so the chief alone makes them.
+    own = estimate_count_and_scales(run.rows, run.schema, run.noise) if workers.is_chief else None
+    found = CountAndScales.model_validate_json(
         workers.broadcast_text(own.model_dump_json() if own else "")
     )
-    encoder = NetworkEncoder(run.schema.model_copy(update={"found_ranges": found.ranges}))
+    encoder = NetworkEncoder(found.scaled)
     rate = tabular.learning_rate(project, mechanism, warm=parent is not None)
     step = tabular.project_step(project, encoder, rate)
     step.workers, model = workers, step.spec.model
@@ -86,9 +83,7 @@ def fit_network(
         weights=tuple(sorted(state_digests(model) - before)),
         calibration=calibration,
     )
-    notes = {"project": project.name, "inputs": input_names(run.schema.features)}
-    notes |= {key: value for key, value in card.to_json().items() if key in _EXPORTED}
-    artifact = export_tabular(model, encoder, json.dumps(notes), calibration)
+    artifact = export_tabular(model, encoder, export_notes(project.name, card), calibration)
     return FitResult(StoredModel(artifact, card), audit, partial(find_origin, start=start))
 
 

@@ -7,7 +7,7 @@ gradient. A "row" here is one entry of the first axis, which in training is one 
 from dataclasses import dataclass
 from typing import Protocol
 
-from dpops.learners.dp_sgd.backend import tf
+from dpops.learners.saved_model.backend import tf
 
 # Added to squares: one that underflows to zero would hide a huge factor that multiplies it.
 _UNDERFLOW = 1e-30

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from dpops.learners.dp_sgd.backend import keras
 from dpops.learners.dp_sgd.layer_rules import layers_of
+from dpops.learners.saved_model.backend import keras
 
 _layers = keras.layers
 LOOKUPS = (_layers.IntegerLookup, _layers.StringLookup)

@@ -13,8 +13,8 @@ from typing import Any
 from unittest.mock import patch
 
 from dpops.errors import InputError
-from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.recorded_ops import OpRecorder
+from dpops.learners.saved_model.backend import keras, tf
 
 Rule = Callable[..., tf.Tensor]
 _layers = keras.layers

@@ -27,6 +27,7 @@ class DpSgdLearner:
 
     def __init__(self, project: Project, workers: "WorkerGroup | None" = None) -> None:
         self._project, self._workers = project, workers
+        self.uses_bins = project.settings.model.bins
 
     def mechanism(self) -> DpSgd:
         """Return the configured DP-SGD mechanism, with a placeholder noise multiplier of 1."""
@@ -35,9 +36,10 @@ class DpSgdLearner:
 
     def architecture(self) -> str:
         """Identify the network by its hidden sizes, or by its build function and file hash."""
+        inputs = " over bins" * self.uses_bins
         if builder := find_builder(self._project):
-            return f"{builder[1]} {hashlib.sha256(builder[0].read_bytes()).hexdigest()}"
-        return f"hidden {list(self._project.settings.model.hidden)}"
+            return f"{builder[1]} {hashlib.sha256(builder[0].read_bytes()).hexdigest()}{inputs}"
+        return f"hidden {list(self._project.settings.model.hidden)}{inputs}"
 
     def check(self, schema: Schema) -> list[str]:
         from dpops.learners.dp_sgd.fit_table import check_network
@@ -46,11 +48,11 @@ class DpSgdLearner:
 
     def can_start_from(self, card: TableCard, schema: Schema) -> bool:
         # Only dpops's own networks are known to have one row of the first kernel for each input.
-        old = card.table_schema
-        same_inputs = (old.features, old.found_ranges) == (schema.features, schema.found_ranges)
-        return not self._project.settings.model.build or (
-            same_inputs and not schema.without_range()
+        old, new = (
+            (of.features, of.found_ranges, of.found_bins) for of in (card.table_schema, schema)
         )
+        same_inputs = old == new
+        return not self._project.settings.model.build or (same_inputs and not schema.unscaled())
 
     def fit(self, run: TrainingRun) -> FitResult:
         from dpops.learners.dp_sgd.fit_table import fit_network

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dpops.errors import InputError
-from dpops.learners.dp_sgd.backend import keras, tf
+from dpops.learners.saved_model.backend import keras, tf
 from dpops.project.schema import Task
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from dpops.data.population import Rows
-from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.export import export_tabular
 from dpops.learners.dp_sgd.tabular import encode_rows, project_step
+from dpops.learners.saved_model.backend import keras, tf
 from dpops.project.project import Project
 from dpops.project.schema import Schema
 from dpops.targets.artifact import Artifact

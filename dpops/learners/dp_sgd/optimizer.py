@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dpops.learners.dp_sgd.backend import keras, tf
+from dpops.learners.saved_model.backend import keras, tf
 
 _BETA_1, _BETA_2 = 0.9, 0.999
 

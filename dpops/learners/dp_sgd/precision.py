@@ -8,7 +8,7 @@ times larger, which could let a contribution exceed the clip norm.
 import os
 
 from dpops.errors import InputError
-from dpops.learners.dp_sgd.backend import tf
+from dpops.learners.saved_model.backend import tf
 
 _VARIABLES = ("TF_SET_ONEDNN_FPMATH_MODE", "ONEDNN_DEFAULT_FPMATH_MODE", "DNNL_DEFAULT_FPMATH_MODE")
 

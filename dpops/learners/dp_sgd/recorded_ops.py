@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from dpops.learners.dp_sgd import gradients
-from dpops.learners.dp_sgd.backend import keras, tf
 from dpops.learners.dp_sgd.gradients import RowGradients
+from dpops.learners.saved_model.backend import keras, tf
 
 
 @dataclass(frozen=True)

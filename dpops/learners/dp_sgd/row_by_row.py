@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from dpops.learners.dp_sgd.backend import pfor, tf
+from dpops.learners.saved_model.backend import pfor, tf
 
 # What TensorFlow and Keras raise when a model cannot be traced, vectorised or run.
 FAILURES = (

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.learners.dp_sgd.backend import tf
-from dpops.learners.dp_sgd.memory_files import memory_folder
+from dpops.learners.saved_model.backend import tf
+from dpops.learners.saved_model.memory_files import memory_folder
 from dpops.targets.artifact import Artifact
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpops.audit.canaries import CANARIES, SPIKE
 from dpops.learners.dp_sgd import clipping
-from dpops.learners.dp_sgd.backend import keras, tf
-from dpops.learners.dp_sgd.canaries import CANARIES, SPIKE
 from dpops.learners.dp_sgd.distributed import WorkerGroup
 from dpops.learners.dp_sgd.gradients import OneHot
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.precision import turn_off_tf32
+from dpops.learners.saved_model.backend import keras, tf
 from dpops.noise.generator import Generator
 
 MIN_CLIP_NORM, MAX_CLIP_NORM = 1e-6, 1e6

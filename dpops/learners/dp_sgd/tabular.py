@@ -3,6 +3,7 @@
 import math
 import runpy
 from collections.abc import Hashable, Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,18 +11,19 @@ from numpy.typing import NDArray
 from dpops.accounting.mechanisms import DpSgd
 from dpops.data.population import Rows
 from dpops.errors import InputError
-from dpops.learners.dp_sgd.backend import keras
 from dpops.learners.dp_sgd.checks import checked_step
 from dpops.learners.dp_sgd.encoder import NetworkEncoder
 from dpops.learners.dp_sgd.learner import find_builder
 from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.optimizer import SharedAdam
 from dpops.learners.dp_sgd.step import Batch, ModelSpec, Step
+from dpops.learners.saved_model.backend import keras
 from dpops.project.project import Project
 from dpops.project.schema import Label, Schema
 
 MAX_INPUTS = 50_000
 _DUMMY_ROWS = 16
+_DIRECT = "direct"
 
 
 def project_step(project: Project, encoder: NetworkEncoder, rate: float = 0.01) -> Step:
@@ -72,12 +74,13 @@ def start_from(
     model: keras.Model, encoder: NetworkEncoder, weights: Sequence[NDArray[np.float32]], old: Schema
 ) -> None:
     """Take an earlier model's weights, matching inputs by meaning. A new input starts at zero."""
-    first, *rest = weights
     before: dict[Hashable, int] = {name: row for row, name in enumerate(NetworkEncoder(old).inputs)}
-    if list(before) != encoder.inputs:
-        padded = np.concatenate([first, np.zeros_like(first[:1])])
-        first = padded[[before.get(name, -1) for name in encoder.inputs]]
-    model.set_weights([first, *rest])
+    taken = list(weights)
+    for at, variable in enumerate(model.weights if list(before) != encoder.inputs else ()):
+        if at == 0 or variable.path.endswith(f"{_DIRECT}/kernel"):
+            padded = np.concatenate([taken[at], np.zeros_like(taken[at][:1])])
+            taken[at] = padded[[before.get(name, -1) for name in encoder.inputs]]
+    model.set_weights(taken)
 
 
 def _targets(labels: NDArray[np.float32], label: Label) -> NDArray[np.float32]:
@@ -101,9 +104,13 @@ def _network(project: Project, inputs: int, outputs: int) -> keras.Model:
         return _users_network(*builder, inputs, outputs)
     hidden = project.settings.model.hidden
     last = keras.layers.Dense(outputs, kernel_initializer="glorot_uniform" if hidden else "zeros")
-    return keras.Sequential(
-        [keras.Input((inputs,)), *(keras.layers.Dense(n, "tanh") for n in hidden), last]
-    )
+    given, layers = keras.Input((inputs,)), [*(keras.layers.Dense(n, "tanh") for n in hidden), last]
+    if not (hidden and project.settings.model.bins):
+        return keras.Sequential([given, *layers])
+    # The direct path learns each number's curve, which leaves the hidden units for interactions.
+    direct = keras.layers.Dense(outputs, use_bias=False, kernel_initializer="zeros", name=_DIRECT)
+    deep = reduce(lambda found, layer: layer(found), layers, given)
+    return keras.Model(given, keras.layers.Add()([deep, direct(given)]))
 
 
 def _users_network(file: object, function: str, inputs: int, outputs: int) -> keras.Model:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpops.accounting.mechanisms import DpSgd
-from dpops.learners.dp_sgd.backend import tf
 from dpops.learners.dp_sgd.canaries import Canaries
 from dpops.learners.dp_sgd.step import Batch, Step
+from dpops.learners.saved_model.backend import tf
 from dpops.noise.generator import Generator
 from dpops.noise.sampler import Indices, People, poisson_sample
 

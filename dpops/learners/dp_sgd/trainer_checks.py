@@ -4,9 +4,8 @@ import math
 from itertools import combinations, islice
 
 import numpy as np
-from scipy.special import chdtr
 
-from dpops.audit import false_alarm_rates
+from dpops.audit.canaries import large_enough
 from dpops.learners.dp_sgd.step import Batch
 from dpops.learners.dp_sgd.trainer import Trainer
 from dpops.ledger.stored_results import Check
@@ -76,12 +75,12 @@ def noise_checks(trainer: Trainer) -> list[Check]:
     for first, second in islice(combinations(empty, 2), _MAX_PAIRS):
         shared = min(first.shape[1], second.shape[1])
         pairs += [(first[:, :shared] + sign * second[:, :shared]) / 2**0.5 for sign in (1, -1)]
-    across_steps = _large_enough([_between_steps(part) for part in empty])
-    across_layers = _large_enough(pairs)
+    across_steps = large_enough([_between_steps(part) for part in empty])
+    across_layers = large_enough(pairs)
     return [
         Check(
             name="noise scale",
-            passed=_large_enough(scale),
+            passed=large_enough(scale),
             detail=f"an empty batch's noise is {ratio:.3f} times what was charged",
         ),
         Check(
@@ -111,9 +110,3 @@ def _sample_gradients(trainer: Trainer, batch: Batch, draws: int) -> list[Floats
 def _between_steps(draws: Floats) -> Floats:
     difference: Floats = (draws[::2] - draws[1::2]) / 2**0.5
     return difference
-
-
-def _large_enough(samples: list[Floats]) -> bool:
-    """Whether each could be independent standard normal values, by the sum of their squares."""
-    chances = (chdtr(sample.size, np.sum(sample**2)) for sample in samples)
-    return all(chance > false_alarm_rates.EXACT_CHECK / len(samples) for chance in chances)

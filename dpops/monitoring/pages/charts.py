@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from dpops.ledger.stored_results import Estimate
 from dpops.monitoring.budget_history import Count
+from dpops.monitoring.explanation import FeatureEffect
 
 Point = tuple[float, float]
 _MAX_STEPS, _MAX_FORECAST = 400, 24
@@ -87,3 +88,18 @@ def over(counts: Sequence[Count]) -> PlotArea:
     most = max(1, *(max(count.with_room.high, count.needed) for count in counts))
     step = 4 * 10 ** max(0, math.floor(math.log10(most)) - 1)
     return PlotArea(640, 290, len(counts) + 0.5, 0, step * math.ceil(most / step))
+
+
+def of_effect(effect: FeatureEffect, reach: float) -> tuple[PlotArea, list[list[Point]]]:
+    """Return axes that reach this far each way, and for each output a point for each value."""
+    by_output = zip(*(point.changes for point in effect.points), strict=True)
+    lines = [[(at + 0.5, change) for at, change in enumerate(changes)] for changes in by_output]
+    return PlotArea(340, 190, len(effect.points), -reach, reach), lines
+
+
+def reach(effects: Iterable[FeatureEffect]) -> float:
+    """A round number above all changes, so that the features' charts share one scale."""
+    changes = (abs(c) for effect in effects for point in effect.points for c in point.changes)
+    most = max(1e-9, *changes)
+    step = 10.0 ** math.floor(math.log10(most))
+    return step * math.ceil(most / step)

@@ -175,11 +175,10 @@ def _read(
 def _columns(settings: Settings, stored: Sequence[ModelRow]) -> ModelColumns:
     cards = (read_card(model.card) for model in stored)
     schemas = [card.table_schema for card in cards if isinstance(card, TableCard)]
-    read = {name for schema in schemas for name in (*schema.features, schema.label.column)}
-    earlier = sorted(read - {settings.label.column, *settings.features})
-    return ModelColumns(
-        settings.data.person, settings.label.column, list(settings.features), earlier
-    )
+    read = {name for schema in schemas for name in (*schema.inputs(), schema.label.column)}
+    inputs = list(settings.columns.inputs(settings.data.where))
+    earlier = sorted(read - {settings.label.column, *inputs})
+    return ModelColumns(settings.data.person, settings.label.column, inputs, earlier)
 
 
 def _people(session: Session, budget: BudgetRow) -> float | None:

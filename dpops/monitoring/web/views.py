@@ -13,6 +13,7 @@ from dpops.ledger.integrity import chain
 from dpops.ledger.integrity.verification import verify
 from dpops.ledger.tables import BudgetRow
 from dpops.monitoring import budget_history, caveats, summaries, trend
+from dpops.monitoring.explanation import stored_explanation
 from dpops.monitoring.history import payments
 from dpops.monitoring.pages.rendering import render
 from dpops.monitoring.web.dependencies import (
@@ -107,7 +108,13 @@ def verification(request: Request) -> HTMLResponse:
 @router.get("/models/{digest}")
 def model(request: Request, digest: str) -> HTMLResponse:
     with reading(request) as (session, project):
-        summary = summaries.of_model(session, project, model_with(session, digest))
+        summary = summaries.of_model(session, project, row := model_with(session, digest))
         checks = summaries.drift_checks(session, project.name)
         since = [check for check in checks if check.figures.reference == digest]
-        return page("model.html", project=project, model=summary, since=since)
+        return page(
+            "model.html",
+            project=project,
+            model=summary,
+            since=since,
+            effects=stored_explanation(row),
+        )

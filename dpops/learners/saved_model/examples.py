@@ -10,11 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from dpops.data import values as cells
-from dpops.learners.dp_sgd.backend import tf
+from dpops.data.operations import LONGEST_NUMBER
+from dpops.learners.saved_model.backend import tf
 
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:[+-]?inf)"
-# TensorFlow fails on a number of 32 characters or more.
-_LONGEST_NUMBER = 31
 
 
 def parse_examples(
@@ -75,7 +74,7 @@ def _number(text: tf.Tensor) -> tf.Tensor:
     """Parse text as float32. Anything else, such as a missing-value marker, becomes NaN."""
     text = tf.strings.regex_replace(_trimmed(text), "−", "-")
     valid = tf.strings.regex_full_match(text, _NUMBER)
-    valid &= tf.strings.length(text) <= _LONGEST_NUMBER
+    valid &= tf.strings.length(text) <= LONGEST_NUMBER
     return tf.where(valid, tf.strings.to_number(tf.where(valid, text, "0")), np.float32("nan"))
 
 

@@ -9,7 +9,7 @@ import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from dpops.learners.dp_sgd.backend import tf
+from dpops.learners.saved_model.backend import tf
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""A boosted model from noised sums: a curve for each feature, and then small trees."""

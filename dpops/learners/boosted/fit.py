@@ -1,0 +1,109 @@
+"""Trains a boosted model on a block's rows, audits it and exports it, all in memory."""
+
+import os
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from dpops.accounting.mechanisms import Gaussian
+from dpops.data.dummy import blank_columns
+from dpops.errors import InputError
+from dpops.learners.base import FitResult, StoredModel, TrainingRun
+from dpops.learners.boosted.audit import audit_boosting, dummy_quota
+from dpops.learners.boosted.booster import Booster
+from dpops.learners.boosted.cells import CellEncoder, Cells
+from dpops.learners.boosted.effects import effects
+from dpops.learners.boosted.knowledge import Knowledge
+from dpops.learners.boosted.predictor import BoostedPredictor
+from dpops.learners.boosted.residuals import Residuals
+from dpops.learners.boosted.sums import NoisedSums, RecordedSums, Sums
+from dpops.learners.notes import export_notes
+from dpops.measure.ranges import estimate_count_and_scales
+from dpops.measure.score_calibration import fit_calibration
+from dpops.noise.histogram import Floats, HistogramQuota
+from dpops.project.card import TableCard
+from dpops.project.effects import effects_file
+from dpops.project.project import Project
+from dpops.project.schema import Schema
+from dpops.targets.artifact import NOTES, Artifact
+
+MAX_CLASSES, MAX_VALUES = 100, 2_500_000
+
+
+def check_boosted(project: Project, architecture: str, schema: Schema) -> None:
+    """Refuse a model that would be too large, and try a few sums and the export on dummy rows."""
+    encoder, outputs = CellEncoder(schema), len(schema.label.classes or [0])
+    if outputs > MAX_CLASSES or sum(encoder.sizes.values()) * outputs > MAX_VALUES:
+        raise InputError(
+            f"A boosted model takes at most {MAX_CLASSES} classes, and {MAX_VALUES:,} values: its "
+            f"cells times its outputs. This one has {sum(encoder.sizes.values()):,} cells "
+            f"and {outputs} outputs.\n  Use fewer categories, or list their values."
+        )
+    sums = NoisedSums(dummy_quota(8), np.arange(2))
+    rows = Residuals(encoder.cells(blank_columns(schema, 2)), np.zeros(2), sums, 2)
+    card = TableCard(table_schema=schema, architecture=architecture)
+    _export(project, card, encoder, Booster(encoder, rows, None, 0).run())
+
+
+def fit_boosted(project: Project, architecture: str, run: TrainingRun) -> FitResult:
+    mechanism = run.noise.take("training", Gaussian)
+    found = estimate_count_and_scales(run.rows, run.schema, run.noise)
+    schema, encoder = found.scaled, CellEncoder(found.scaled)
+    earlier, seed = _carried_over(run.parent, schema), int.from_bytes(os.urandom(8))
+    people = max(found.people.value, found.people.high / 2, 1)
+
+    def boost(
+        cells: Mapping[str, Cells],
+        labels: Floats,
+        sums: Sums,
+        shown: Callable[[int, int], None] | None,
+    ) -> Knowledge:
+        def progress(left: int) -> None:
+            if shown:
+                shown(mechanism.count - left, mechanism.count)
+
+        return Booster(
+            encoder, Residuals(cells, labels, sums, people), earlier, seed, progress
+        ).run()
+
+    order = np.argsort(run.rows.person_index, kind="stable")
+    cells = {name: column[order] for name, column in encoder.cells(run.rows.columns).items()}
+    labels = np.clip(run.rows.labels[order].astype(np.float64), *schema.label.range or (0, None))
+    sums = NoisedSums(HistogramQuota(mechanism), run.rows.person_index[order])
+    learnt = boost(cells, labels, sums, run.progress)
+    recorded = RecordedSums(sums.released, sums.noise)
+    replayed = boost(encoder.cells(blank_columns(schema, 1)), np.zeros(1), recorded, None)
+    audit = audit_boosting(mechanism, sums, learnt, replayed)
+
+    calibration = None
+    if "calibration" in run.noise:
+        calibration = fit_calibration(BoostedPredictor(encoder, learnt.model), run.rows, run.noise)
+    card = TableCard(
+        learner="boosted",
+        table_schema=schema,
+        architecture=architecture,
+        people=found.people,
+        warm_start=run.parent.artifact.digest if run.parent else None,
+        weights=(),
+        calibration=calibration,
+    )
+    return FitResult(StoredModel(_export(project, card, encoder, learnt), card), audit)
+
+
+def _carried_over(parent: StoredModel | None, schema: Schema) -> Knowledge | None:
+    if parent is None:
+        return None
+    same = {
+        name for name in schema.features if schema.means_the_same(name, parent.card.table_schema)
+    }
+    return Knowledge.from_files(parent.artifact.files()).about(same)
+
+
+def _export(project: Project, card: TableCard, encoder: CellEncoder, learnt: Knowledge) -> Artifact:
+    files = learnt.to_files() | {NOTES: export_notes(project.name, card).encode()}
+    files |= effects_file(effects(learnt, encoder, card.calibration[0] if card.calibration else 1))
+    if project.settings.model.saved_model:
+        from dpops.learners.boosted.graph import saved_model_files
+
+        files |= saved_model_files(BoostedPredictor(encoder, learnt.model, card.calibration))
+    return Artifact.from_files(files)

@@ -1,0 +1,78 @@
+"""The noised sums from which a boosted model is made, with the canaries that travel in them.
+
+A canary is a dummy person with a spike in a coordinate of their own, outside the model's cells. It
+is clipped and noised by the same call as everyone else, and a fair coin decides if it takes part.
+"""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpops.audit.canaries import CANARIES, SPIKE
+from dpops.learners.boosted.cells import Cells
+from dpops.noise.generator import Generator
+from dpops.noise.histogram import Floats, HistogramQuota
+
+
+class Sums(Protocol):
+    """Sums the rows' vectors by cell, with noise of standard deviation `noise`, `left` times."""
+
+    noise: float
+
+    @property
+    def left(self) -> int: ...
+
+    def by_cell(self, cells: Cells, vectors: Floats, size: int) -> Floats: ...
+
+
+class NoisedSums:
+    """`Sums` of people's rows, under a charge.
+
+    Attributes:
+        released: Every sum that was made, without the canaries' coordinates.
+        included: Which canaries take part.
+        scores: The sum of each canary's noised coordinate.
+    """
+
+    def __init__(self, quota: HistogramQuota, person_index: NDArray[np.int64]) -> None:
+        self._quota, self.noise = quota, quota.noise
+        self.released: list[Floats] = []
+        self.included, self.scores = Generator().uniform(CANARIES) < 0.5, np.zeros(CANARIES)
+        present = np.flatnonzero(self.included)
+        # Some canaries have several rows, which must not raise their scores.
+        self._canaries = np.repeat(present, 1 + 2 * (present % 8 == 0))
+        people = np.unique(person_index, return_inverse=True)[1]
+        self._people = np.concatenate([self._canaries, CANARIES + people])
+
+    @property
+    def left(self) -> int:
+        return self._quota.left
+
+    def by_cell(self, cells: Cells, vectors: Floats, size: int) -> Floats:
+        width = vectors.shape[1]
+        line, column = np.divmod(self._canaries, width)
+        found = self._quota.binned_sums(
+            self._people,
+            np.concatenate([size + line, np.minimum(cells, size - 1)]),
+            np.concatenate([SPIKE * np.eye(width).take(column, axis=0), vectors]),
+            size + -(-CANARIES // width),
+        )
+        self.scores += found[size:].ravel()[:CANARIES]
+        self.released.append(found[:size].copy())
+        return found[:size]
+
+
+class RecordedSums:
+    """`Sums` that ignore the rows, and repeat what an earlier run released."""
+
+    def __init__(self, released: Iterable[Floats], noise: float) -> None:
+        self._waiting, self.noise = list(released)[::-1], noise
+
+    @property
+    def left(self) -> int:
+        return len(self._waiting)
+
+    def by_cell(self, cells: Cells, vectors: Floats, size: int) -> Floats:
+        return np.resize(self._waiting.pop(), (size, vectors.shape[1]))

@@ -1,0 +1,68 @@
+"""The formats of `[data.dates]`, as patterns that Python and TensorFlow match alike."""
+
+import re
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator
+
+from dpops.project.section import Name
+
+ISO = "%Y-%m-%d"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# What `dpops new` writes between two formats that both fit.
+UNDECIDED = " or "
+
+_FIELDS = {
+    "Y": "([0-9]{4})",
+    "y": "([0-9]{2})",
+    "m": "([0-9]{1,2})",
+    "b": "([A-Za-z]{3})[A-Za-z]{0,6}",
+    "d": "([0-9]{1,2})(?:st|nd|rd|th)?",
+}
+_SEPARATOR = "[-/., ]+"
+# Any date may be followed by a time of day. Its fraction of a second and its zone are ignored.
+_TIME = (
+    r"(?:(?:T|,? +)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,][0-9]+)?)?"
+    r"(?:[ "
+    + "\xa0\u202f"
+    + r"]*([AaPp])\.?[Mm]\.?)? *(?:Z|UTC|GMT)?(?:[-+][0-9]{2}(?::?[0-9]{2})?)?)?"
+)
+
+
+class DatePattern(NamedTuple):
+    """A pattern, and the `strftime` letter of each of its groups."""
+
+    pattern: str
+    fields: str
+
+
+def date_pattern(written: str) -> DatePattern:
+    """Translate a format such as "%d/%m/%Y", or raise `ValueError`."""
+    if UNDECIDED in written:
+        raise ValueError(
+            "names two formats, since the dates fit both. Decide which is right, and keep only that"
+        )
+    date = re.sub(r"[T, ]*%[HIT].*", "", written).replace("%B", "%b").replace("%F", ISO)
+    tokens = re.findall(f"%[Yymbd]|{_SEPARATOR}", date)
+    fields = "".join(token[1] for token in tokens if token[0] == "%")
+    if "".join(tokens) != date or sorted(fields.lower().replace("b", "m")) not in (
+        list("dmy"),
+        list("my"),
+    ):
+        raise ValueError(
+            'must be a format like "%d/%m/%Y", of a year (%Y or %y), a month (%m or %b) and a day '
+            "(%d), with - / . , or a space between them"
+        )
+    pattern = "".join(_FIELDS[token[1]] if token[0] == "%" else _SEPARATOR for token in tokens)
+    if len(tokens) == len(fields):
+        # With no separator, 2024111 could be either of two days.
+        pattern = pattern.replace("{1,2}", "{2}")
+    return DatePattern(pattern + _TIME, fields + "HMSp")
+
+
+def _checked(written: str) -> str:
+    date_pattern(written)
+    return written
+
+
+DateFormat = Annotated[Name, AfterValidator(_checked)]

@@ -1,0 +1,62 @@
+"""Guesses a date column's format, and drafts features from dates. A cycle never guesses."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from itertools import combinations
+
+import numpy as np
+
+from dpops.data.dates import read_dates
+from dpops.data.operations import NumpyOperations, encoded_text
+from dpops.project.date_formats import ISO, UNDECIDED
+from dpops.project.expression_syntax import quoted
+from dpops.project.section import casefolded
+from dpops.scaffold.template import Guess
+
+# The first group in which any format fits gives the answer. Two that fit are left to the user.
+_FORMATS = (
+    [ISO],
+    ["%d/%m/%Y", "%m/%d/%Y"],
+    ["%d/%m/%y", "%m/%d/%y"],
+    *([one] for one in ("%y/%m/%d", "%d/%b/%Y", "%d/%b/%y", "%b %d, %Y", "%Y%m%d", "%Y-%m")),
+)
+_BIRTH = re.compile(r"birth|born|\bdob\b", re.IGNORECASE)
+# The days between every two columns are drafted, for this many of them.
+_MOST_PAIRED = 5
+_LONGEST_PART = 100
+
+
+def date_format(cells: Collection[str]) -> str | None:
+    """The format in which all of a column's cells are dates, if there is one."""
+    text, ops = encoded_text(ordered := sorted(cells)), NumpyOperations(len(cells))
+    for group in _FORMATS:
+        with np.errstate(all="ignore"):
+            fitting = [form for form in group if not np.isnan(read_dates(ops, text, form)).any()]
+        if fitting:
+            separator = next(iter(re.findall("[-/. ]", ordered[0])), "/")
+            return UNDECIDED.join(form.replace("/", separator) for form in fitting)
+    return None
+
+
+def date_features(formats: Mapping[str, str], columns: Collection[str]) -> Iterator[Guess]:
+    """Draft features from date columns, under names that none of `columns` has."""
+    taken = set(map(casefolded, columns))
+    for guess in _features(formats):
+        while casefolded(guess.name) in taken:
+            guess = guess._replace(name=f"{guess.name}_")
+        taken.add(casefolded(guess.name))
+        yield guess
+
+
+def _features(formats: Mapping[str, str]) -> Iterator[Guess]:
+    for first, second in combinations(list(formats)[:_MOST_PAIRED], 2):
+        name = f"days_from_{first[:_LONGEST_PART]}_to_{second[:_LONGEST_PART]}"
+        yield Guess(name, "number", expr=f"date_diff('day', {quoted(first)}, {quoted(second)})")
+    for column, written in formats.items():
+        name, sql = column[:_LONGEST_PART], quoted(column)
+        if _BIRTH.search(column.replace("_", " ")):
+            yield Guess(f"{name}_year", "number", expr=f"year({sql})")
+            continue
+        if "%d" in written:
+            yield Guess(f"{name}_weekday", "category", expr=f"dayofweek({sql})")
+        yield Guess(f"{name}_month", "category", expr=f"month({sql})")
