@@ -34,7 +34,9 @@ def frames(table: PublicTable, one_row_each: bool = False) -> list[tuple[pd.Data
     if one_row_each and table.person:
         given = given.sample(frac=1).drop_duplicates(table.person)
     types = dict.fromkeys(table.numbers.split(), float)
-    types |= {n: pd.CategoricalDtype(given[n].unique()) for n in table.categories.split()}
+    for name in table.categories.split():
+        types[name] = pd.CategoricalDtype(given[name].unique())
+        unseen[name] = unseen[name].where(unseen[name].isin(given[name]))
     return [
         (part[table.features].astype(types), part[table.label] == table.positive)
         for part in (given, unseen)

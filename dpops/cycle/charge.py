@@ -49,7 +49,10 @@ def _record_charges(
     charges.record(session, budget, plan.train, **of_training)
     charges.record(session, budget, plan.measure, **details | {"stage": "measure"})
     if plan.probe:
-        passed = probe.Passed(context.delivery.marks, context.fingerprint(), inputs.contents)
+        reading = project.reading_fingerprint()
+        passed = probe.Passed(
+            context.delivery.marks, context.fingerprint(), inputs.contents, reading
+        )
         of_probe |= {"cycle": cycle, "note": passed.to_note()}
         record_claimed(session, budget, plan.probe, **of_probe)
     return CycleResult("charged", admitted.key, notes=warnings)

@@ -33,9 +33,8 @@ class CheckedInputs:
 
 def check_inputs(context: StageContext, schema: Schema, *, probing: bool = False) -> CheckedInputs:
     """Raise at any fault in the target, the data or the model that would waste a charge."""
-    from dpops.data.content_hash import content_hash
     from dpops.data.person_filter import PersonFilter, unmatched_opt_outs
-    from dpops.data.reader import apply_where, checked_table
+    from dpops.data.reader import apply_where, checked_table, delivery_hash
     from dpops.measure.probe_bins import ProbeBins
 
     project = context.project
@@ -50,7 +49,7 @@ def check_inputs(context: StageContext, schema: Schema, *, probing: bool = False
     table = checked_table(context.delivery, project.settings, schema)
     # The learner comes last, so that a mistake in a file is reported before its slow imports.
     notes += context.learner.check(schema)
-    contents = content_hash(table, key) if key else None
+    contents = delivery_hash(table, project.settings, schema, key) if key else None
     key_name = (contents or "").partition(":")[0]
     if any(other and other.partition(":")[0] != key_name for other in earlier):
         notes.append(

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 from dpops.cycle.result import ModelSummary
 from dpops.errors import InputError
 from dpops.gate import gate, policies
+from dpops.gate.findings import training_passed_its_audits
 from dpops.gate.publish import serving_fault, superseded
 from dpops.learners.base import StoredModel
 from dpops.ledger import cycles, drifts, models
@@ -61,8 +62,13 @@ def named_model(session: Session, project: Project, name: str) -> ModelRow:
     )
 
 
-def table_model(project: Project, name: str | None, *, or_unshipped: bool = False) -> StoredModel:
-    """The serving model, or the named one which must have been deployed unless `or_unshipped`."""
+def table_model(
+    project: Project, name: str | None, *, or_unshipped: bool = False, revealing: bool = False
+) -> StoredModel:
+    """The serving model, or the named one which must have been deployed unless `or_unshipped`.
+
+    A caller that is `revealing` shows the model's contents with no noise of its own.
+    """
     with lock.open_ledger(project).read() as session:
         serving = cycles.current_deployment(session, project.name)
         model = serving.model if serving else None
@@ -75,6 +81,11 @@ def table_model(project: Project, name: str | None, *, or_unshipped: bool = Fals
             raise InputError(f"{which} deployed. `dpops run` trains and deploys one.")
         if model.charge.cycle is None:
             raise InputError("That model came from dpops.fit, so it takes arrays and not a file.")
+        if revealing and not training_passed_its_audits(model):
+            raise InputError(
+                "That model did not pass the audits of its training, so what it has learnt may "
+                "leak and is not shown."
+            )
         return StoredModel.from_row(model)
 
 

@@ -127,6 +127,7 @@ class Passed:
     files: Sequence[str]
     fingerprint: str
     contents: str | None
+    reading: str
 
     @classmethod
     def of_cycle(cls, cycle: CycleRow) -> "Passed | None":
@@ -136,10 +137,14 @@ class Passed:
     def to_note(self) -> str:
         return json.dumps(vars(self))
 
-    def holds_for(self, delivery: Delivery, fingerprint: str, contents: str | None) -> bool:
+    def holds_for(self, context: StageContext, delivery: Delivery, contents: str | None) -> bool:
+        """Whether this is the same delivery, read in the same way."""
         same_files = bool(self.files) and set(self.files) == set(delivery.marks)
         same_rows = contents is not None and contents == self.contents
-        return same_files or same_rows or fingerprint == self.fingerprint
+        same = (
+            same_files or same_rows or context.fingerprint(delivery.partitions) == self.fingerprint
+        )
+        return same and context.project.reading_fingerprint() == self.reading
 
 
 class DeliveryChanged(Blocked):
@@ -147,8 +152,9 @@ class DeliveryChanged(Blocked):
 
     def __init__(self) -> None:
         super().__init__(
-            "the data has changed since the probe passed it, so nothing was trained. The cycle "
-            "stays paid for.\n  Put that data back or, to train on this delivery without a probe, "
+            "the data, or its [data], [label] or [features], has changed since the probe passed "
+            "it, so nothing was trained. The cycle stays paid for.\n  Put that back or, to train "
+            "on this delivery without a probe, "
             "run with --override-probe (override_probe in Airflow and TFX)."
         )
 

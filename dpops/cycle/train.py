@@ -1,7 +1,7 @@
 """The train stage: the learner trains in memory, and one transaction stores the model."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from dpops.cycle.lookup import paid_cycle, summary, trained_model
 from dpops.cycle.probe import DeliveryChanged, Passed
 from dpops.cycle.result import CycleResult
 from dpops.cycle.warm_start import find_warm_start, load_card
+from dpops.errors import InputError
 from dpops.gate.findings import UNKNOWN_START
 from dpops.gate.verdict import Reason
 from dpops.learners.base import FitResult, StoredModel, TrainingRun
@@ -21,6 +22,7 @@ from dpops.ledger import models, people, probes
 from dpops.ledger.spending import ChargeSnapshot, spend_once
 from dpops.ledger.tables import ChargeRow, ModelRow
 from dpops.noise.charged import ChargedNoise
+from dpops.project.schema import Schema
 
 # A model, the other charges that shaped it, and its fingerprint.
 _Trained = tuple[FitResult, set[int], str | None]
@@ -45,16 +47,36 @@ def run(context: StageContext) -> CycleResult:
     with context.database.read() as session:
         cycle = paid_cycle(session, project, cycle.key)
         card, model = load_card(trained_model(session, cycle)), summary(session, project, cycle)
-    notes = [
-        f'Too few people to find a range for "{name}", so it is scaled coarsely. Declare one.'
-        for name in card.table_schema.unscaled()
-        if card.table_schema.found_bins is None
-    ]
-    notes += [UNKNOWN_START] * card.unknown_start
-    return CycleResult("trained", context.key or cycle.key, (), model, tuple(notes))
+    notes = (*_coarse_numbers(card.table_schema), *[UNKNOWN_START] * card.unknown_start)
+    return CycleResult("trained", context.key or cycle.key, (), model, notes)
+
+
+def _coarse_numbers(schema: Schema) -> Iterator[str]:
+    for name in schema.unscaled():
+        if schema.found_bins is None:
+            yield (
+                f'Too few people to find a range for "{name}", so it is scaled coarsely. '
+                "Declare one."
+            )
+        else:
+            yield (
+                f'"{name}" was added or changed after this cycle was charged, so it has coarse '
+                "bins. The next run pays for a new cycle, which finds its bins."
+            )
+    for name in schema.provisional():
+        if not schema.range_of(name):
+            yield (
+                f'Too few people have a value other than 0 in "{name}", so it has coarse bins '
+                "until a cycle has seen more. Declaring its range gives it finer ones."
+            )
 
 
 def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot) -> _Trained:
+    if type(charge.mechanisms["training"]) is not type(context.learner.mechanism()):
+        raise InputError(
+            "This cycle was charged for another learner than the project file now names.\n"
+            "  Change [model] kind back until the cycle has finished. It stays paid for."
+        )
     extras.require(context.learner.extra)
     with context.database.read() as session:
         start = find_warm_start(session, context.project)
@@ -67,7 +89,7 @@ def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot)
     population = context.read_people(charge, start.schema, delivery, hashed=True)
     rows, contents = population.train, population.contents
     del population  # Training needs the memory that the held-out rows take.
-    unprobed = passed is not None and not passed.holds_for(delivery, fingerprint, contents)
+    unprobed = passed is not None and not passed.holds_for(context, delivery, contents)
     if unprobed and context.project.settings.data.probe and not context.override_probe:
         raise DeliveryChanged
     fitted = context.learner.fit(
@@ -85,6 +107,8 @@ def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot)
     paid, wanted = (vars(m) for m in (charge.mechanisms["training"], context.learner.mechanism()))
     up_to_date = paid == wanted | {"noise_multiplier": paid["noise_multiplier"]}
     up_to_date &= ("calibration" in charge.mechanisms) == context.project.settings.model.calibrate
+    scaled = fitted.model.card.table_schema
+    up_to_date &= scaled.found_bins is None or not scaled.unscaled()
     up_to_date &= count is None or not {fingerprint, contents}.isdisjoint(count.fingerprint.split())
     known = {
         "learner": context.project.settings.model.kind,

@@ -1,14 +1,15 @@
 """Finds the ranges, bins and weights that the next model reuses, and the charges behind them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
 from dpops.gate import policies
-from dpops.gate.findings import audit_objections
+from dpops.gate.findings import audit_objections, training_passed_its_audits
 from dpops.gate.quality import drop_objections
 from dpops.learners.base import project_learner
-from dpops.ledger import cycles, models
+from dpops.ledger import cycles, drifts, models
 from dpops.ledger.tables import DeploymentRow, ModelRow
 from dpops.project.card import TableCard
 from dpops.project.project import Project
@@ -36,17 +37,8 @@ def cold_start(project: Project) -> WarmStart:
 
 
 def find_warm_start(session: Session, project: Project) -> WarmStart:
-    schema = cold_start(project).schema
     earlier = models.of_project(session, project.name)
-    ancestors: set[int] = set()
-
-    # Oldest first, so that a range or bins add only the charge that found them to the lineage.
-    for model in reversed(earlier):
-        scaled = schema.with_scales_of(load_card(model).table_schema)
-        if scaled != schema:
-            schema = scaled
-            ancestors.add(model.charge_id)
-
+    schema, ancestors = _reused_scales(cold_start(project).schema, earlier)
     policy = policies.in_force(session, project.name, project.settings.gate)
     learner, serving = project_learner(project), cycles.current_deployment(session, project.name)
     for model in earlier if project.settings.training.warm_start else ():
@@ -65,6 +57,35 @@ def find_warm_start(session: Session, project: Project) -> WarmStart:
             ):
                 return WarmStart(schema, model, frozenset(ancestors))
     return WarmStart(schema, None, frozenset(ancestors))
+
+
+def _reused_scales(schema: Schema, earlier: Sequence[ModelRow]) -> tuple[Schema, set[int]]:
+    """Add the ranges and bins that earlier models found. Also return the charges behind them."""
+    ancestors: set[int] = set()
+    # Oldest first, so that a range or bins add only the charge that found them to the lineage.
+    for model in reversed(earlier):
+        its = load_card(model).table_schema
+        waiting = [name for name in schema.provisional() if schema.means_the_same(name, its)]
+        if (scaled := schema.with_scales_of(its)) != schema:
+            ancestors.add(model.charge_id)
+            schema = scaled if training_passed_its_audits(model) else schema
+        if waiting:
+            ancestors.update((model.charge_id, *(row.charge_id for row in model.measurements)))
+            schema = schema.without_bins(_filled_in(model, waiting))
+    return schema, ancestors
+
+
+def _filled_in(model: ModelRow, names: Sequence[str]) -> list[str]:
+    """The numbers in which the model's noised histograms show values other than zero."""
+    from dpops.measure.drift_bins import shows_values
+
+    card, profile = load_card(model), drifts.load_profile(model)
+    return [
+        counts.name
+        for counts in (profile.counts if profile else ())
+        if counts.kind == "feature" and counts.name in names
+        if shows_values(counts, card.table_schema.range_of(counts.name), card.people)
+    ]
 
 
 def _compared_with(session: Session, model: ModelRow, serving: DeploymentRow | None) -> set[int]:

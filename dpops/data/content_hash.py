@@ -5,26 +5,36 @@ rows are read. Ledgers keep it, so a change to how it is computed makes unchange
 """
 
 import hmac
+from collections.abc import Collection
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpops.data.columns import Text
 from dpops.data.table import Table
+from dpops.project.section import casefolded
 
 
-def content_hash(table: Table, key: bytes) -> str:
+def content_hash(
+    table: Table, key: bytes, cut: Collection[str] = (), others: Collection[str] = ()
+) -> str:
     """Hash what the project reads in every row, whatever the rows' order and the files' format.
+
+    Args:
+        cut: The folded names of the text columns in which 007 is not 7.
+        others: Those of the table's `other_features` that count too.
 
     Returns:
         A short name of the key, a colon and the hash. Only hashes under one key can be compared.
     """
     found = table.array("SELECT md5_number_lower(coalesce(id, '')) AS id, label FROM cells")
     rows = _mixed(_mixed(found["id"]) ^ found["label"].view(np.uint32))
-    for name in sorted(table.features):
-        column = table.column(name)
+    own = ((name, table.column(name)) for name in sorted(table.features))
+    for name, column in chain(own, ((name, table.other_column(name)) for name in sorted(others))):
         if isinstance(column, Text):
-            query = "SELECT md5_number_lower(canonical(v)) AS h FROM unnest(?::VARCHAR[]) t(v)"
+            text = "lower(trimmed(v))" if casefolded(name) in cut else "canonical(v)"
+            query = f"SELECT md5_number_lower({text}) AS h FROM unnest(?::VARCHAR[]) t(v)"
             rows ^= table.array(query, column.values.tolist())["h"][column.codes]
         else:
             rows ^= column.view(np.uint32)

@@ -1,7 +1,8 @@
 """Reads dates, and takes their parts and differences, with `Operations` alone.
 
-A date is the number of seconds since 1970 began, by the clock that it was written in. The calendar
-arithmetic is Howard Hinnant's, whose years begin in March so that a leap day comes last.
+A date is the number of seconds since 1970 began. One with an offset is converted to UTC, since
+Parquet keeps no other zone. The calendar arithmetic is Howard Hinnant's, whose years begin in March
+so that a leap day comes last.
 """
 
 import math
@@ -44,6 +45,8 @@ def _read(ops: Operations, text: Texts, written: str) -> Numbers:
     valid &= days < _first_of(year, month + 1)
     hour = ops.where(half < 2, hour % 12 + 12 * half, hour)
     seconds = days * _DAY + hour * 3_600 + minute * 60 + second
+    offset = number("h", 0) * 3_600 + number("n", 0) * 60
+    seconds += ops.where(ops.position(groups["z"], ("-",)) == 0, offset, -offset)
     return ops.where(valid, seconds, ops.constant(math.nan))
 
 

@@ -1,6 +1,6 @@
 """Splits people's rows into the train and holdout blocks."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,14 +80,19 @@ class Population:
     contents: str | None = None
 
 
-def split(table: Table, salt: str, holdout_share: float) -> Population:
-    """Put each person, with all their rows, in the block that their id and the salt decide."""
+def split(table: Table, inputs: Collection[str], salt: str, holdout_share: float) -> Population:
+    """Put each person, with all their rows, in the block that their id and the salt decide.
+
+    Only the columns `inputs` are kept: the table may also hold those of a row filter.
+    """
     labels, person_index, held = (
-        _by_id(table, salt, holdout_share) if table.person else _by_row(table, salt, holdout_share)
+        _by_id(table, salt, holdout_share)
+        if table.person
+        else _by_row(table, inputs, salt, holdout_share)
     )
     train, holdout = {}, {}
     # A column at a time, so that memory never holds an extra copy of all rows.
-    for name in table.features:
+    for name in inputs:
         column = table.column(name)
         train[name], holdout[name] = column[~held], column[held]
     parts = table.array("SELECT file FROM cells")["file"]
@@ -111,14 +116,14 @@ def _by_id(table: Table, salt: str, share: float) -> _Placed:
     return found["label"], person_numbers(table) * _SHARDS + found["shard"], found["held"]
 
 
-def _by_row(table: Table, salt: str, share: float) -> _Placed:
+def _by_row(table: Table, inputs: Collection[str], salt: str, share: float) -> _Placed:
     """Assign blocks without ids, by hashing each row's content and its number among equal rows.
 
     Adding a row then leaves all other rows in their blocks, whatever the row order.
     """
     cells = (
-        table.column_of(name) + ("" if is_number(feature) else "::VARCHAR")
-        for name, feature in sorted(table.features.items())
+        table.column_of(name) + ("" if is_number(table.features[name]) else "::VARCHAR")
+        for name in sorted(inputs)
     )
     content = f"row(label, {', '.join(cells)})::VARCHAR"
     occurrences = _occurrences(_numbered(table, content))

@@ -11,7 +11,7 @@ from dpops.data.features import Features
 from dpops.data.person_filter import PersonFilter
 from dpops.data.population import Population, split
 from dpops.data.table import Table
-from dpops.project.schema import Columns, Feature
+from dpops.project.schema import Columns, Feature, is_number
 from dpops.project.section import casefolded
 from dpops.project.settings import Data, Settings
 from dpops.sources.base import Delivery
@@ -38,10 +38,10 @@ def read_people(
         may_have_drifted=may_have_drifted,
         other_features=other_features,
     )
-    contents = content_hash(table, content_key) if content_key else None
+    contents = delivery_hash(table, settings, columns, content_key) if content_key else None
     apply_where(table, settings)
     newcomers = allowed.apply(table)
-    people = split(table, allowed.salt, allowed.holdout_share)
+    people = split(table, columns.inputs(), allowed.salt, allowed.holdout_share)
     return replace(people, newcomers=newcomers, contents=contents)
 
 
@@ -62,6 +62,10 @@ def checked_table(
     inputs = columns.inputs()
     read = set(map(casefolded, inputs))
     inputs |= {n: kind for n, kind in settings.filter_inputs.items() if casefolded(n) not in read}
+    other_features = {
+        **(other_features or {}),
+        **dict.fromkeys(_also_as_text(inputs, settings), "category"),
+    }
     table = Table(
         parts,
         data,
@@ -79,7 +83,20 @@ def checked_table(
 def apply_where(table: Table, settings: Settings) -> None:
     """Delete the rows that `[data] where` does not keep. It must follow the free checks."""
     if where := settings.data.where:
-        table.keep_rows(Features(settings.columns, table.columns()).satisfy(where))
+        texts = {name: table.other_column(name) for name in _also_as_text(table.features, settings)}
+        table.keep_rows(Features(settings.columns, table.columns() | texts).satisfy(where))
+
+
+def delivery_hash(table: Table, settings: Settings, columns: Columns, key: bytes) -> str:
+    """The keyed hash of all that the features and the row filter read, before any filtering."""
+    cut = columns.cut_columns(None) | settings.columns.cut_columns(settings.data.where)
+    return content_hash(table, key, cut, _also_as_text(table.features, settings))
+
+
+def _also_as_text(inputs: Mapping[str, Feature], settings: Settings) -> list[str]:
+    """The numbers that the row filter reads as text. A 32-bit number cannot give its text back."""
+    texts = {casefolded(n) for n, kind in settings.filter_inputs.items() if not is_number(kind)}
+    return [name for name, kind in inputs.items() if is_number(kind) and casefolded(name) in texts]
 
 
 def read_for_scoring(

@@ -75,6 +75,12 @@ def findings(model: ModelRow, policy: Policy) -> list[Finding]:
     return found + [Finding("start", "caveat", UNKNOWN_START)] * card.unknown_start
 
 
+def training_passed_its_audits(model: ModelRow) -> bool:
+    """Whether its canaries and direct checks found no fault. If not, its ε may not hold."""
+    of_training = (found for found in findings(model, Policy()) if found.kind != "attacks")
+    return all(found.outcome not in ("fail", "missing") for found in of_training)
+
+
 def _of_attacks(model: ModelRow, policy: Policy) -> Finding:
     """Judge all measurements of the model, so that measuring again cannot hide a failure."""
     delta, judged = model.charge.budget.delta, []

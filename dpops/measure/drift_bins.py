@@ -9,7 +9,7 @@ import numpy as np
 
 from dpops.data.columns import Column, Text
 from dpops.data.encoding import Encoder
-from dpops.ledger.stored_results import Counts, ShiftKind
+from dpops.ledger.stored_results import Counts, Estimate, ShiftKind
 from dpops.measure.bins import bin_indices
 from dpops.measure.predictions import Predictions
 from dpops.noise.histogram import Floats, HistogramQuota
@@ -22,6 +22,8 @@ _UNRANGED = np.array([-100, -1, 0, 1, 3, 10, 30, 100, 1e3, 1e4])
 _LOG_ODDS = np.array([-6.0, -5, -4, -3, -2, -1, 0, 1, 2, 4])
 # Values beyond this many share bins.
 _MAX_VALUES = 32
+# In deviations of one cell's noise.
+_SURE = 4.5
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,17 @@ def of_score(label: Label, predictions: Predictions) -> BinnedColumn:
 
 def number_edges(bounds: tuple[float, float] | None) -> Floats:
     return bounds[0] + (bounds[1] - bounds[0]) * _EDGE_FRACTIONS if bounds else _UNRANGED
+
+
+def shows_values(
+    counts: Counts, bounds: tuple[float, float] | None, people: Estimate | None
+) -> bool:
+    """Whether a number's histogram shows, beyond its noise, values outside the bin of zero."""
+    cells = np.array(counts.cells)
+    empty = [int(bin_indices(np.zeros(1), number_edges(bounds))[0]), -1]
+    # The people who are left over give a second count, from fewer noised cells.
+    left_over = people.low - cells[empty].sum() if people else 0
+    return bool(max(np.delete(cells, empty).max(), left_over) > _SURE * counts.noise)
 
 
 def _numbers(name: str, kind: ShiftKind, values: Floats, edges: Floats) -> BinnedColumn:

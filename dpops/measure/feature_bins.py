@@ -23,12 +23,11 @@ _MOST_PARTS, _MOST_BINS = 64, 24
 _SURE, _LIKELY, _LEAST = 4.5, 1.5, 3.0
 # A tail too thin to see still gets bins, for this many octaves.
 _TAIL_OCTAVES = 3
-# For values of which nothing can be seen, such as those of a column that is still blank.
-_BLIND = np.concatenate([[-16, -1, _OCTAVES[_ZERO - 1], 0], 4.0 ** np.arange(11)])
+_COARSE_BINS, _UNRANGED = 12, np.concatenate([[-16, -1], 4.0 ** np.arange(11)])
 
 
 def find_bins(
-    values: NDArray[np.float32], quota: HistogramQuota
+    values: NDArray[np.float32], quota: HistogramQuota, declared: tuple[float, float] | None = None
 ) -> tuple[Bins, tuple[float, float] | None]:
     """Find bins, and the range that holds most values, given one value for each person."""
     known, edges = values[~np.isnan(values)].astype(np.float64), _OCTAVES
@@ -37,20 +36,21 @@ def find_bins(
         edges, parents = _divided(edges, people / (_LEAST * quota.noise))
         found = quota.histogram(bin_indices(known, edges), len(edges) + 1)
         people = _shared_out(people, parents, found)
-    chosen = _tails(in_octaves)
+    blind = not np.delete(in_octaves, _ZERO).any()
+    chosen = _coarse(declared) if blind else _tails(in_octaves)
     if not people.any():
-        return _bins(chosen, np.ones(len(chosen) + 1)), None
+        return _bins(chosen, np.ones(len(chosen) + 1), blind), None
     below = np.cumsum(people)[:-1]
     chosen = np.union1d(chosen, _by_count(edges, people, _LEAST * quota.noise))
     counts = np.diff(np.interp(chosen, edges, below), prepend=0, append=people.sum())
     first, last = np.searchsorted(below, np.array([0.002, 0.998]) * people.sum())
     low, high = 0.0 if first == np.searchsorted(edges, 0) else edges[first - 1], edges[last]
-    return _bins(chosen, counts), (float(low), float(high)) if low < high else None
+    return _bins(chosen, counts, blind), (float(low), float(high)) if low < high else None
 
 
-def _bins(edges: Floats, counts: Floats) -> Bins:
+def _bins(edges: Floats, counts: Floats, provisional: bool) -> Bins:
     shares = np.round(np.maximum(counts, 0) / counts.sum(), 5)
-    return Bins(edges=tuple(edges.tolist()), shares=tuple(shares.tolist()))
+    return Bins(edges=tuple(edges.tolist()), shares=tuple(shares.tolist()), provisional=provisional)
 
 
 def _in_use(octaves: Histogram) -> Floats:
@@ -109,10 +109,19 @@ def _tails(in_octaves: Floats) -> Floats:
             found.append(
                 sign * steps[:: 2 ** max(0, math.ceil(math.log2(len(steps) / _MOST_BINS)))]
             )
-    blind = not np.delete(in_octaves, _ZERO).any()
-    return _BLIND if blind else np.unique(np.concatenate(found))
+    return np.unique(np.concatenate(found))
+
+
+def _coarse(declared: tuple[float, float] | None) -> Floats:
+    """Edges for values of which nothing can be seen, such as a column's that is still blank."""
+    steps = np.linspace(*declared, _COARSE_BINS + 1) if declared else _UNRANGED
+    edges = np.concatenate([steps, _OCTAVES[_ZERO - 1 : _ZERO + 1]])
+    return np.unique(edges.astype(np.float32)).astype(np.float64)
 
 
 def bins_of(schema: Schema, name: str) -> Bins:
     """A number's bins. One that was added after its cycle was charged has fixed ones for now."""
-    return (schema.found_bins or {}).get(name) or _bins(_BLIND, np.ones(len(_BLIND) + 1))
+    if found := (schema.found_bins or {}).get(name):
+        return found
+    edges = _coarse(schema.range_of(name))
+    return _bins(edges, np.ones(len(edges) + 1), provisional=True)

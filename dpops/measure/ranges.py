@@ -72,7 +72,7 @@ def estimate_count_and_scales(rows: Rows, schema: Schema, noise: ChargedNoise) -
             if bins is None:
                 bounds = find_range(column, quota)
             else:
-                bins[name], bounds = find_bins(column, quota)
+                bins[name], bounds = find_bins(column, quota, schema.range_of(name))
             if bounds and not schema.range_of(name):
                 ranges[name] = bounds
     scaled = schema.model_copy(update={"found_ranges": ranges, "found_bins": bins})

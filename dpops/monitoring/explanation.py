@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dpops.gate.findings import training_passed_its_audits
 from dpops.ledger.tables import ModelRow
 from dpops.project.card import TableCard, read_card
 from dpops.project.effects import Effect, stored_effects
@@ -52,8 +53,9 @@ class Explanation:
 
 
 def stored_explanation(model: ModelRow) -> Explanation | None:
-    """The explanation of a model whose export holds its effects."""
-    if not isinstance(card := read_card(model.card), TableCard):
+    """The explanation of a model whose export holds its effects, unless it may leak."""
+    card = read_card(model.card)
+    if not isinstance(card, TableCard) or not training_passed_its_audits(model):
         return None
     effects = stored_effects(Artifact.from_row(model).files())
     return Explanation.of(model.digest, card.table_schema, effects) if effects else None

@@ -15,10 +15,9 @@ from dpops.audit.attacks import histograms_for
 from dpops.audit.measurement import score_people
 from dpops.audit.membership import private_attacks
 from dpops.cycle.allocation import uses_blocks
-from dpops.data.content_hash import content_hash
 from dpops.data.person_filter import PersonFilter
 from dpops.data.population import Population, Rows
-from dpops.data.reader import checked_table, read_people
+from dpops.data.reader import checked_table, delivery_hash, read_people
 from dpops.errors import InputError
 from dpops.gate import policies
 from dpops.gate.findings import judge_attacks
@@ -59,7 +58,9 @@ def charged_audit(
     tables = (
         checked_table(delivery.only([p]), project.settings, schema) for p in delivery.partitions
     )
-    contents = [secret and content_hash(table, secret) for table in tables]
+    contents = [
+        secret and delivery_hash(table, project.settings, schema, secret) for table in tables
+    ]
     allowed = allowed if uses_blocks(project, budget) else replace(allowed, holdout_share=0)
     groups = _members_and_others(read_people(delivery, project.settings, schema, allowed))
 

@@ -30,7 +30,7 @@ def explain(project: Project, name: str | None, asked: Sequence[str] = ()) -> Ex
     Args:
         asked: Features to keep, each as FEATURE or, for one value of it, as FEATURE=VALUE.
     """
-    stored = table_model(project, name, or_unshipped=True)
+    stored = table_model(project, name, or_unshipped=True, revealing=True)
     effects = stored_effects(stored.artifact.files()) or _by_scoring(stored)
     whole = Explanation.of(stored.artifact.digest, schema := stored.card.table_schema, effects)
     chosen = [_chosen(whole, effects, schema, one) for one in asked]

@@ -20,17 +20,20 @@ _FIELDS = {
     "d": "([0-9]{1,2})(?:st|nd|rd|th)?",
 }
 _SEPARATOR = "[-/., ]+"
-# Any date may be followed by a time of day. Its fraction of a second and its zone are ignored.
+# Any date may be followed by a time of day. Its fraction of a second is ignored.
 _TIME = (
     r"(?:(?:T|,? +)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,][0-9]+)?)?"
     r"(?:[ "
     + "\xa0\u202f"
-    + r"]*([AaPp])\.?[Mm]\.?)? *(?:Z|UTC|GMT)?(?:[-+][0-9]{2}(?::?[0-9]{2})?)?)?"
+    + r"]*([AaPp])\.?[Mm]\.?)? *(?:Z|UTC|GMT)?(?:([-+])([0-9]{2})(?::?([0-9]{2}))?)?)?"
 )
 
 
 class DatePattern(NamedTuple):
-    """A pattern, and the `strftime` letter of each of its groups."""
+    """A pattern, and the `strftime` letter of each of its groups.
+
+    The sign, the hours and the minutes of an offset from UTC have the letters `z`, `h` and `n`.
+    """
 
     pattern: str
     fields: str
@@ -57,7 +60,7 @@ def date_pattern(written: str) -> DatePattern:
     if len(tokens) == len(fields):
         # With no separator, 2024111 could be either of two days.
         pattern = pattern.replace("{1,2}", "{2}")
-    return DatePattern(pattern + _TIME, fields + "HMSp")
+    return DatePattern(pattern + _TIME, fields + "HMSpzhn")
 
 
 def _checked(written: str) -> str:

@@ -37,10 +37,13 @@ class Node(NamedTuple):
     value: str | float | tuple[int, ...] = ""
 
     def columns(self) -> Iterator["Node"]:
-        if self.operation == "column":
+        return self.find("column")
+
+    def find(self, operation: str) -> Iterator["Node"]:
+        if self.operation == operation:
             yield self
         for part in self.parts:
-            yield from part.columns()
+            yield from part.find(operation)
 
 
 def compile_expression(sql: str, declared: Mapping[str, Type], wanted: Type) -> Node:

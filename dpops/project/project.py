@@ -66,15 +66,25 @@ class Project:
             architecture: The learner's description of its model.
             versions: The name and version of each partition of the data.
         """
+        settings = self._dumped("data", "label", "features", "training")
+        settings |= self.settings.model.model_dump(include={"calibrate"}, exclude_defaults=True)
+        return hashlib.sha256(repr((settings, architecture, sorted(versions))).encode()).hexdigest()
+
+    def reading_fingerprint(self) -> str:
+        """A hash that changes when the same files could give other rows or values."""
+        return hashlib.sha256(repr(self._dumped("data", "label", "features")).encode()).hexdigest()
+
+    def _dumped(self, *sections: str) -> dict[str, Any]:
         # Defaults are left out, so that a dpops version that adds a setting causes no retraining.
         settings = self.settings.model_dump(
-            include={"data", "label", "features", "training"},
+            include=set(sections),
             exclude={"data": {"path", "source", "files_differ", "probe"}},
             exclude_defaults=True,
         )
         settings["features"] = sorted(settings["features"].items())
-        settings |= self.settings.model.model_dump(include={"calibrate"}, exclude_defaults=True)
-        return hashlib.sha256(repr((settings, architecture, sorted(versions))).encode()).hexdigest()
+        if "dates" in settings["data"]:
+            settings["data"]["dates"] = sorted(settings["data"]["dates"].items())
+        return settings
 
 
 def _read(path: Path) -> Settings:

@@ -1,6 +1,6 @@
 """The schema: the features and the label, declared before any row is read."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
@@ -149,14 +149,16 @@ class Columns(BaseModel, frozen=True):
 
         A column that only expressions read is a number if they all compute with it, else text.
         """
-        nodes = [*filter(None, map(self.derivation, self.features))]
-        nodes += [self.compiled(where, "truth")] if where else []
-        found, uses = self._plain(), _uses(nodes)
+        found, uses = self._plain(), _uses(self._expressions(where))
         for folded in uses.keys() & set(map(casefolded, found)):
             del uses[folded]
         for name, types in uses.values():
             found[name] = "number" if "number" in types and "text" not in types else "category"
         return found
+
+    def cut_columns(self, where: str | None) -> set[str]:
+        """The folded names of the columns that `substr` reads, where a leading zero counts."""
+        return set(_uses(cut for node in self._expressions(where) for cut in node.find("substr")))
 
     def can_compute(self, other: "Columns", name: str) -> bool:
         """Whether these raw columns are enough for the feature `name` of `other`."""
@@ -171,6 +173,10 @@ class Columns(BaseModel, frozen=True):
             for name, feature in other.inputs().items()
             if name not in own or is_number(feature) != is_number(own[name])
         }
+
+    def _expressions(self, where: str | None) -> list[Node]:
+        nodes = [*filter(None, map(self.derivation, self.features))]
+        return [*nodes, self.compiled(where, "truth")] if where else nodes
 
     def _plain(self) -> dict[str, Feature]:
         return {name: of for name, of in self.features.items() if not expression_of(of)}
@@ -195,10 +201,12 @@ class Bins(BaseModel, frozen=True):
 
     Attributes:
         shares: The noised share of the people with a value who are in each bin.
+        provisional: The search saw no value other than zero, so these are fixed, coarse bins.
     """
 
     edges: tuple[float, ...]
     shares: tuple[float, ...]
+    provisional: bool = False
 
 
 class Schema(Columns, frozen=True):
@@ -225,6 +233,13 @@ class Schema(Columns, frozen=True):
         if self.found_bins is None:
             return [name for name in numbers if not self.range_of(name)]
         return [name for name in numbers if name not in self.found_bins]
+
+    def provisional(self) -> list[str]:
+        return [name for name, bins in (self.found_bins or {}).items() if bins.provisional]
+
+    def without_bins(self, names: Collection[str]) -> "Schema":
+        kept = self.found_bins and {n: of for n, of in self.found_bins.items() if n not in names}
+        return self.model_copy(update={"found_bins": kept})
 
     def with_scales_of(self, earlier: "Schema") -> "Schema":
         """Take over the ranges and bins that this schema lacks, of numbers that mean the same."""

@@ -128,6 +128,13 @@ def test_a_paid_cycle_does_not_train_on_data_that_changed_after_its_probe(clinic
     assert clinic("history", "--json").json["history"][-1]["probe_overridden_by"] == "starter"
 
 
+def test_a_paid_cycle_does_not_train_under_a_filter_that_its_probe_did_not_see(clinic):
+    assert clinic("stage", "charge", "--again").status == 0
+    clinic.edit("probe = true", 'probe = true\nwhere = "age > 200"')
+    assert "changed since the probe" in clinic("run").out
+    assert clinic.edit('where = "age > 200"', "")("run").status == 0
+
+
 @pytest.mark.parametrize("change", ["touched", "appended"])
 def test_a_paid_cycle_trains_on_what_its_probe_passed(clinic, change):
     rewrite(clinic, lambda rows: rows[1:])

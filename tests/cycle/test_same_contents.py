@@ -128,3 +128,10 @@ def test_the_hash_that_ledgers_keep_does_not_move(tmp_path):
         content_hash(table, b"key")
         == "b5498854:241e72bb2d5e41ea0ee5a5661d6fdfb7f0c5bb91de44ca708ab28b4f95036455"
     )
+
+
+def test_the_order_of_the_date_formats_is_no_change(toy_clinic):
+    one, other = 'a = "%Y-%m-%d"\n', 'b = "%d/%m/%Y"\n'
+    toy_clinic.edit("[label]", f"[data.dates]\n{one}{other}[label]")
+    before = toy_clinic.project.fingerprint("", ())
+    assert toy_clinic.edit(one + other, other + one).project.fingerprint("", ()) == before

@@ -85,7 +85,9 @@ def test_a_row_on_which_an_expression_fails_is_missing_and_gives_no_warning(sql)
         ("%b %d, %Y", "January 5th, 2024", "2024-01-05"),
         ("%Y%m%d", "20240229", "2024-02-29"),
         ("%Y-%m", "2024-03", "2024-03-01"),
-        ("%d/%m/%Y", "2024-01-05T08:00:01.5+02:00", "2024-01-05T08:00:01"),
+        ("%d/%m/%Y", "2024-01-05T08:00:01.5+02:00", "2024-01-05T06:00:01"),
+        ("%Y-%m-%d", "2024-01-05 23:00-0330", "2024-01-06T02:30"),
+        ("%Y-%m-%d", "2024-01-05 23:00:00+00", "2024-01-05T23:00"),
         ("%d/%m/%Y", "29/02/2023", None),
         ("%d/%m/%Y", "01/13/2024", None),
         ("%Y-%m-%d", "2024-01-05 25:00", None),
@@ -130,6 +132,7 @@ TEXT = st.text(st.characters(max_codepoint=0x24F), max_size=5) | st.sampled_from
     ["ab", " AB ", "?", "007", "1,5", "1,500", "-1", "1e3", "1e999", "yes", ".5", "9" * 40]
 )
 FORMS = ["%Y-%m-%d", "%d/%m/%Y %H:%M", "%b %d, %y", "%Y-%m-%dT%H:%M:%SZ", " %d.%m.%Y %I:%M %p"]
+FORMS += ["%Y-%m-%d %H:%M+05:30", "%Y-%m-%d %H:%M-08"]
 DATE = TEXT | st.builds(format, st.datetimes(), st.sampled_from(FORMS))
 CELLS = {"a": NUMBER, "b": NUMBER, "length": NUMBER, "t": TEXT, "u": TEXT}
 

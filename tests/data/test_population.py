@@ -23,7 +23,7 @@ def table(tmp_path):
 
 
 def placed(table, salt="salt"):
-    population = split(table, salt, 0.2)
+    population = split(table, FEATURES, salt, 0.2)
     found = []
     for block, rows in (("train", population.train), ("holdout", population.holdout)):
         ward = rows.columns["ward"]
@@ -98,5 +98,7 @@ def test_a_file_with_no_rows_has_no_people(table, person):
 
 
 def test_an_accent_written_in_two_ways_is_one_person_and_one_value(table):
-    rows = split(table(["Jos\u00e9,1,s\u00fcd,1", "Jose\u0301,2,su\u0308d,1"]), "salt", 0).train
+    rows = split(
+        table(["Jos\u00e9,1,s\u00fcd,1", "Jose\u0301,2,su\u0308d,1"]), FEATURES, "salt", 0
+    ).train
     assert len(set(rows.person_index)) == len(rows.columns["ward"].values) == 1

@@ -47,3 +47,10 @@ def test_one_person_s_extreme_value_sets_no_edge():
 @pytest.mark.parametrize("values", [[], [np.nan] * 900, [0] * 900, [np.inf, -np.inf, 3e38] * 900])
 def test_a_column_with_nothing_to_see_still_gets_bins(values):
     assert len(found(values)) > 2
+
+
+def test_a_blank_column_s_bins_cover_its_declared_range():
+    quota = HistogramQuota(Gaussian(noise_multiplier=80, count=HISTOGRAMS_PER_BINS))
+    bins = find_bins(np.float32([]), quota, (4900, 5100))[0]
+    assert bins.provisional
+    assert sum(4900 < edge < 5100 for edge in bins.edges) > 8
