@@ -43,16 +43,15 @@ def _record_charges(
             refusal = Reason("probe", probe.first_refusal(reasons))
             return record_refusal(session, project, admitted.key, refusal)
     details["cycle"] = cycle = cycles.start(session, project.name, admitted.key, context.started_by)
-    of_training = details | {"stage": "train"}
+    of_training, of_measuring = details | {"stage": "train"}, details | {"stage": "measure"}
     if context.override_probe and project.settings.data.probe:
         of_training["note"] = probes.OVERRIDDEN
+    elif project.settings.data.probe:
+        marks, reading = context.delivery.marks, project.reading_fingerprint()
+        passed = probe.Passed(marks, context.fingerprint(), inputs.contents, reading)
+        of_measuring["note"] = passed.to_note()
     charges.record(session, budget, plan.train, **of_training)
-    charges.record(session, budget, plan.measure, **details | {"stage": "measure"})
+    charges.record(session, budget, plan.measure, **of_measuring)
     if plan.probe:
-        reading = project.reading_fingerprint()
-        passed = probe.Passed(
-            context.delivery.marks, context.fingerprint(), inputs.contents, reading
-        )
-        of_probe |= {"cycle": cycle, "note": passed.to_note()}
-        record_claimed(session, budget, plan.probe, **of_probe)
+        record_claimed(session, budget, plan.probe, **of_probe | {"cycle": cycle})
     return CycleResult("charged", admitted.key, notes=warnings)

@@ -122,7 +122,10 @@ def new_key(
 
 @dataclass(frozen=True)
 class Passed:
-    """The delivery that a probe passed, as the note of its charge holds it."""
+    """The delivery that a probe passed, as the note of the cycle's measuring charge holds it.
+
+    A cycle that relies on an earlier probe's answer has no probe charge to hold it.
+    """
 
     files: Sequence[str]
     fingerprint: str
@@ -131,7 +134,7 @@ class Passed:
 
     @classmethod
     def of_cycle(cls, cycle: CycleRow) -> "Passed | None":
-        note = next((charge.note for charge in cycle.charges if charge.stage == probes.STAGE), None)
+        note = next((charge.note for charge in cycle.charges if charge.stage == "measure"), None)
         return cls(**json.loads(note)) if note else None
 
     def to_note(self) -> str:

@@ -52,7 +52,10 @@ class Operations(Protocol):
         """The place of the first of `among` that is the `same`, or its length if there is none."""
 
     def groups(self, text: Texts, pattern: str) -> list[Texts]:
-        """The groups of a pattern that matches the whole text. All are empty if it does not."""
+        """The groups of a pattern that matches the whole text. All are empty if it does not.
+
+        The pattern may hold no literal parenthesis.
+        """
 
     def to_number(self, text: Texts) -> Numbers:
         """Convert a number with either decimal mark. Text that is empty or too long is missing."""

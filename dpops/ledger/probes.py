@@ -1,7 +1,7 @@
 """Finds the probes of deliveries among a budget's charges.
 
-A probe that passed is a charge of the cycle that it let through, and its note says what it saw.
-One that refused belongs to no cycle, and its note says why. Keys name the project and the delivery.
+A probe that passed is a charge of the cycle that it let through. One that refused belongs to no
+cycle, and its note says why. Keys name the project and the delivery.
 """
 
 import json

@@ -109,14 +109,15 @@ def _tails(in_octaves: Floats) -> Floats:
             found.append(
                 sign * steps[:: 2 ** max(0, math.ceil(math.log2(len(steps) / _MOST_BINS)))]
             )
-    return np.unique(np.concatenate(found))
+    edges: Floats = np.unique(np.concatenate(found))
+    return edges
 
 
 def _coarse(declared: tuple[float, float] | None) -> Floats:
     """Edges for values of which nothing can be seen, such as a column's that is still blank."""
     steps = np.linspace(*declared, _COARSE_BINS + 1) if declared else _UNRANGED
-    edges = np.concatenate([steps, _OCTAVES[_ZERO - 1 : _ZERO + 1]])
-    return np.unique(edges.astype(np.float32)).astype(np.float64)
+    edges: Floats = np.union1d(steps.astype(np.float32), _OCTAVES[_ZERO - 1 : _ZERO + 1])
+    return edges
 
 
 def bins_of(schema: Schema, name: str) -> Bins:

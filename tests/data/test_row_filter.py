@@ -24,6 +24,7 @@ def read(tmp_path):
                 budget = {{ name = "p", epsilon = 1, delta = 1e-6, cycles = 1 }}
                 [data]
                 path = "d.csv"
+                one_row_per_person = true
                 {f'where = "{where}"' if where else ""}
                 [features]
                 n = "number"

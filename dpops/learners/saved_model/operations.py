@@ -57,10 +57,10 @@ class GraphOperations:
     def groups(self, text: tf.Tensor, pattern: str) -> list[tf.Tensor]:
         whole = f"^(?s:{pattern})$"
         matched = tf.where(tf.strings.regex_full_match(text, whole), text, "")
-        return [
-            tf.strings.regex_replace(matched, whole, rf"\{group + 1}", replace_global=False)
-            for group in range(re.compile(pattern).groups)
-        ]
+        # RE2 can refer to only nine groups, so each is captured by a pattern of its own.
+        pieces, join = re.split(r"\((?!\?)", whole), "(?:".join
+        alone = (f"{join(pieces[:at])}({join(pieces[at:])}" for at in range(1, len(pieces)))
+        return [tf.strings.regex_replace(matched, p, r"\1", replace_global=False) for p in alone]
 
     def to_number(self, text: tf.Tensor) -> tf.Tensor:
         length = tf.strings.length(text)
