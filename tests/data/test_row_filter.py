@@ -16,7 +16,7 @@ CODES = ["123456789", "123456788", "012", "12"]
 @pytest.fixture
 def read(tmp_path):
     def read(features, where=None, codes=CODES, schema_of=None):
-        def project(features):
+        def project(features, where=None):
             (tmp_path / "dpops.toml").write_text(f"""
                 name = "p"
                 purpose = "Test"
@@ -34,7 +34,7 @@ def read(tmp_path):
 
         numbers = np.arange(len(codes))
         write_csv(tmp_path / "d.csv", {"code": codes, "n": numbers, "y": numbers % 2})
-        now, then = project(features), project(schema_of or features)
+        now, then = project(features, where), project(schema_of or features)
         delivery = Delivery.from_source(project_source(now))
         everyone = PersonFilter("salt", 0.5)
         return read_people(
