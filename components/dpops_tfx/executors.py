@@ -76,6 +76,7 @@ class Train(_Stage):
         if not (charge := described(inputs["charge"][0])).cycle:
             return charge
         override = bool(inputs["charge"][0].get_int_custom_property("override_probe"))
+        output.set_int_custom_property("override_probe", int(override))
         result = _run("train", project, charge.cycle, inputs, override_probe=override)
         if result.outcome == "blocked":
             return replace(result, cycle=None)
@@ -87,7 +88,10 @@ class Measure(_Stage):
     def perform(self, project: Project, inputs: Artifacts, output: Artifact) -> CycleResult:
         if not (trained := described(inputs["model"][0])).cycle:
             return trained
-        result = _run("measure", project, trained.cycle, inputs)
+        override = bool(inputs["model"][0].get_int_custom_property("override_probe"))
+        result = _run("measure", project, trained.cycle, inputs, override_probe=override)
+        if result.outcome == "blocked":
+            return replace(result, cycle=None)
         with lock.open_ledger(project).read() as session:
             model = trained_model(session, paid_cycle(session, project, result.cycle))
             measurement = models.latest_measurement(model)

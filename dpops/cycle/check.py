@@ -211,3 +211,11 @@ def _predates_the_data(context: StageContext, model: ModelRow) -> bool:
 def _next_key(session: Session, project: Project) -> str:
     keys = (f"cycle-{n}" for n in count(len(cycles.of_project(session, project.name)) + 1))
     return next(key for key in keys if cycles.with_key(session, project.name, key)[0] is None)
+
+
+def record_changed_delivery(
+    context: StageContext, key: str, refusal: probe.DeliveryChanged
+) -> CycleResult:
+    with context.database.write() as session:
+        reason = Reason("probe", str(refusal))
+        return record_refusal(session, context.project, context.key or key, reason)

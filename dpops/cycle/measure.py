@@ -5,6 +5,7 @@ from functools import partial
 
 from sqlalchemy.orm import Session
 
+from dpops.cycle.check import record_changed_delivery
 from dpops.cycle.context import StageContext
 from dpops.cycle.lookup import (
     comparable_serving,
@@ -13,6 +14,7 @@ from dpops.cycle.lookup import (
     summary,
     trained_model,
 )
+from dpops.cycle.probe import DeliveryChanged, Passed
 from dpops.cycle.result import CycleResult
 from dpops.cycle.warm_start import load_card
 from dpops.kinds.base import Loaded
@@ -33,7 +35,7 @@ def run(context: StageContext) -> CycleResult:
     with context.database.read() as session:
         cycle = paid_cycle(session, project, context.key)
         model, charge_id = trained_model(session, cycle), cycle.charge_for("measure").id
-        shown = summary(session, project, cycle)
+        shown, passed = summary(session, project, cycle), Passed.of_cycle(cycle)
 
     def store(session: Session, charge: ChargeRow, measured: _Measured) -> None:
         measurement, profile, drift = measured
@@ -41,15 +43,21 @@ def run(context: StageContext) -> CycleResult:
         if drift:
             drifts.add(session, project.name, charge, drift)
 
-    compute = partial(_measure, context, model.id)
-    changed = spend_once(context.database, charge_id, compute=compute, store=store) and (
+    compute = partial(_measure, context, model.id, passed)
+    try:
+        spent = spend_once(context.database, charge_id, compute=compute, store=store)
+    except DeliveryChanged as refusal:
+        return record_changed_delivery(context, cycle.key, refusal)
+    changed = spent and (
         model.fingerprint
         != context.fingerprint(context.delivery.as_of(load_card(model).files).partitions)
     )
     return CycleResult("measured", context.key or cycle.key, (), shown, (_CHANGED,) * changed)
 
 
-def _measure(context: StageContext, model_id: int, charge: ChargeSnapshot) -> _Measured:
+def _measure(
+    context: StageContext, model_id: int, passed: Passed | None, charge: ChargeSnapshot
+) -> _Measured:
     with context.database.read() as session:
         row = session.get_one(ModelRow, model_id)
         model, delta = StoredModel.from_row(row), row.charge.budget.delta
@@ -70,7 +78,13 @@ def _measure(context: StageContext, model_id: int, charge: ChargeSnapshot) -> _M
     rival = _loaded(serving) if serving and "comparison" in charge.mechanisms else None
     its_own = schema.lacks(rival.schema) if rival else {}
     ordered = delivery.only([*seen, *unseen])
-    people = context.read_people(charge, schema, ordered, other_features=its_own)
+    waived = context.override_probe or model.card.probe_overridden_by
+    if waived or not context.project.settings.data.probe:
+        passed = None
+    hashed = passed is not None and not passed.holds_for(context, delivery, None)
+    people = context.read_people(charge, schema, ordered, hashed=hashed, other_features=its_own)
+    if passed and not passed.holds_for(context, delivery, people.contents):
+        raise DeliveryChanged("measured")
 
     noise, kind = ChargedNoise(charge.mechanisms), learner_class(model.card.learner).produces
     by = context.project.settings.subgroup_columns

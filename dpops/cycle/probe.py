@@ -153,12 +153,11 @@ class Passed:
 class DeliveryChanged(Blocked):
     """The data is no longer what the cycle's probe passed. The cycle's charges stay unclaimed."""
 
-    def __init__(self) -> None:
+    def __init__(self, undone: str) -> None:
         super().__init__(
             "the data, or its [data], [label] or [features], has changed since the probe passed "
-            "it, so nothing was trained. The cycle stays paid for.\n  Put that back or, to train "
-            "on this delivery without a probe, "
-            "run with --override-probe (override_probe in Airflow and TFX)."
+            f"it, so nothing was {undone}. The cycle stays paid for.\n  Put that back or, to go on "
+            "without a probe, run with --override-probe (override_probe in Airflow and TFX)."
         )
 
 

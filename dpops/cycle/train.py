@@ -8,7 +8,7 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from dpops import extras
-from dpops.cycle.check import record_refusal
+from dpops.cycle.check import record_changed_delivery
 from dpops.cycle.context import StageContext
 from dpops.cycle.lookup import paid_cycle, summary, trained_model
 from dpops.cycle.probe import DeliveryChanged, Passed
@@ -16,7 +16,6 @@ from dpops.cycle.result import CycleResult
 from dpops.cycle.warm_start import find_warm_start, load_card
 from dpops.errors import InputError
 from dpops.gate.findings import UNKNOWN_START
-from dpops.gate.verdict import Reason
 from dpops.learners.base import FitResult, StoredModel, TrainingRun
 from dpops.ledger import models, people, probes
 from dpops.ledger.spending import ChargeSnapshot, spend_once
@@ -41,9 +40,7 @@ def run(context: StageContext) -> CycleResult:
             store=lambda session, charge, trained: store_model(session, charge, *trained),
         )
     except DeliveryChanged as refusal:
-        with context.database.write() as session:
-            reason = Reason("probe", str(refusal))
-            return record_refusal(session, project, context.key or cycle.key, reason)
+        return record_changed_delivery(context, cycle.key, refusal)
     with context.database.read() as session:
         cycle = paid_cycle(session, project, cycle.key)
         card, model = load_card(trained_model(session, cycle)), summary(session, project, cycle)
@@ -64,11 +61,10 @@ def _coarse_numbers(schema: Schema) -> Iterator[str]:
                 "bins. The next run pays for a new cycle, which finds its bins."
             )
     for name in schema.provisional():
-        if not schema.range_of(name):
-            yield (
-                f'Too few people have a value other than 0 in "{name}", so it has coarse bins '
-                "until a cycle has seen more. Declaring its range gives it finer ones."
-            )
+        yield (
+            f'Too few people had a value other than 0 in "{name}", so it has coarse bins until a '
+            "cycle has seen more. Declaring its range, or narrowing it, starts a new search."
+        )
 
 
 def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot) -> _Trained:
@@ -91,7 +87,7 @@ def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot)
     del population  # Training needs the memory that the held-out rows take.
     unprobed = passed is not None and not passed.holds_for(context, delivery, contents)
     if unprobed and context.project.settings.data.probe and not context.override_probe:
-        raise DeliveryChanged
+        raise DeliveryChanged("trained")
     fitted = context.learner.fit(
         TrainingRun(
             rows,

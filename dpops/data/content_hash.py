@@ -5,7 +5,7 @@ rows are read. Ledgers keep it, so a change to how it is computed makes unchange
 """
 
 import hmac
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import chain
 
 import numpy as np
@@ -17,13 +17,18 @@ from dpops.project.section import casefolded
 
 
 def content_hash(
-    table: Table, key: bytes, cut: Collection[str] = (), others: Collection[str] = ()
+    table: Table,
+    key: bytes,
+    cut: Collection[str] = (),
+    others: Collection[str] = (),
+    instants: Mapping[str, NDArray[np.float64]] | None = None,
 ) -> str:
     """Hash what the project reads in every row, whatever the rows' order and the files' format.
 
     Args:
         cut: The folded names of the text columns in which 007 is not 7.
         others: Those of the table's `other_features` that count too.
+        instants: The seconds of each date column whose spelling does not count.
 
     Returns:
         A short name of the key, a colon and the hash. Only hashes under one key can be compared.
@@ -32,7 +37,9 @@ def content_hash(
     rows = _mixed(_mixed(found["id"]) ^ found["label"].view(np.uint32))
     own = ((name, table.column(name)) for name in sorted(table.features))
     for name, column in chain(own, ((name, table.other_column(name)) for name in sorted(others))):
-        if isinstance(column, Text):
+        if instants and name in instants:
+            rows ^= np.nan_to_num(instants[name], nan=0.5).view(np.uint64)
+        elif isinstance(column, Text):
             text = "lower(trimmed(v))" if casefolded(name) in cut else "canonical(v)"
             query = f"SELECT md5_number_lower({text}) AS h FROM unnest(?::VARCHAR[]) t(v)"
             rows ^= table.array(query, column.values.tolist())["h"][column.codes]

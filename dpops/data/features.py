@@ -36,9 +36,12 @@ class Features(Mapping[str, Column]):
         with np.errstate(all="ignore"):
             return np.asarray(self._evaluator.holds(self._reading.compiled(where, "truth")))
 
+    def seconds(self, column: str) -> NDArray[np.float64]:
+        """The instants in a date column, counted from the start of 1970."""
+        with np.errstate(all="ignore"):
+            return np.asarray(self._evaluator.column(column, "date"), np.float64)
+
     def unreadable_dates(self, column: str) -> NDArray[np.bool_]:
         """Whether each cell of a date column is neither missing nor a date in its format."""
         text = self._evaluator.column(column, "text")
-        with np.errstate(all="ignore"):
-            seconds = self._evaluator.column(column, "date")
-        return np.asarray(np.isnan(seconds) & (text.values != "")[text.codes])
+        return np.asarray(np.isnan(self.seconds(column)) & (text.values != "")[text.codes])

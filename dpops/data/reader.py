@@ -76,7 +76,7 @@ def checked_table(
         other_features=other_features,
     )
     (check_form if may_have_drifted else check_contents)(table)
-    check_dates(table, columns.model_copy(update={"dates": data.dates | columns.dates}))
+    check_dates(table, _with_all_dates(columns, settings))
     return table
 
 
@@ -89,8 +89,21 @@ def apply_where(table: Table, settings: Settings) -> None:
 
 def delivery_hash(table: Table, settings: Settings, columns: Columns, key: bytes) -> str:
     """The keyed hash of all that the features and the row filter read, before any filtering."""
-    cut = columns.cut_columns(None) | settings.columns.cut_columns(settings.data.where)
-    return content_hash(table, key, cut, _also_as_text(table.features, settings))
+    where, reading = settings.data.where, _with_all_dates(columns, settings)
+    cut = columns.cut_columns(None) | settings.columns.cut_columns(where)
+    spelt = columns.read_as_text(None) | settings.columns.read_as_text(where)
+    dates = set(map(casefolded, reading.dates)) - spelt
+    instants = {
+        name: Features(reading, {name: table.column(name)}).seconds(name)
+        for name in table.features
+        if casefolded(name) in dates
+    }
+    return content_hash(table, key, cut, _also_as_text(table.features, settings), instants)
+
+
+def _with_all_dates(columns: Columns, settings: Settings) -> Columns:
+    """Add the formats of the date columns that only the row filter reads."""
+    return columns.model_copy(update={"dates": settings.data.dates | columns.dates})
 
 
 def _also_as_text(inputs: Mapping[str, Feature], settings: Settings) -> list[str]:

@@ -70,7 +70,7 @@ class Table:
         self.other_features = {
             name: feature
             for name, feature in (other_features or {}).items()
-            if all(layout.has_plain_column(name) for layout in self.layouts)
+            if name in features or all(layout.has_plain_column(name) for layout in self.layouts)
         }
         self._names += self.other_features
         self._places = list(

@@ -160,6 +160,11 @@ class Columns(BaseModel, frozen=True):
         """The folded names of the columns that `substr` reads, where a leading zero counts."""
         return set(_uses(cut for node in self._expressions(where) for cut in node.find("substr")))
 
+    def read_as_text(self, where: str | None) -> set[str]:
+        """The folded names of the columns whose spelling may count, even if they hold dates."""
+        uses = _uses(self._expressions(where))
+        return {*map(casefolded, self._plain()), *(n for n in uses if "text" in uses[n][1])}
+
     def can_compute(self, other: "Columns", name: str) -> bool:
         """Whether these raw columns are enough for the feature `name` of `other`."""
         node, lacking = other.derivation(name), set(map(casefolded, self.lacks(other)))

@@ -126,19 +126,24 @@ def test_a_paid_cycle_does_not_train_on_data_that_changed_after_its_probe(clinic
     assert (ran.status, "changed since the probe" in ran.out, clinic.used) == (3, True, used)
     assert clinic("stage", "train", "--override-probe").status == 0
     assert clinic("history", "--json").json["history"][-1]["probe_overridden_by"] == "starter"
+    assert clinic("stage", "measure").status == 0
 
 
-def test_a_paid_cycle_does_not_train_under_a_filter_that_its_probe_did_not_see(clinic):
+@pytest.mark.parametrize("trained", [False, True])
+def test_a_paid_cycle_does_not_go_on_under_a_filter_that_its_probe_did_not_see(clinic, trained):
     assert clinic("stage", "charge", "--again").status == 0
+    assert not trained or clinic("stage", "train").status == 0
     clinic.edit("probe = true", 'probe = true\nwhere = "age > 200"')
-    assert "changed since the probe" in clinic("run").out
+    assert f"so nothing was {'measured' if trained else 'trained'}" in clinic("run").out
     assert clinic.edit('where = "age > 200"', "")("run").status == 0
 
 
+@pytest.mark.parametrize("trained", [False, True])
 @pytest.mark.parametrize("change", ["touched", "appended"])
-def test_a_paid_cycle_trains_on_what_its_probe_passed(clinic, change):
+def test_a_paid_cycle_reads_what_its_probe_passed(clinic, change, trained):
     rewrite(clinic, lambda rows: rows[1:])
     assert clinic("stage", "charge").status == 0
+    assert not trained or clinic("stage", "train").status == 0
     os.utime(clinic.folder / "visits/1.csv") if change == "touched" else clinic.add_visits()
     assert clinic("run").status == 0
     assert clinic("history", "--json").json["history"][-1]["probe"] == "passed"

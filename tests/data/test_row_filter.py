@@ -1,5 +1,6 @@
 """`[data] where` keeps the rows that it names, and changes nothing else."""
 
+import duckdb
 import numpy as np
 import pytest
 
@@ -15,7 +16,7 @@ CODES = ["123456789", "123456788", "012", "12"]
 
 @pytest.fixture
 def read(tmp_path):
-    def read(features, where=None, codes=CODES, schema_of=None):
+    def read(features, where=None, codes=CODES, schema_of=None, stored_as=None):
         def project(features, where=None):
             (tmp_path / "dpops.toml").write_text(f"""
                 name = "p"
@@ -23,7 +24,8 @@ def read(tmp_path):
                 label = {{ column = "y", positive = "1" }}
                 budget = {{ name = "p", epsilon = 1, delta = 1e-6, cycles = 1 }}
                 [data]
-                path = "d.csv"
+                path = "d.{"parquet" if stored_as else "csv"}"
+                {'dates = { code = "%d/%m/%Y" }' if "/" in codes[0] else ""}
                 one_row_per_person = true
                 {f'where = "{where}"' if where else ""}
                 [features]
@@ -34,6 +36,9 @@ def read(tmp_path):
 
         numbers = np.arange(len(codes))
         write_csv(tmp_path / "d.csv", {"code": codes, "n": numbers, "y": numbers % 2})
+        if stored_as:
+            cells = duckdb.read_csv(str(tmp_path / "d.csv"), all_varchar=True)
+            cells.project(f"{stored_as} AS code, n, y").write_parquet(str(tmp_path / "d.parquet"))
         now, then = project(features, where), project(schema_of or features)
         delivery = Delivery.from_source(project_source(now))
         everyone = PersonFilter("salt", 0.5)
@@ -75,3 +80,24 @@ def test_a_leading_zero_is_new_data_exactly_if_it_is_read(read, features, where,
 def test_without_ids_a_filter_moves_no_row_to_another_block(read):
     plain, filtered = (read("", where, ["1"] * 60) for where in (None, "code = 1"))
     assert list(plain.train.columns["n"]) == list(filtered.train.columns["n"])
+
+
+def test_a_filter_reads_the_text_of_numbers_that_are_stored_as_bytes(read):
+    people = read(LOGARITHM, "substr(code, 1, 1) = '0'", stored_as="encode(code)")
+    assert list((people.train + people.holdout).columns["n"]) == [2]
+
+
+@pytest.mark.parametrize(
+    ("feature", "where", "same"),
+    [
+        ("hour(code)", None, True),
+        ("n + 1", "code > '2024-01-01'", True),
+        ("coalesce(substr(code, 1, 2) = '31', false)", None, False),
+    ],
+)
+def test_a_date_s_spelling_is_new_data_exactly_if_it_is_read(read, feature, where, same):
+    feature, cells = f'x = {{ expr = "{feature}" }}', ["31/01/2025 01:00+02:00", ""]
+    stamp = "try_strptime(code, '%d/%m/%Y %H:%M%z')"
+    text, stamped = (read(feature, where, cells, stored_as=kind) for kind in (None, stamp))
+    later = read(feature, where, ["31/01/2025 01:00:01+02:00", ""])
+    assert (text.contents == stamped.contents, text.contents == later.contents) == (same, False)
