@@ -36,6 +36,7 @@ app = typer.Typer(
     epilog="dpops COMMAND --help gives a command's options.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )

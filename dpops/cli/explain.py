@@ -38,7 +38,7 @@ def explain(
         print_table(
             ("Feature", "Values", *found.outputs),
             (
-                (of.feature, point.values, *(f"{change:+.3g}" for change in point.changes))
+                (of.feature, point.values, *(f"{change:+,.4g}" for change in point.changes))
                 for of in found.features
                 for point in of.points
             ),
@@ -46,7 +46,7 @@ def explain(
     else:
         print_table(
             ("Feature", "Typical change", "Lowers most", "Raises most"),
-            ((of.feature, f"{of.strength:.3g}", *_ends(found, of)) for of in found.features),
+            ((of.feature, f"{of.strength:,.4g}", *_ends(found, of)) for of in found.features),
         )
         say("--feature NAME shows all of a feature, and --feature NAME=VALUE one value of it.")
     say("These describe the model, with its noise. They are not causes.")
@@ -57,7 +57,7 @@ def _ends(found: Explanation, effect: FeatureEffect) -> list[str]:
 
     def described(change: float, point: Point, output: str) -> str:
         values = "a hashed value" if effect.kind == "hashed" else point.values
-        return f"{change:+.3g} at {values}" + f", for {output}" * (len(found.outputs) > 1)
+        return f"{change:+,.4g} at {values}" + f", for {output}" * (len(found.outputs) > 1)
 
     each = [
         (change, point, output)

@@ -50,7 +50,10 @@ def new(
     if (person is not None) == one_row_per_person:
         raise InputError("Give either --person COLUMN or --one-row-per-person.")
     if sum(map(bool, (positive, classes, bounds))) != 1:
-        raise InputError("Give one of --positive VALUE, --class VALUE for each class, and --range.")
+        raise InputError(
+            "Say what the label holds: --positive VALUE for yes or no, --class VALUE for each of "
+            "several classes, or --range LOW HIGH for a number."
+        )
     extras.require("data")
     from dpops.data.reader import checked_table
     from dpops.scaffold.new_project import write_draft
@@ -61,7 +64,7 @@ def new(
     found = write_draft(file, data[0], person, keys, encoding, kind)
     count = len(found.features)
     announce("Drafted", f"{file}, with {count} feature{'s' * (count > 1)}.", "green")
-    for name, _, remark, _ in found.left_out:
+    for name, _, remark, *_ in found.left_out:
         say(f'  Left out: "{name}" {remark}.')
     for name in found.ambiguous:
         say(f'  Check: "{name}" {found.ambiguity}.')

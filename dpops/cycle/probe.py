@@ -106,7 +106,11 @@ def run_probe(
     counts = inputs.bins.counted(ChargedNoise({e.name: e.mechanism for e in plan.probe}), readable)
     needed = people_needed(project, plan)
     if found := refusals(counts, inputs.schema, needed, inputs.people_before):
-        return found, ()
+        where = project.settings.data.where
+        return [
+            *found,
+            *([f"Only rows that pass [data] where count: {where}"] if where else []),
+        ], ()
     by_label, people = counts.people.counts[:-1], counts.people.total
     task, rarer = inputs.schema.label.task, max(by_label.min(), 1) / by_label.sum()
     expected = precision(task, plan.measure, max(1, round(people)), rarer)

@@ -23,7 +23,7 @@ def raw_columns(given: Any, reading: Columns) -> dict[str, Column]:
     if not hasattr(given, "columns") and not hasattr(given, "keys"):
         raise InputError("Give a DataFrame, or a mapping from each column's name to its values.")
     keys = list(given.keys() if hasattr(given, "keys") else given.columns)
-    dates, columns = set(map(casefolded, reading.dates)), {}
+    formats, columns = {casefolded(name): of for name, of in reading.dates.items()}, {}
     for name, feature in reading.inputs().items():
         found = [key for key in keys if casefolded(str(key)) == casefolded(name)]
         if len(found) != 1:
@@ -34,14 +34,13 @@ def raw_columns(given: Any, reading: Columns) -> dict[str, Column]:
         if cells.ndim != 1:
             raise InputError(f'The column "{name}" must be a list of values, one for each row.')
         columns[name] = _numbers(name, cells, reading) if is_number(feature) else _texts(cells)
-        if (
-            casefolded(name) in dates
-            and Features(reading, {name: columns[name]}).unreadable_dates(name).any()
-        ):
-            raise InputError(
-                f'The column "{name}" has a value that is not a date. Give dates, or text in the '
-                "format of the model's [data.dates] or like 2025-01-31."
-            )
+        if written := formats.get(casefolded(name)):
+            faulty = Features(reading, {name: columns[name]}).unreadable_dates(name)
+            if faulty.any():
+                raise InputError(
+                    f'The column "{name}" has a value that is not a date, at index '
+                    f'{faulty.argmax()}. Give dates, or text as "{written}" or like 2025-01-31.'
+                )
     if len({len(column) for column in columns.values()}) > 1:
         raise InputError("The columns differ in their lengths.")
     return columns

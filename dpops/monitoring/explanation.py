@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from dpops.gate.findings import training_passed_its_audits
 from dpops.ledger.tables import ModelRow
@@ -9,6 +10,9 @@ from dpops.project.card import TableCard, read_card
 from dpops.project.effects import Effect, stored_effects
 from dpops.project.schema import Schema, listed_values
 from dpops.targets.artifact import Artifact
+
+# The share of people, at each end of a number, whose bins are not shown.
+_TAIL = 0.001
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,15 @@ def stored_explanation(model: ModelRow) -> Explanation | None:
 def _described(effect: Effect, schema: Schema) -> FeatureEffect:
     *changes, of_missing = effect.changes
     if effect.edges is not None:
-        kind, names = "number", [f"≤ {edge:.6g}" for edge in effect.edges]
-        names.append(f"> {effect.edges[-1]:.6g}")
+        # Bins reach far past the people's values, and the effects out there are only noise.
+        below = [0, *accumulate(effect.shares[:-1])]
+        kept = [
+            at
+            for at in range(len(changes))
+            if min(below[at + 1], below[-1] - below[at]) >= _TAIL * below[-1]
+        ]
+        kind, names = "number", [_bin_name(effect.edges, at) for at in kept]
+        changes = [changes[at] for at in kept]
     elif listed := listed_values(schema.features[effect.feature]):
         kind, names = "listed", [*listed, "(other)"]
     else:
@@ -73,3 +84,11 @@ def _described(effect: Effect, schema: Schema) -> FeatureEffect:
         changes = [tuple(map(end, zip(*changes, strict=True))) for end in (min, max)]
     points = [*map(Point, names, changes), Point("(missing)", of_missing)]
     return FeatureEffect(effect.feature, kind, effect.strength, points)
+
+
+def _bin_name(edges: Sequence[float], at: int) -> str:
+    # Zero has a bin of its own, whose lower edge is about -1e-9.
+    names = [f"{round(edge, 8) + 0.0:,.7g}" for edge in edges[max(at - 1, 0) : at + 1]]
+    if len(names) == 1:
+        return f"> {names[0]}" if at else f"≤ {names[0]}"
+    return " to ".join(dict.fromkeys(names))

@@ -53,6 +53,8 @@ def _chosen(
         cell = Encoder(schema, len(effect.changes) - 1).slots(
             effect.feature, [unicodedata.normalize("NFC", value)]
         )[0]
+        if found.kind == "listed" and cell == len(found.points) - 2:
+            value += " (not listed)"
     else:
         reading = Columns(features={name: "number"}, missing=schema.missing)
         number = np.asarray(raw_columns({name: [value]}, reading)[name])[0]

@@ -19,14 +19,15 @@ _FIELDS = {
     "b": "([A-Za-z]{3})[A-Za-z]{0,6}",
     "d": "([0-9]{1,2})(?:st|nd|rd|th)?",
 }
-_SEPARATOR = "[-/., ]+"
+# Spreadsheets and web pages write no-break spaces.
+_SPACES = " \xa0\u202f"
+_SEPARATOR = f"[-/.,{_SPACES}]+"
+_WEEKDAY = f"(?:(?:[Mm]on|[Tt]ue|[Ww]ed|[Tt]hu|[Ff]ri|[Ss]at|[Ss]un)[a-z]{{0,6}}{_SEPARATOR})?"
 # Any date may be followed by a time of day. Its fraction of a second is ignored.
 _TIME = (
-    r"(?:(?:T|,? +)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,][0-9]+)?)?"
-    r"(?:[ "
-    + "\xa0\u202f"
-    + r"]*([AaPp])\.?[Mm]\.?)? *(?:Z|UTC|GMT)?(?:([-+])([0-9]{2})(?::?([0-9]{2}))?)?)?"
-)
+    r"(?:(?:T|,? +(?:at +)?)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,][0-9]+)?)?"
+    r"(?: *([AaPp])\.?[Mm]\.?)? *(?:Z|UTC|GMT)?(?:([-+])([0-9]{2})(?::?([0-9]{2}))?)?)?"
+).replace(" ", f"[{_SPACES}]")
 
 
 class DatePattern(NamedTuple):
@@ -60,7 +61,7 @@ def date_pattern(written: str) -> DatePattern:
     if len(tokens) == len(fields):
         # With no separator, 2024111 could be either of two days.
         pattern = pattern.replace("{1,2}", "{2}")
-    return DatePattern(pattern + _TIME, fields + "HMSpzhn")
+    return DatePattern(_WEEKDAY + pattern + _TIME, fields + "HMSpzhn")
 
 
 def _checked(written: str) -> str:

@@ -88,8 +88,8 @@ def parse(sql: str) -> Term:
         place = "at its end" if ended else f'at "{sql[error.pos_in_stream :][:20]}"'
         raise ValueError(
             f"cannot be read {place}. It must be an SQL expression over one row, with no subquery, "
-            "aggregate or window. Text goes in 'single quotes', and an unusual column name in "
-            '"double quotes"'
+            "aggregate, window, like, && or ||. Text goes in 'single quotes', and an unusual "
+            'column name in "double quotes"'
         ) from None
 
 

@@ -126,6 +126,16 @@ class _Typing:
             return Node(kind, "truth", self._nodes(parts, "any" if kind == "is_null" else "truth"))
         if kind == "subtract" and self._shared_type(parts) == "date":
             return Node("date_diff", "number", self._nodes(parts[::-1], "date"), "day")
+        if (
+            kind in ("divide", "remainder")
+            and parts[1].kind == "number"
+            and not float(parts[1].text)
+        ):
+            raise ValueError("divides by zero")
+        if kind in ("equal", *_ORDERINGS) and any(part.kind == "null" for part in parts):
+            raise ValueError(
+                "compares with null, which is never true. Write is null or is not null"
+            )
         if kind in _ARITHMETIC:
             return Node(kind, "number", self._nodes(parts, "number"))
         shared = self._shared_type(parts) or "text"
@@ -161,7 +171,8 @@ class _Typing:
             return Node(name, "text", self._nodes(parts[:1], "text"), span)
         if name in ("date_diff", "date_part"):
             units, count = (DATE_UNITS, 3) if name == "date_diff" else (DATE_PARTS, 2)
-            _check_count(term, count, count)
+            example = "'day', start, end" if name == "date_diff" else "'month', start"
+            _check_count(term, count, count, f", as in {name}({example})")
             unit = parts[0].text.lower().removesuffix("s")
             if parts[0].kind != "text" or (unit := _ALIASES.get(unit, unit)) not in units:
                 raise ValueError(f"needs {name} to begin with one of {', '.join(map(repr, units))}")
@@ -209,10 +220,12 @@ def _within(term: Term) -> Iterator[Term]:
         yield from _within(part)
 
 
-def _check_count(call: Term, fewest: int, most: int) -> None:
+def _check_count(call: Term, fewest: int, most: int, example: str = "") -> None:
     if not fewest <= len(call.parts) <= most:
         count = f"{fewest}" if fewest == most else f"{fewest} to {most}"
-        raise ValueError(f"calls {call.text} with {len(call.parts)} arguments, not {count}")
+        raise ValueError(
+            f"calls {call.text} with {len(call.parts)} arguments, not {count}{example}"
+        )
 
 
 def _whole_number(term: Term, low: int, high: int) -> int:

@@ -206,9 +206,10 @@ class Settings(Section):
                 raise ValueError(f"{place} {error}") from None
             for column in node.columns() if node else ():
                 if casefolded(str(column.value)) in map(casefolded, roles):
+                    remedy = ". To leave out rows with some label, list it in [data] missing"
                     raise ValueError(
-                        f'{place} reads "{column.value}", which is the label or the person. To '
-                        "leave out rows with some label, list it in [data] missing"
+                        f'{place} reads "{column.value}", which is the label or the person'
+                        + remedy * ("where" in place)
                     )
         return self
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -19,7 +19,10 @@ _FORMATS = (
     ["%d/%m/%Y", "%m/%d/%Y"],
     ["%d/%m/%y", "%m/%d/%y"],
     *([one] for one in ("%y/%m/%d", "%d/%b/%Y", "%d/%b/%y", "%b %d, %Y", "%Y%m%d", "%Y-%m")),
+    *([one] for one in ("%d%b%Y", "%b %Y")),
 )
+# If no format fits all of a column's distinct cells, one that fits this share of them is drafted.
+_MOST = 0.9
 _BIRTH = re.compile(r"birth|born|\bdob\b", re.IGNORECASE)
 # The days between every two columns are drafted, for this many of them.
 _MOST_PAIRED = 5
@@ -27,13 +30,15 @@ _LONGEST_PART = 100
 
 
 def date_format(cells: Collection[str]) -> str | None:
-    """The format in which all of a column's cells are dates, if there is one."""
+    """The format in which a column's cells are dates. The checks then name any that is not."""
     text, ops = encoded_text(ordered := sorted(cells)), NumpyOperations(len(cells))
+    with np.errstate(all="ignore"):
+        fits = {form: ~np.isnan(read_dates(ops, text, form)) for form in chain(*_FORMATS)}
+    most = max(*(fit.sum() for fit in fits.values()), _MOST * len(cells), 1)
     for group in _FORMATS:
-        with np.errstate(all="ignore"):
-            fitting = [form for form in group if not np.isnan(read_dates(ops, text, form)).any()]
-        if fitting:
-            separator = next(iter(re.findall("[-/. ]", ordered[0])), "/")
+        if fitting := [form for form in group if fits[form].sum() == most]:
+            example = ordered[fits[fitting[0]].argmax()]
+            separator = next(iter(re.findall("[-/. ]", example)), "/")
             return UNDECIDED.join(form.replace("/", separator) for form in fitting)
     return None
 
@@ -58,5 +63,5 @@ def _features(formats: Mapping[str, str]) -> Iterator[Guess]:
             yield Guess(f"{name}_year", "number", expr=f"year({sql})")
             continue
         if "%d" in written:
-            yield Guess(f"{name}_weekday", "category", expr=f"dayofweek({sql})")
-        yield Guess(f"{name}_month", "category", expr=f"month({sql})")
+            yield Guess(f"{name}_weekday", "category", expr=f"dayofweek({sql})", values=range(7))
+        yield Guess(f"{name}_month", "category", expr=f"month({sql})", values=range(1, 13))

@@ -66,7 +66,7 @@ def guess(name: str, seen: ColumnStats | None, *, all_numbers: bool) -> Guess:
     mostly_new = seen.distinct > max(seen.cells / 2, 10)
     many = mostly_new or seen.distinct > _FEW
     if seen.dates > 0.5:
-        return Guess(name, None, "holds times, or dates that are not all in one known format")
+        return Guess(name, None, "holds times with no date, or dates in no single known format")
     if (
         (_PERSONAL.search(words) and seen.distinct > 2)
         or (_ID.search(words) and many)

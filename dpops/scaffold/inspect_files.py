@@ -12,6 +12,7 @@ import duckdb
 from dpops.data import files, values
 from dpops.data.csv_text import BackslashEscapes, guess_encoding
 from dpops.errors import InputError
+from dpops.project.date_formats import MONTHS
 from dpops.project.schema import MAX_FEATURES, Label
 from dpops.project.section import casefolded
 from dpops.project.settings import Dialect
@@ -26,9 +27,12 @@ _NO_NUMBER = ("None", "nil", "missing", "unknown", "n.a.", "-", "--", ".", "#DIV
 
 _LONGEST_NAME = 250
 _SAMPLED_ROWS, _SAMPLED_CELLS = 20_000, 1_000_000
+_MONTH = rf"(?i:{'|'.join(MONTHS)})\pL{{0,6}}"
 _DATE = (
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d|(19|20)\d\d-[01]\d$"
-    r"|\d\d?[-. ]+\pL{3,9}[-. ]+\d{2,4}|\pL{3,9}\.? \d\d?,? \d{4}|(19|20)\d\d[01]\d[0-3]\d$)"
+    r"^(\pL{3,9},?\pZ)?(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}"
+    r"|\d\d?\pL{0,2}[-/.\pZ]+\pL{3,9}[-/.,\pZ]+\d{2,4}|\pL{3,9}\.?\pZ\d\d?\pL{0,2},?\pZ\d{4})"
+    r"|^(\d\d?:\d\d|(19|20)\d\d-[01]\d$|(19|20)\d\d[01]\d[0-3]\d$"
+    rf"|(\d\d)?{_MONTH}[-.\pZ]?\d{{4}}$)"
 )
 _NUMBER = (
     "CASE WHEN getvariable('comma') AND in_text THEN comma_number(cell) ELSE point_number(cell) END"
@@ -103,7 +107,7 @@ def _survey(paths: Sequence[Path], label: Label, person: str | None, dialect: Di
     dates = {name: written for name, written in formats.items() if written}
     non_numeric |= {name: {*days[name]} for name in dates}
     columns = []
-    for name, _, fault, _ in (column for column in headed if column.name not in dates):
+    for name, _, fault, *_ in (column for column in headed if column.name not in dates):
         only = name in numeric and not non_numeric[name] & {None, *real_values}
         columns.append(
             Guess(name, None, fault) if fault else guess(name, stats.get(name), all_numbers=only)
@@ -200,7 +204,7 @@ def _distinct_days(
     """Return each column's cells, in lower case and without a time of day."""
     found: dict[str, set[str]] = {name: set() for name in names}
     if names:
-        day = r"regexp_replace(lower(trimmed(cell)), '(\d)(t|,? +)\d\d?:\d\d.*', '\1')"
+        day = r"regexp_replace(lower(trimmed(cell)), '(\d)(t|,? +(at +)?)\d\d?:\d\d.*', '\1')"
         _gather(db, "days", layouts, names, f"DISTINCT place, {day}, in_text FROM long")
         for place, cell in db.execute("SELECT place, cell FROM days WHERE cell <> ''").fetchall():
             found[names[place]].add(cell)

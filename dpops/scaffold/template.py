@@ -30,6 +30,7 @@ class Guess(NamedTuple):
     kind: Literal["number", "category"] | None
     remark: str = ""
     expr: str = ""
+    values: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -146,14 +147,14 @@ def _label(label: Label, survey: Survey) -> Iterator[str]:
 
 
 def _features(survey: Survey) -> Iterator[str]:
-    for name, kind, remark, expr in survey.features:
+    for name, kind, remark, expr, values in survey.features:
         remark = f"Decide: it {survey.ambiguity}." if name in survey.ambiguous else remark
-        of_kind = ', kind = "category"' * (kind == "category")
+        of_kind = f", values = {_toml([str(value) for value in values])}" if values else ""
         feature = f"{{ expr = {_toml(expr)}{of_kind} }}" if expr else _toml(kind)
         yield f"{_key(name)} = {feature}" + (f"  # {remark}" if remark else "")
     if left_out := survey.left_out:
         yield "\n# Left out:"
-        yield from (f"#   {_key(name)} {remark}" for name, _, remark, _ in left_out)
+        yield from (f"#   {_key(name)} {remark}" for name, _, remark, *_ in left_out)
 
 
 def _lines(lines: Iterator[str]) -> str:

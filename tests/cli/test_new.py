@@ -130,7 +130,7 @@ def test_each_column_gets_a_kind_or_a_reason(new):
         "seen": ([f"2024-03-{i % 28 + 1:02} 10:00" for i in rows], None),
         "born": ([f"{i % 28 + 1}.3.1980" for i in rows], None),
         "at": ([f"{i % 24}:30" for i in rows], "times"),
-        "left": ([f"{i % 28 + 1}/{13 - i % 13}/2020" for i in rows], "one known format"),
+        "left": ([f"{i % 28 + 1}/{i % 23 + 1}/2020" for i in rows], "no single known format"),
         "blank": (["", "NULL"] * 150, "empty"),
         "site": (["A", " a"] * 150, "one value"),
         "price": ([f"{i},{i:03}.50" for i in range(1, 301)], "separators"),

@@ -129,6 +129,11 @@ def test_a_paid_cycle_does_not_train_on_data_that_changed_after_its_probe(clinic
     assert clinic("stage", "measure").status == 0
 
 
+def test_a_refusal_names_the_row_filter(clinic):
+    clinic.edit("probe = true", 'probe = true\nwhere = "age > 200"')
+    assert "[data] where count: age > 200" in clinic("run").out
+
+
 @pytest.mark.parametrize("trained", [False, True])
 def test_a_paid_cycle_does_not_go_on_under_a_filter_that_its_probe_did_not_see(clinic, trained):
     assert clinic("stage", "charge", "--again").status == 0

@@ -83,6 +83,8 @@ def test_a_row_on_which_an_expression_fails_is_missing_and_gives_no_warning(sql)
         ("%m/%d/%y", "1/5/69 12:05 am", "1969-01-05T00:05"),
         ("%d-%b-%y", "05-JAN-24", "2024-01-05"),
         ("%b %d, %Y", "January 5th, 2024", "2024-01-05"),
+        ("%b %d, %Y", "Fri, Jan\xa05, 2024 at 9:38\u202fPM", "2024-01-05T21:38"),
+        ("%m/%Y", "Feb 05 2024", None),
         ("%Y%m%d", "20240229", "2024-02-29"),
         ("%Y-%m", "2024-03", "2024-03-01"),
         ("%d/%m/%Y", "2024-01-05T08:00:01.5+02:00", "2024-01-05T06:00:01"),
@@ -112,6 +114,9 @@ def test_dates_are_read_as_their_format_says(written, cell, iso):
         ("a; drop table cells", "cannot be read"),
         ("year(t)", "[data.dates] must give its format"),
         ("d + 1", "as a number"),
+        ("a <> null", "Write is null"),
+        ("a / 0.0", "divides by zero"),
+        ("datediff(d, e)", "as in date_diff('day', start, end)"),
         ("1 + 1", "reads no column"),
         ("(-" * 60 + "a" + ")" * 60, "nested"),
     ],
@@ -132,7 +137,7 @@ TEXT = st.text(st.characters(max_codepoint=0x24F), max_size=5) | st.sampled_from
     ["ab", " AB ", "?", "007", "1,5", "1,500", "-1", "1e3", "1e999", "yes", ".5", "9" * 40]
 )
 FORMS = ["%Y-%m-%d", "%d/%m/%Y %H:%M", "%b %d, %y", "%Y-%m-%dT%H:%M:%SZ", " %d.%m.%Y %I:%M %p"]
-FORMS += ["%Y-%m-%d %H:%M+05:30", "%Y-%m-%d %H:%M-08"]
+FORMS += ["%Y-%m-%d %H:%M+05:30", "%Y-%m-%d %H:%M-08", "%A, %b\xa0%d, %y at %H:%M"]
 DATE = TEXT | st.builds(format, st.datetimes(), st.sampled_from(FORMS))
 CELLS = {"a": NUMBER, "b": NUMBER, "length": NUMBER, "t": TEXT, "u": TEXT}
 

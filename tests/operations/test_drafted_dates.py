@@ -119,6 +119,10 @@ def test_explain_finds_the_wait_and_is_free(deployed):
     )
     assert short < -1 < sms < 1 < long
     assert wait in dpops_command("explain", "-p", file).out
+    asked = "--feature", "age", "--feature", "end_weekday=Monday"
+    ages, day = dpops_command("explain", *asked, "--json", "-p", file).json["features"]
+    assert 60 < float(ages["points"][-2]["values"].partition(" to ")[0]) < 128
+    assert day["points"][0]["values"] == "Monday (not listed)"
     assert 'no feature "agee"' in dpops_command("explain", "--feature", "agee", "-p", file).err
     assert dpops_command("history", "--json", "-p", file).json == before
 
@@ -151,6 +155,31 @@ def test_an_ambiguous_format_is_left_to_the_user(tmp_path):
     assert "Decide which is right" in dpops_command("init", "-p", file).err
     edit(file, "%d/%m/%Y or ", "")
     assert dpops_command("init", "-p", file).status == 0
+
+
+@pytest.mark.parametrize(
+    ("form", "drafted"),
+    [
+        ("%b %Y", "%b %Y"),
+        ("%d%b%Y", "%d%b%Y"),
+        ("%a, %d %b %Y", "%d %b %Y"),
+        ("%dth\xa0%B %Y", "%d %b %Y"),
+        ("%b %d, %Y at %I:%M %p", "%b %d, %Y"),
+    ],
+)
+def test_a_date_s_format_is_drafted(tmp_path, form, drafted):
+    days = [format(date(2024, 1, 1) + timedelta(5 * n), form) for n in range(60)]
+    file, ran = draft(tmp_path, {"seen": days, "missed": [0, 1] * 30})
+    assert (ran.status, f'seen = "{drafted}"' in file.read_text()) == (0, True)
+
+
+@pytest.mark.parametrize("cell", ["31/02/2024", "TBC", "12/25/2023"])
+def test_one_bad_date_is_named_and_its_column_stays_in_the_draft(tmp_path, cell):
+    columns = appointments(0)
+    columns["Booked on"][7] = cell
+    file, ran = draft(tmp_path, columns)
+    assert 'line 9, column "Booked on": the cell is not a date' in ran.err
+    assert '"Booked on" = "%d/%m/%Y"\n' in file.read_text()
 
 
 def test_a_date_in_another_format_is_refused_for_free(tmp_path):
