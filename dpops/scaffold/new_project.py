@@ -56,7 +56,7 @@ def write_draft(
         raise InputError(f'"{given}" is not a file or folder, and matches no file.')
     found = survey(files, label, data.person, encoding)
     if not found.features:
-        reasons = [f'"{name}" {remark}' for name, _, remark, _ in found.left_out]
+        reasons = [f'"{name}" {remark}' for name, _, remark, *_ in found.left_out]
         raise error_listing("The data has no column that could be a feature.", reasons)
     # A file's name may hold a date or a person's name, and the project's name is shown widely.
     name = re.sub(r"[^a-z0-9]+", "-", label.column.lower())[:100].strip("-") or "model"

@@ -64,7 +64,7 @@ class Survey:
     def left_out(self) -> list[Guess]:
         taken, late = set(self.features), f"comes after a draft's {_MAX_FEATURES} features"
         rest = (column for column in self.columns if column not in taken)
-        return [Guess(name, None, late if kind else remark) for name, kind, remark, _ in rest]
+        return [Guess(name, None, late if kind else remark) for name, kind, remark, *_ in rest]
 
 
 def draft(name: str, data: Data, label: Label, survey: Survey, learner: str) -> str:

@@ -44,7 +44,7 @@ def test_one_more_row_changes_no_other_row_or_its_block(table, person, added):
 
 def test_a_person_has_all_rows_in_one_block_and_a_fifth_are_held_out(table):
     visits = table([f"{form},{i},a,1" for i in range(2000) for form in (i, f"00{i}", f" {i}.0")])
-    population = split(visits, "salt", 0.2)
+    population = split(visits, visits.features, "salt", 0.2)
     assert not set(population.train.person_index) & set(population.holdout.person_index)
     assert set(np.unique(population.train.person_index, return_counts=True)[1]) == {3}
     assert 340 < len(population.holdout.one_for_each_person().labels) < 460
@@ -89,7 +89,7 @@ def test_text_is_kept_as_written_however_many_values_there_are(table):
 def test_who_is_held_out_never_changes(table, person, shards):
     wards = ["a", "a", "a", " a", "", "NULL", "it's", '"a,b"', "007", "?"]
     visits = table([f"P{i},2.5,{ward},1" for i, ward in enumerate(wards)], person)
-    assert sorted(split(visits, "salt", 0.5).holdout.shards) == shards
+    assert sorted(split(visits, visits.features, "salt", 0.5).holdout.shards) == shards
 
 
 @pytest.mark.parametrize("person", ["id", None])

@@ -20,6 +20,7 @@ from dpops.learners.dp_sgd.losses import RowLoss
 from dpops.learners.dp_sgd.row_by_row import map_rows, row_by_row
 from dpops.learners.dp_sgd.step import Batch, ModelSpec, Step
 from dpops.learners.saved_model.backend import keras, pfor, tf
+from dpops.learners.saved_model.signatures import encoded
 from dpops.project.schema import DeclaredFeature, Label, Schema
 from dpops.targets.artifact import Artifact
 
@@ -113,7 +114,7 @@ def test_a_stored_tabular_model_of_the_users_own_is_scored_row_by_row(tmp_path):
     specs = {"age": tf.TensorSpec([None]), "plan": tf.TensorSpec([None], tf.string)}
 
     def serve(**columns):
-        return {"score": model(encoder.from_raw(columns))[:, 0]}
+        return {"score": model(encoder.expand(*encoded(encoder, columns)))[:, 0]}
 
     # A function of the user's may have any name, even the one that dpops's own models go by.
     notes = {"architecture": f"hidden {'0' * 64}"}

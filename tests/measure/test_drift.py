@@ -4,6 +4,7 @@ import pytest
 from dpops import Gaussian
 from dpops.data.columns import Text
 from dpops.data.encoding import Encoder
+from dpops.data.features import Features
 from dpops.measure import drift_bins
 from dpops.measure.drift import compare
 from dpops.noise.histogram import HistogramQuota
@@ -19,7 +20,9 @@ def drift_of(old, new, *, noise=50, threshold=0.1, feature=None):
     reference, later = (
         [
             drift_bins.of_feature(encoder, name, column).counted(allowance)
-            for name, column in zip(features, columns, strict=True)
+            for name, column in Features(
+                encoder.schema, dict(zip(features, columns, strict=True))
+            ).items()
         ]
         for columns in (old, new)
     )
