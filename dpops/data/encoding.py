@@ -7,11 +7,11 @@ operations, and drift is counted in them, so the rules here can never change.
 
 from collections.abc import Hashable, Iterable, Mapping
 
-import farmhash
 import numpy as np
 from numpy.typing import NDArray
 
 from dpops.data.columns import Column, Text
+from dpops.data.farmhash import fingerprint64
 from dpops.data.features import Features
 from dpops.data.operations import canonical
 from dpops.project.schema import Schema, is_number, listed_values
@@ -50,7 +50,7 @@ class Encoder:
         known = missing | listed if self.schema.listed_before_missing else listed | missing
 
         def slot(text: str) -> int:
-            unknown = len(declared) or int(farmhash.Fingerprint64(text.encode())) % self.buckets
+            unknown = len(declared) or fingerprint64(text.encode()) % self.buckets
             return known.get(text, unknown)
 
         return np.array([slot(canonical(text)) for text in texts], np.int16)

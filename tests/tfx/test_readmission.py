@@ -15,7 +15,7 @@ from tests.support import dpops_command
 from tests.tfx.pipelines import properties, run
 
 OURS = {"outcome", "reasons", "cycle", "charge", "budget", "delta", "digest", "epsilon", "verdict"}
-OURS |= {"project", "again", "publish", "attempt"}
+OURS |= {"project", "again", "override_probe", "publish", "attempt"}
 STANDARD = {"blessed", "current_model", "current_model_id", "tfx_version", "is_external", "name"}
 STANDARD |= {"pushed", "pushed_destination", "pushed_version"}
 
