@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 
 import dpops
-import tests.toy_learner  # noqa: F401
+from dpops.learners.base import LEARNERS
 from tests.postgres import Server
 from tests.support import Clinic, ToyClinic
 
+# By name, since some environments lack what the module imports.
+LEARNERS["toy"] = "tests.toy_learner:ToyLearner"
 pytest.register_assert_rewrite("tests.sources.contract")
 # Tracing a TensorFlow function makes millions of objects, and collecting often is a fifth of a run.
 gc.set_threshold(100_000, 20, 100)
