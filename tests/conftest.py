@@ -1,9 +1,11 @@
+import functools
 import gc
 import os
 import random
 from pathlib import Path
 
 import pytest
+import typer.main
 
 import dpops
 from dpops.learners.base import LEARNERS
@@ -15,6 +17,8 @@ LEARNERS["toy"] = "tests.toy_learner:ToyLearner"
 pytest.register_assert_rewrite("tests.sources.contract")
 # Tracing a TensorFlow function makes millions of objects, and collecting often is a fifth of a run.
 gc.set_threshold(100_000, 20, 100)
+# Typer would build every command from its signature again at each call.
+typer.main.get_command = functools.cache(typer.main.get_command)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -97,7 +97,7 @@ def test_another_tools_model_that_memorised_its_rows_fails(tmp_path):
 
 
 def test_a_paid_models_audit_is_charged_once_and_an_exact_one_never(tmp_path):
-    clinic = Clinic(tmp_path / "clinic").ready(cycles=1)
+    clinic = Clinic(tmp_path / "clinic").with_learner("boosted").ready(cycles=1)
     others = clinic.add_visits(8000).rename(tmp_path / "others.csv")
     given = ["--members", clinic.folder / "visits/1.csv", "--non-members", others, "--json"]
     paid = [*given, "--model", clinic.serving / "1"]

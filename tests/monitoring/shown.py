@@ -25,7 +25,7 @@ def awkward_clinic(tmp_path_factory):
 
 @cache
 def _made_in(folder):
-    clinic = Clinic(folder).set_gate("approvals = 1")
+    clinic = Clinic(folder).with_learner("boosted").set_gate("approvals = 1")
     clinic.edit('"Flag generated patients"', json.dumps(PROSE))
     clinic.edit('name = "patients"', f"name = {json.dumps(NAME)}\nrationale = {json.dumps(PROSE)}")
     clinic.ready()

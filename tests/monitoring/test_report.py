@@ -113,8 +113,8 @@ def test_a_weak_epsilon_and_a_per_row_unit_are_flagged(tmp_path, epsilon, weak):
     assert [one["epsilon"] for one in report["compositions"]] == [0] * 4
 
 
-def test_a_large_delta_is_flagged_and_a_dropped_column_is_still_listed(clinic, no_pld):
-    clinic.edit("1e-6", "5e-4").ready(cycles=1)
+def test_a_large_delta_is_flagged_and_a_dropped_column_is_still_listed(toy_clinic, no_pld):
+    clinic = toy_clinic.edit("1e-6", "5e-4").ready(cycles=1)
     report = reported(clinic.edit('dose = "number"\n', ""))
     assert codes(report) == {"large_delta", "no_rationale"}
     assert report["columns"]["earlier"] == ["dose"]

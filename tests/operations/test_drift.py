@@ -180,7 +180,7 @@ data = { path = "calls-*.csv", one_row_per_person = true }
 label = { column = "y", positive = "yes" }
 budget = { name = "clients", epsilon = 3.0, delta = 1e-6, cycles = 2 }
 drift = { share = 0.1, checks = 4 }
-training = { steps = 40 }
+model = { kind = "boosted" }
 
 [features]
 age = { range = [17, 100] }
