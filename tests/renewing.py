@@ -14,6 +14,8 @@ from dpops.measure import drift_counts
 from dpops.project import lock
 from tests.support import Clinic
 
+OF_HELD_OUT = ("bin_edges", "quality", "held_out_scores", "comparison", "serving_quality")
+
 
 def renewing_clinic(folder, *, cycles, min_people, kind=Clinic):
     clinic = kind(folder, people=1)
@@ -50,8 +52,7 @@ class Tally:
         def for_a_stage(context, paid, *arguments, **named):
             found = population(context, paid, *arguments, **named)
             for name, mechanism in paid.mechanisms.items():
-                held_out = name in ("bin_edges", "quality", "held_out_scores")
-                self._add(found.holdout if held_out else found.train, mechanism)
+                self._add(found.holdout if name in OF_HELD_OUT else found.train, mechanism)
             if "training" in paid.mechanisms and paid.groups is not None:
                 for rows in (found.train, found.holdout):
                     self._add(rows, self._last_count())
