@@ -20,7 +20,9 @@ demo-tfx: $(TFX)/.ready
 airflow: .venv/.dev
 	$(BIN)/python scripts/local_airflow.py
 
+# The tests start many processes, and PYTHONDONTWRITEBYTECODE would have each compile dpops again.
 test: .venv/.dev .venv-base/.ready
+	$(BIN)/python -m compileall -q dpops components
 	$(ONE_THREAD) $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long" $(ARGS)
 
 # TensorFlow turns oneDNN's kernels on or off by the processor, and training must work either way.
