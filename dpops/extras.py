@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from dpops.errors import InputError
 
-_DATA = ("dp_accounting", "cryptography", "duckdb")
+_DATA = ("dp_accounting", "cryptography", "duckdb", "threadpoolctl")
 _TRAIN = (*_DATA, "keras", "tensorflow")
 _MODULES = {
     "accounting": ("dp_accounting",),

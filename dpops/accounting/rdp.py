@@ -1,4 +1,4 @@
-"""Rényi DP costs of mechanisms: from dp-accounting for Gaussian noise, else in closed form.
+"""Rényi DP costs of mechanisms: from dp-accounting for sampled steps, else in closed form.
 
 dp-accounting returns 0 for a NaN and can hang on negative noise, so it is given only validated
 mechanisms, and its results are checked too.
@@ -67,8 +67,11 @@ def _costs(mechanism: Basic, orders: Sequence[int]) -> tuple[float, ...]:
             each = [rho * order for order in orders]
         case GaussianDp(mu=mu):
             each = [mu**2 / 2 * order for order in orders]
+        case Gaussian(noise_multiplier=noise):
+            # Mironov (2017), Proposition 7.
+            each = [order / (2 * noise**2) + _ROUNDING for order in orders]
         case _:
-            return _gaussian_costs(mechanism, orders)
+            return _sampled_costs(mechanism, orders)
     return tuple(mechanism.count * cost for cost in each)
 
 
@@ -101,18 +104,14 @@ def _laplace_cost(epsilon: float, order: int) -> float:
     return epsilon + below / (order - 1) + _ROUNDING
 
 
-def _gaussian_costs(mechanism: DpSgd | Gaussian, orders: Sequence[int]) -> tuple[float, ...]:
+def _sampled_costs(mechanism: DpSgd, orders: Sequence[int]) -> tuple[float, ...]:
     extras.require("accounting")
     import dp_accounting
 
-    match mechanism:
-        case DpSgd(sampling_rate=rate, noise_multiplier=noise, steps=repeats):
-            event = dp_accounting.PoissonSampledDpEvent(rate, dp_accounting.GaussianDpEvent(noise))
-        case Gaussian(noise_multiplier=noise, count=repeats):
-            event = dp_accounting.GaussianDpEvent(noise)
+    step = dp_accounting.GaussianDpEvent(mechanism.noise_multiplier)
     accountant = dp_accounting.rdp.RdpAccountant(list(orders))
-    accountant.compose(event)
-    costs = tuple(repeats * (float(cost) + _ROUNDING) for cost in accountant.rdp)
+    accountant.compose(dp_accounting.PoissonSampledDpEvent(mechanism.sampling_rate, step))
+    costs = tuple(mechanism.steps * (float(cost) + _ROUNDING) for cost in accountant.rdp)
     if not all(0 < cost < math.inf for cost in costs):
         raise InputError(f"dp-accounting could not compute a valid privacy cost for {mechanism}.")
     return costs

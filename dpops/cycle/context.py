@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from dpops.cycle.allocation import uses_blocks
+from dpops.cycle.handover import Handover
 from dpops.errors import InputError
 from dpops.learners.base import Learner, project_learner
 from dpops.ledger import people
@@ -42,6 +43,7 @@ class StageContext:
             Such data is not paid for again, and such a model does not pass the gate again.
         custom_source: Stands in for the source that the project file names.
         custom_learner: Stands in for the learner that the project file names.
+        handover: Shared by the stages of one run, if they all run in this process.
     """
 
     project: Project
@@ -53,6 +55,7 @@ class StageContext:
     custom_source: Source | None = None
     custom_learner: Learner | None = None
     override_probe: bool = False
+    handover: Handover | None = None
 
     @cached_property
     def database(self) -> Database:
@@ -86,6 +89,18 @@ class StageContext:
         both = {self.fingerprint(files), self.fingerprint(as_examples(files))}
         return both if own in both else {own}
 
+    def reading(
+        self,
+        delivery: Delivery,
+        schema: Schema,
+        key: bytes | None,
+        other_features: Mapping[str, Feature] | None = None,
+    ) -> object:
+        """Everything that decides how a delivery is parsed and hashed."""
+        parts = [(part, part.location) for part in delivery.partitions]
+        columns = schema.features, schema.label, schema.dates, schema.missing
+        return parts, self.project.settings, columns, key, other_features or {}
+
     def read_people(
         self,
         charge: ChargeSnapshot,
@@ -97,7 +112,7 @@ class StageContext:
     ) -> "Population":
         """Read the people who paid for this charge and, if `hashed`, hash the whole delivery."""
         from dpops.data.person_filter import PersonFilter
-        from dpops.data.reader import read_people
+        from dpops.data.reader import parse
 
         project = self.project
         with self.database.read() as session:
@@ -109,8 +124,20 @@ class StageContext:
                     "  Change [data] person and [budget] ids back until the cycle has finished."
                 )
             allowed = PersonFilter.from_budget(session, project, budget, charge.groups)
-            key = people.key_if_present(session) if hashed else None
-        delivery, settings = delivery or self.delivery, project.settings
-        return read_people(
-            delivery, settings, schema, allowed, content_key=key, other_features=other_features
+            key = people.key_if_present(session)
+        delivery, handover = delivery or self.delivery, self.handover or Handover()
+        reading = self.reading(delivery, schema, key, other_features)
+        if handover.holds((reading, allowed)):
+            population: Population = handover.take((reading, allowed))
+            return population
+        parsed = handover.take(reading) or parse(
+            delivery,
+            project.settings,
+            schema,
+            content_key=key if hashed else None,
+            other_features=other_features,
         )
+        population = parsed.people(allowed)
+        if hashed:
+            handover.put((reading, allowed), population)
+        return population

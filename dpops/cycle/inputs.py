@@ -34,7 +34,7 @@ class CheckedInputs:
 def check_inputs(context: StageContext, schema: Schema, *, probing: bool = False) -> CheckedInputs:
     """Raise at any fault in the target, the data or the model that would waste a charge."""
     from dpops.data.person_filter import PersonFilter, unmatched_opt_outs
-    from dpops.data.reader import apply_where, checked_table, delivery_hash
+    from dpops.data.reader import parse
     from dpops.measure.probe_bins import ProbeBins
 
     project = context.project
@@ -46,10 +46,10 @@ def check_inputs(context: StageContext, schema: Schema, *, probing: bool = False
         notes = unmatched_opt_outs(project, budget)
         reference = deployed_reference(session, project.name) if probing else None
     project_target(project).check()
-    table = checked_table(context.delivery, project.settings, schema)
+    parsed = parse(context.delivery, project.settings, schema, content_key=key)
+    table, contents = parsed.table, parsed.contents
     # The learner comes last, so that a mistake in a file is reported before its slow imports.
     notes += context.learner.check(schema)
-    contents = delivery_hash(table, project.settings, schema, key) if key else None
     key_name = (contents or "").partition(":")[0]
     if any(other and other.partition(":")[0] != key_name for other in earlier):
         notes.append(
@@ -61,11 +61,12 @@ def check_inputs(context: StageContext, schema: Schema, *, probing: bool = False
         notes.append(
             "Without [data] probe = true, a cycle is charged even if [data] where keeps no row."
         )
-    apply_where(table, project.settings)
     present = allowed.hashed(table) if budget.renews or (probing and allowed.key) else None
     probe = None
     if probing:
         bins = ProbeBins.from_table(table, schema, reference)
         hashed = None if present is None else present[table.places_among_people()[bins.rows]]
         probe = ProbeInputs(schema, bins, hashed, reference.people if reference else None)
+    if context.handover:
+        context.handover.put(context.reading(context.delivery, schema, key), parsed)
     return CheckedInputs(tuple(notes), contents, present if budget.renews else None, probe)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from dpops.cycle import charge, check, deploy, gate, measure, train
 from dpops.cycle.context import Stage, StageContext
+from dpops.cycle.handover import Handover
 from dpops.cycle.lookup import summary
 from dpops.cycle.result import CycleResult
 from dpops.errors import RolledBack
@@ -29,6 +30,7 @@ STAGES: dict[Stage, Callable[[StageContext], CycleResult]] = {
 def run_stages(context: StageContext) -> CycleResult:
     """Run one whole cycle, until a stage leaves nothing for the next to do."""
     notes: tuple[str, ...] = ()
+    context = replace(context, handover=Handover())
     # The charge stage begins with the checks, and deploy with the gate.
     for stage in (name for name in STAGES if name not in ("check", "gate")):
         result = run_stage(stage, context)

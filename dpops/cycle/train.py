@@ -84,7 +84,7 @@ def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot)
     fingerprint = context.fingerprint(delivery.partitions)
     population = context.read_people(charge, start.schema, delivery, hashed=True)
     rows, contents = population.train, population.contents
-    del population  # Training needs the memory that the held-out rows take.
+    del population  # Frees the held-out rows, unless they are handed on to the next stage.
     unprobed = passed is not None and not passed.holds_for(context, delivery, contents)
     if unprobed and context.project.settings.data.probe and not context.override_probe:
         raise DeliveryChanged("trained")

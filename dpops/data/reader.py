@@ -1,7 +1,7 @@
-"""Reads a delivery. Rows that a charge pays for must be read through `read_people`."""
+"""Reads a delivery. Rows that a charge pays for must come from `Parsed.people`."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dpops.data.checks import check_contents, check_dates, check_form
@@ -17,6 +17,21 @@ from dpops.project.settings import Data, Settings
 from dpops.sources.base import Delivery
 
 
+@dataclass(frozen=True)
+class Parsed:
+    """Everyone's checked rows that `[data] where` keeps, and the delivery's hash if it was made."""
+
+    table: Table
+    columns: Columns
+    contents: str | None
+
+    def people(self, allowed: PersonFilter) -> Population:
+        """Drop the rows that may not be read, and split the rest. This uses the table up."""
+        newcomers = allowed.apply(self.table)
+        people = split(self.table, self.columns.inputs(), allowed.salt, allowed.holdout_share)
+        return replace(people, newcomers=newcomers, contents=self.contents)
+
+
 def read_people(
     delivery: Delivery,
     settings: Settings,
@@ -25,12 +40,26 @@ def read_people(
     *,
     may_have_drifted: bool = False,
     content_key: bytes | None = None,
-    other_features: Mapping[str, Feature] | None = None,
 ) -> Population:
     """Parse and check the rows, drop those that may not be read, and split the rest into blocks.
 
     Ids are normalised and opt-outs applied whether or not there is a label.
     """
+    return parse(
+        delivery, settings, columns, may_have_drifted=may_have_drifted, content_key=content_key
+    ).people(allowed)
+
+
+def parse(
+    delivery: Delivery,
+    settings: Settings,
+    columns: Columns,
+    *,
+    may_have_drifted: bool = False,
+    content_key: bytes | None = None,
+    other_features: Mapping[str, Feature] | None = None,
+) -> Parsed:
+    """Run the free checks, hash the delivery and apply the row filter, in that order."""
     table = checked_table(
         delivery,
         settings,
@@ -39,10 +68,8 @@ def read_people(
         other_features=other_features,
     )
     contents = delivery_hash(table, settings, columns, content_key) if content_key else None
-    apply_where(table, settings)
-    newcomers = allowed.apply(table)
-    people = split(table, columns.inputs(), allowed.salt, allowed.holdout_share)
-    return replace(people, newcomers=newcomers, contents=contents)
+    _apply_where(table, settings)
+    return Parsed(table, columns, contents)
 
 
 def checked_table(
@@ -80,7 +107,7 @@ def checked_table(
     return table
 
 
-def apply_where(table: Table, settings: Settings) -> None:
+def _apply_where(table: Table, settings: Settings) -> None:
     """Delete the rows that `[data] where` does not keep. It must follow the free checks."""
     if where := settings.data.where:
         texts = {name: table.other_column(name) for name in _also_as_text(table.features, settings)}

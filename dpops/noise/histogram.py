@@ -93,16 +93,21 @@ def clipped_by_person(
     people: NDArray[np.int64], bins: NDArray[np.integer[Any]], values: Floats, size: int
 ) -> Floats:
     """The exact sums behind `HistogramQuota.binned_sums`. They must never be stored or shown."""
+    columns = list(values.T)
     with np.errstate(over="ignore", invalid="ignore"):
-        if (np.diff(people) <= 0).any():
+        if (people[1:] <= people[:-1]).any():
             order = np.argsort(pairs := people * size + bins, kind="stable")
-            starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
-            people, bins = people[order[starts]], bins[order[starts]]
-            values = np.add.reduceat(values[order], starts)
-        norms = np.sqrt(np.bincount(people, np.einsum("ij,ij->i", values, values)))[people]
-        finite, divisors = np.isfinite(norms), np.maximum(norms, 1)
-        columns = [np.where(finite, column / divisors, 0.0) for column in values.T]
-    return np.stack([np.bincount(bins, column, size) for column in columns], axis=1, dtype=float)
+            pairs = pairs.take(order)
+            is_first = np.concatenate([[True], pairs[1:] != pairs[:-1]])
+            firsts, groups = order.compress(is_first), is_first.cumsum() - 1
+            people, bins = people.take(firsts), bins.take(firsts)
+            columns = [np.bincount(groups, column.take(order)) for column in columns]
+        norms = np.sqrt(np.bincount(people, sum(column * column for column in columns)))
+        if not (finite := np.isfinite(norms)).all():
+            columns = [np.where(finite[people], column, 0.0) for column in columns]
+        divisors = np.fmax(norms, 1).take(people)
+        sums = [np.bincount(bins, column / divisors, size) for column in columns]
+    return np.stack(sums, axis=1, dtype=float)
 
 
 def divide(whole: Gaussian, parts: Mapping[str, tuple[float, int]]) -> dict[str, Gaussian]:

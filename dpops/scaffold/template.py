@@ -18,8 +18,9 @@ _MAX_FEATURES = 300
 LEARNER_SETTINGS = {
     "boosted": 'kind = "boosted"\n'
     "# TensorFlow Serving and TFX need a SavedModel, which needs dpops[train] and takes longer.\n"
-    "saved_model = {has_tensorflow}",
-    "dp_sgd": 'kind = "dp_sgd"\nbins = true\nhidden = [16]',
+    "saved_model = {has_tensorflow}{calibrate}",
+    "dp_sgd": 'kind = "dp_sgd"\nbins = true\nhidden = [16]{calibrate}\n'
+    "\n[training]\nclip_norm = 2.5",
 }
 
 
@@ -107,10 +108,10 @@ cycles = 4
 
 def _model_and_gate(label: Label, learner: str) -> Iterator[str]:
     yield "[model]"
+    calibrate = "\n# Makes the scores probabilities.\ncalibrate = true" if label.positive else ""
     # Version 0.1.0 always had TensorFlow, and programs may count on its drafts' SavedModels.
-    yield LEARNER_SETTINGS[learner].format(has_tensorflow=_toml(bool(find_spec("tensorflow"))))
-    if label.positive:
-        yield "# Makes the scores probabilities.\ncalibrate = true"
+    has_tensorflow = _toml(bool(find_spec("tensorflow")))
+    yield LEARNER_SETTINGS[learner].format(has_tensorflow=has_tensorflow, calibrate=calibrate)
     drop = 0.01 * (label.range[1] - label.range[0]) if label.range else 0.02
     yield "\n[gate]"
     figure = FIGURES[main_figure(label.task)].title

@@ -82,3 +82,14 @@ def test_gaussian_and_laplace_follow_mironovs_formulas():
 
 def test_nothing_spent_is_epsilon_zero():
     assert Curve().epsilon(1e-5) == 0
+
+
+@pytest.mark.parametrize("noise", [0.5, 1, 7.3, 400])
+def test_a_gaussian_costs_what_dp_accounting_says_and_never_less(noise):
+    import dp_accounting
+
+    theirs = dp_accounting.rdp.RdpAccountant(list(ORDERS))
+    theirs.compose(dp_accounting.GaussianDpEvent(noise), 3)
+    ours = price(dpops.Gaussian(noise_multiplier=noise, count=3)).costs
+    assert ours == pytest.approx(theirs.rdp, rel=1e-6)
+    assert all(own >= other for own, other in zip(ours, theirs.rdp, strict=True))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dpops.accounting.mechanisms import Gaussian
 from dpops.data.dummy import blank_columns
@@ -62,10 +63,12 @@ def fit_boosted(project: Project, architecture: str, run: TrainingRun) -> FitRes
             if shown:
                 shown(mechanism.count - left, mechanism.count)
 
-        return Booster(
-            encoder, Residuals(cells, labels, sums, people), earlier, seed, progress
-        ).run()
+        rows = Residuals(cells, labels, sums, people)
+        # The matrices are so small that sharing them between threads takes longer.
+        with threadpool_limits(1, "blas"):
+            return Booster(encoder, rows, earlier, seed, progress).run()
 
+    _keep_freed_memory()
     order = np.argsort(run.rows.person_index, kind="stable")
     cells = {name: column[order] for name, column in encoder.cells(run.rows.columns).items()}
     labels = np.clip(run.rows.labels[order].astype(np.float64), *schema.label.range or (0, None))
@@ -88,6 +91,15 @@ def fit_boosted(project: Project, architecture: str, run: TrainingRun) -> FitRes
         calibration=calibration,
     )
     return FitResult(StoredModel(_export(project, card, encoder, learnt), card), audit)
+
+
+def _keep_freed_memory() -> None:
+    """Have glibc reuse the arrays of one sum for the next, which halves the time of a sum.
+
+    It returns freed memory to the system beyond twice the largest block that was ever freed, up to
+    32 MiB: see M_MMAP_THRESHOLD in mallopt(3). This block is never touched, so it takes no memory.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 def _carried_over(parent: StoredModel | None, schema: Schema) -> Knowledge | None:

@@ -42,7 +42,10 @@ class Loss:
         residuals, curvatures = self._derivatives(margins, labels)
         curvatures *= self.stretch
         lengths = np.sqrt(1 + np.einsum("ij,ij->i", curvatures, curvatures))
-        return np.asarray(np.hstack([residuals, curvatures]) / lengths[:, None])
+        # Each column is contiguous, which the sums need to be fast.
+        vectors = np.concatenate([residuals.T, curvatures.T])
+        vectors /= lengths
+        return vectors.T
 
     def _derivatives(self, margins: Floats, labels: Floats) -> tuple[Floats, Floats]:
         """Weighted so that the residuals have a length of at most 1, whatever the label."""

@@ -53,10 +53,11 @@ class NoisedSums:
     def by_cell(self, cells: Cells, vectors: Floats, size: int) -> Floats:
         width = vectors.shape[1]
         line, column = np.divmod(self._canaries, width)
+        spikes = SPIKE * np.eye(width).take(column, axis=1)
         found = self._quota.binned_sums(
             self._people,
             np.concatenate([size + line, np.minimum(cells, size - 1)]),
-            np.concatenate([SPIKE * np.eye(width).take(column, axis=0), vectors]),
+            np.concatenate([spikes, vectors.T], axis=1).T,
             size + -(-CANARIES // width),
         )
         self.scores += found[size:].ravel()[:CANARIES]
