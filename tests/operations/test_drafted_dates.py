@@ -56,7 +56,7 @@ def deployed(request, tmp_path_factory, _seeded):
     file, _ = draft(folder, appointments(0), "--kind", request.param)
     edit(file, "epsilon = 1.0", "epsilon = 3.0")
     if request.param == "dp_sgd":
-        edit(file, "[gate]", "[training]\nsteps = 100\n[gate]")
+        edit(file, "[training]", "[training]\nsteps = 100")
     for command in ("init", "run"):
         ran = dpops_command(command, "-p", file)
         assert ran.status == 0, ran.text
