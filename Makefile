@@ -9,7 +9,7 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode
 ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo demo-tfx airflow test test-without-onednn test-accounting test-long test-airflow test-tfx test-wheel accuracy speed lint constraints
+.PHONY: demo demo-tfx airflow test test-without-onednn test-accounting test-long test-airflow test-mlflow test-tfx test-wheel accuracy speed speed-sources lint constraints
 
 demo: .venv/.train
 	$(BIN)/dpops demo
@@ -38,8 +38,11 @@ test-accounting: .venv-accounting/.ready
 test-long: .venv/.dev
 	$(BIN)/pytest -m long $(ARGS)
 
-test-airflow: .venv/.dev .venv-worker/.ready
+test-airflow: .venv/.dev .venv-worker/.ready .venv-mlflow/.ready
 	$(BIN)/pytest tests/airflow $(ARGS)
+
+test-mlflow: .venv/.dev .venv-mlflow/.ready
+	$(BIN)/pytest tests/mlflow $(ARGS)
 
 # One test runs the pipeline from the Airflow in .venv.
 test-tfx: .venv/.dev $(TFX)/.ready
@@ -56,6 +59,9 @@ accuracy: .venv-accuracy/.ready .venv-data/.ready
 speed: .venv/.train $(TFX)/.ready .venv-opacus/.ready
 	$(BIN)/python -m benchmarks.speed $(TFX)/bin/python .venv-opacus/bin/python
 
+speed-sources: .venv/.dev
+	$(BIN)/python -m benchmarks.sources
+
 lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -64,7 +70,7 @@ lint: .venv/.dev
 
 # Pins hold no download addresses. Existing pins stay unless ARGS=--upgrade.
 constraints: $(UV)
-	$(COMPILE) pyproject.toml --extra train --extra web --extra airflow --extra postgres --group dev -o constraints/main.txt $(ARGS)
+	$(COMPILE) pyproject.toml --extra train --extra web --extra airflow --extra postgres --extra s3 --extra mlflow --group dev -o constraints/main.txt $(ARGS)
 	printf 'apache-airflow[celery]\nnumpy>=2\n' | $(COMPILE) - -o constraints/airflow.txt $(ARGS)
 	echo pytest | $(COMPILE) pyproject.toml - --extra tfx --extra tf-privacy \
 		--python-platform x86_64-manylinux_2_39 -o constraints/tfx.txt $(ARGS)
@@ -80,7 +86,7 @@ $(BIN)/python: | $(UV)
 	touch $@
 
 .venv/.dev: pyproject.toml constraints/main.txt | $(BIN)/python $(UV)
-	$(INSTALL) --python $(BIN)/python -c constraints/main.txt -e '.[train,web,airflow,postgres]' --group dev
+	$(INSTALL) --python $(BIN)/python -c constraints/main.txt -e '.[train,web,airflow,postgres,s3,mlflow]' --group dev
 	touch $@ .venv/.train
 
 .venv-base/.ready: pyproject.toml constraints/main.txt | $(UV)
@@ -113,6 +119,13 @@ $(BIN)/python: | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) .venv-worker
 	$(INSTALL) --python .venv-worker/bin/python -r constraints/airflow.txt
 	$(INSTALL) --python .venv-worker/bin/python -e '.[airflow,postgres]'
+	touch $@
+
+# MLflow's server, which does not fit beside Airflow. It gets what dpops needs but not dpops, which
+# a registered model must bring along.
+.venv-mlflow/.ready: pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .venv-mlflow
+	$(INSTALL) --python .venv-mlflow/bin/python -r pyproject.toml --extra data 'mlflow==3.19.*'
 	touch $@
 
 # TFX cannot share an environment with Airflow 3.

@@ -31,6 +31,11 @@ def text(name: str, value: object, longest: int = 250) -> str:
     return value.strip()
 
 
+def is_address(value: str | os.PathLike[str]) -> bool:
+    """Whether this is a URL such as s3://bucket/models, and not a local path."""
+    return bool(_URL_SCHEME.match(os.fspath(value)))
+
+
 def local_path(value: str | os.PathLike[str], what: str) -> str:
     """Return the path as a string, or raise `InputError` for a URL such as s3://bucket/models."""
     path = os.fspath(value)

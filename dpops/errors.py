@@ -9,6 +9,10 @@ class InputError(DpopsError, ValueError):
     """A setting, file or argument cannot be used. No budget was lost."""
 
 
+class StoreUnavailable(InputError):
+    """A database, bucket or registry did not answer, or refused. Trying again may work."""
+
+
 class LedgerError(DpopsError):
     """The ledger is missing, damaged or not the expected one."""
 
@@ -41,7 +45,7 @@ class BudgetExceeded(Blocked):
 
 
 class RolledBack(Blocked):
-    """The ledger lacks charges that its witness file records, as after restoring a backup."""
+    """The ledger lacks charges that its witness records, as after restoring a backup."""
 
 
 def error_listing(heading: str, problems: list[str]) -> InputError:

@@ -6,13 +6,15 @@ from importlib.util import find_spec
 
 from dpops.errors import InputError
 
-_DATA = ("dp_accounting", "cryptography", "duckdb", "threadpoolctl")
+_DATA = ("dp_accounting", "cryptography", "duckdb", "fsspec", "threadpoolctl")
 _TRAIN = (*_DATA, "keras", "tensorflow")
 _MODULES = {
     "accounting": ("dp_accounting",),
     "data": _DATA,
     "train": _TRAIN,
     "postgres": ("psycopg",),
+    "s3": ("s3fs",),
+    "mlflow": ("mlflow",),
     "web": ("fastapi", "uvicorn"),
     "airflow": ("airflow",),
     "tfx": (*_TRAIN, "tfx"),
@@ -43,8 +45,12 @@ def _install_command(extra: str) -> str:
 
     It lists them instead of `dpops[extra]`, because dpops is not on any package index.
     """
+    return shlex.join([sys.executable, "-m", "pip", "install", *requirements(extra)])
+
+
+def requirements(extra: str = "") -> list[str]:
+    """The packages that an extra adds or, given none, those of the base install."""
     from importlib.metadata import requires
 
     marked = (line.partition("; extra == ") for line in requires("dpops") or ())
-    packages = [package for package, _, name in marked if name.strip("'\"") == extra]
-    return shlex.join([sys.executable, "-m", "pip", "install", *packages])
+    return [package for package, _, name in marked if name.strip("'\"") == extra]

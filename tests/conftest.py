@@ -9,12 +9,13 @@ import typer.main
 
 import dpops
 from dpops.learners.base import LEARNERS
+from tests.minio import NOWHERE, Minio
 from tests.postgres import Server
 from tests.support import Clinic, ToyClinic
 
 # By name, since some environments lack what the module imports.
 LEARNERS["toy"] = "tests.toy_learner:ToyLearner"
-pytest.register_assert_rewrite("tests.sources.contract")
+pytest.register_assert_rewrite("tests.sources.contract", "tests.targets.contract")
 # Tracing a TensorFlow function makes millions of objects, and collecting often is a fifth of a run.
 gc.set_threshold(100_000, 20, 100)
 # Typer would build every command from its signature again at each call.
@@ -41,11 +42,14 @@ def _no_skips_in_ci(report):
 @pytest.fixture(scope="session", autouse=True)
 def _never_a_real_ledger(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("DPOPS_LEDGER", raising=False)
+        for name in ("DPOPS_LEDGER", "DPOPS_KEY", "DPOPS_DATA_PASSWORD"):
+            patch.delenv(name, raising=False)
         patch.setenv("DPOPS_USER", "starter")
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
-        for name in [name for name in os.environ if name.startswith("PG")]:
+        for name in [name for name in os.environ if name.startswith(("PG", "AWS_", "MLFLOW_"))]:
             patch.delenv(name)
+        for name, value in NOWHERE.items():
+            patch.setenv(name, value)
         yield
 
 
@@ -59,6 +63,20 @@ def postgres():
     """Shared by all tests, so one that kills a server starts its own."""
     with Server(fsync="off") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def minio_server():
+    """Shared by all tests, so one that kills a server starts its own."""
+    with Minio() as server:
+        yield server
+
+
+@pytest.fixture
+def minio(minio_server, monkeypatch):
+    """The server, with its keys in the environment."""
+    minio_server.use(monkeypatch)
+    return minio_server
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -8,7 +8,7 @@ from tfx import v1 as tfx
 from tfx.components import FileBasedExampleGen, Pusher, SchemaGen
 from tfx.utils import proto_utils
 
-from dpops.arguments import local_path
+from dpops.arguments import is_address, local_path
 from dpops.errors import error_listing
 from dpops.project.project import Project
 from dpops_tfx.components import Component, DpTrainer, PrivacyGate
@@ -94,9 +94,14 @@ def _pusher_problems(pusher: Any, nodes: dict[str, Any]) -> Iterator[str]:
     given = pusher.exec_properties.get("push_destination")
     if isinstance(given, str):
         proto_utils.json_to_proto(given, destination)
-    folder = Path(destination.filesystem.base_directory).resolve()
+    given_folder = destination.filesystem.base_directory
     for trainer in trainers:
-        if folder == Project.load(trainer.exec_properties["project"]).serving.resolve():
+        project = Project.load(trainer.exec_properties["project"])
+        if is_address(path := project.settings.deploy.path):
+            same = given_folder.rstrip("/") == f"{path.rstrip('/')}/{project.name}"
+        else:
+            same = Path(given_folder).resolve() == project.serving.resolve()
+        if same:
             yield (
                 f"{pusher.id} pushes to the folder of [deploy] path, where dpops numbers the "
                 "versions. Give it another."

@@ -1,7 +1,7 @@
 """Examples artifacts as a cycle's rows: every split of them, as text, in memory only."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -32,6 +32,7 @@ class ExamplesSource:
     """A `Source` of the rows in Examples artifacts."""
 
     separable: ClassVar[bool] = False
+    versioned: ClassVar[bool] = True
     project: Project
     artifacts: Sequence[Artifact]
 
@@ -41,7 +42,7 @@ class ExamplesSource:
         # An artifact's id and place are left out: with caching off, both are new in every run.
         return [part for artifact in self.artifacts for part in _partitions(artifact)]
 
-    def read(self, partitions: Sequence[Partition]) -> list[Frame]:
+    def read(self, partitions: Sequence[Partition], columns: Collection[str] | None) -> list[Frame]:
         if self.project.settings.data.decimal != ".":
             raise InputError('Examples hold numbers with points. Remove [data] decimal = ",".')
         return [Frame(artifact.uri, self._table(artifact)) for artifact in self.artifacts]

@@ -41,7 +41,8 @@ def _refuse_joined(project: Project, columns: list[str]) -> None:
 
     The examples keep no trace of that, so the files of `[data] path` are asked, if they are here.
     """
-    data = project.settings.data
+    if not (data := project.settings.data).path:
+        return
     every_span = data.model_copy(update={"path": re.sub(r"\{[^}]*\}", "*", data.path)})
     settings = project.settings.model_copy(update={"data": every_span})
     try:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tfx import v1 as tfx
 
-from dpops.arguments import local_path
+from dpops.arguments import is_address, local_path
 from dpops.errors import InputError
 from dpops.project.project import Project
 from dpops.sources.files import project_files
@@ -38,6 +38,11 @@ def create_pipeline(
     root = root and local_path(root, "The pipeline's root")
     loaded = Project.load(local_path(project, "The project file"))
     data, file = loaded.settings.data, loaded.file
+    if not data.path or is_address(data.path):
+        raise InputError(
+            "This pipeline reads local files only, since ExampleGen would copy the rows to disk.\n"
+            "  Run the cycle with `dpops run` or in Airflow. Nothing was read or spent."
+        )
     if not data.path.lower().endswith(".csv") or "**" in data.path or data.encoding != "utf-8":
         raise InputError(
             "CsvExampleGen reads only UTF-8 files that end in .csv, by a pattern without **.\n"

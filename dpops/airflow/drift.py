@@ -26,6 +26,7 @@ class DriftOperator(_StageOperator):
         conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
             ledger.
         python: A Python executable with dpops[train] to run in. By default, the worker's own.
+        data_conn_id: The connection with the credentials for `[data] url` or `[data] path`.
         retries: How many times Airflow retries the task. A refusal is never retried.
         **kwargs: Passed to `BaseOperator`.
 

@@ -32,6 +32,9 @@ class RetrainingCycle(TaskGroup):
         python: A Python executable with dpops[train] to run in. By default, the worker's own.
         asset: The asset to emit on deployment. By default, one named after the DAG and the task.
         approval: Arguments for the approval task, such as `notifiers` and `response_timeout`.
+        data_conn_id: The connection with the credentials for `[data] url` or `[data] path`.
+        deploy_conn_id: The connection with the credentials for `[deploy] path`.
+        mlflow_conn_id: The connection with the credentials for `[deploy] mlflow`.
         **kwargs: Passed to `TaskGroup`, whose `default_args` apply to every task.
     """
 
@@ -44,6 +47,9 @@ class RetrainingCycle(TaskGroup):
         python: str | os.PathLike[str] | None = None,
         asset: Asset | None = None,
         approval: Mapping[str, Any] | None = None,
+        data_conn_id: str | None = None,
+        deploy_conn_id: str | None = None,
+        mlflow_conn_id: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(group_id=group_id, **kwargs)
@@ -51,7 +57,14 @@ class RetrainingCycle(TaskGroup):
             if name not in self.dag.params:
                 self.dag.params[name] = Param(False, type="boolean", description=description)
         where: dict[str, Any] = {"project": project, "conn_id": conn_id, "dag": self.dag}
-        stage = {**where, "python": python}
+        connections = {
+            "data_conn_id": data_conn_id,
+            "deploy_conn_id": deploy_conn_id,
+            "mlflow_conn_id": mlflow_conn_id,
+        }
+        # One that is not given may come from `default_args`.
+        stage: dict[str, Any] = {name: given for name, given in connections.items() if given}
+        stage |= {**where, "python": python}
         with self:
             chain(
                 operators.CheckOperator(task_id="check", **stage),

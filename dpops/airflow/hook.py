@@ -1,12 +1,14 @@
 """The `dpops` connection type, which stores a ledger's URL apart from its credentials."""
 
-from typing import TYPE_CHECKING
+import json
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseHook
 from airflow.sdk.log import mask_secret
 
 from dpops.airflow.provider import LEDGER_EXAMPLE
 from dpops.errors import DpopsError, InputError
+from dpops.stores.login import Login, passwords_in
 
 if TYPE_CHECKING:
     from airflow.sdk import Connection
@@ -20,7 +22,9 @@ class DpopsHook(BaseHook):
     """Opens the ledger that an Airflow connection of type `dpops` names.
 
     Args:
-        dpops_conn_id: The connection's id. Its extra "ledger" holds the ledger's URL.
+        dpops_conn_id: The connection's id. Its extra "ledger" holds the ledger's URL. The extras
+            "witness_conn_id" and "key_conn_id" may name the connections that hold the witness's
+            credentials and, as a password, the key.
     """
 
     conn_name_attr = "dpops_conn_id"
@@ -36,7 +40,7 @@ class DpopsHook(BaseHook):
         """Build the ledger's URL from the connection.
 
         Returns:
-            The URL, including the connection's login and password. Never log it.
+            The URL, with the key and the credentials of the ledger and its witness. Never log it.
 
         Raises:
             InputError: If the connection has no valid Ledger URL.
@@ -46,13 +50,22 @@ class DpopsHook(BaseHook):
         if warning := self._password_warning(url):
             self.log.warning("%s", warning)
         url = url.set(username=connection.login or None, password=connection.password or None)
+        extra = connection.extra_dejson
+        if conn_id := extra.get("witness_conn_id"):
+            url = url.update_query_dict({"witness_login": json.dumps(login_fields(conn_id))})
+        if conn_id := extra.get("key_conn_id"):
+            if not (key := login_fields(conn_id)["password"]):
+                raise InputError(f'The connection "{conn_id}" needs the key as its Password.')
+            url = url.update_query_dict({"key": key})
         return url.render_as_string(hide_password=False)
 
     def _stored_url(self, connection: "Connection") -> "URL":
-        from sqlalchemy import exc, make_url
+        from sqlalchemy import exc
+
+        from dpops.ledger.backends.address import parse_url
 
         try:
-            url = make_url(connection.extra_dejson.get("ledger", ""))
+            url = parse_url(connection.extra_dejson.get("ledger", ""))
         except (exc.ArgumentError, ValueError):
             raise InputError(
                 f'The connection "{self.dpops_conn_id}" needs a Ledger URL (the extra "ledger"), '
@@ -108,7 +121,24 @@ class DpopsHook(BaseHook):
 
 
 def _passwords_in(url: "URL") -> list[str]:
-    return [word for word in (url.password, *url.normalized_query.get("password", ())) if word]
+    query = url.normalized_query
+    of_witness = [word for address in query.get("witness", ()) for word in passwords_in(address)]
+    words = (url.password, *query.get("password", ()), *query.get("key", ()), *of_witness)
+    return [word for word in words if word]
+
+
+def login_fields(conn_id: str) -> dict[str, Any]:
+    """A connection of any type as the fields of a `Login`. Its secrets are masked in logs."""
+    connection = BaseHook.get_connection(conn_id)
+    fields: dict[str, Any] = {
+        "username": connection.login,
+        "password": connection.password,
+        "host": connection.host,
+        "extra": connection.extra_dejson,
+    }
+    for secret in Login(**fields).secrets:
+        mask_secret(secret)
+    return fields
 
 
 def ledger_url(conn_id: str | None) -> str | None:

@@ -8,21 +8,38 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from airflow.sdk import Asset, BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from dpops.airflow.hook import ledger_url
+from dpops.airflow.hook import ledger_url, login_fields
 from dpops.airflow.interpreter import Interpreter
 from dpops.airflow.links import ApprovalLink, DeploymentsLink
 from dpops.airflow.run import RETRIES, Run, no_retry_on_refusal
-from dpops.errors import LedgerUnavailable
+from dpops.errors import LedgerUnavailable, StoreUnavailable
 
 if TYPE_CHECKING:
     from dpops.cycle.context import Stage
+
+# The argument that names the connection of each of a project's logins.
+_CONNECTIONS = {
+    "data_login": "data_conn_id",
+    "deploy_login": "deploy_conn_id",
+    "mlflow_login": "mlflow_conn_id",
+}
+# A stage gets only the credentials that it needs.
+_LOGINS_OF_STAGE = {
+    "check": tuple(_CONNECTIONS),
+    "charge": tuple(_CONNECTIONS),
+    "train": ("data_login",),
+    "measure": ("data_login",),
+    "drift": ("data_login",),
+    "gate": (),
+    "deploy": ("deploy_login", "mlflow_login"),
+}
 
 
 class _StageOperator(BaseOperator):
     """The base class of operators that run one stage, in the worker or in another Python."""
 
     stage: ClassVar['Stage | Literal["drift"]']
-    template_fields: Sequence[str] = ("project", "conn_id", "python")
+    template_fields: Sequence[str] = ("project", "conn_id", "python", *_CONNECTIONS.values())
 
     def __init__(
         self,
@@ -30,6 +47,9 @@ class _StageOperator(BaseOperator):
         project: str | os.PathLike[str],
         conn_id: str | None = None,
         python: str | os.PathLike[str] | None = None,
+        data_conn_id: str | None = None,
+        deploy_conn_id: str | None = None,
+        mlflow_conn_id: str | None = None,
         retries: int = RETRIES,
         **kwargs: Any,
     ) -> None:
@@ -37,6 +57,9 @@ class _StageOperator(BaseOperator):
         self.project = os.fspath(project)
         self.conn_id = conn_id
         self.python = os.fspath(python) if python else None
+        self.data_conn_id = data_conn_id
+        self.deploy_conn_id = deploy_conn_id
+        self.mlflow_conn_id = mlflow_conn_id
         self._interpreter: Interpreter | None = None
         self._killed = False
 
@@ -54,6 +77,7 @@ class _StageOperator(BaseOperator):
                 rehearsal and this is not its check task.
             AirflowFailException: If the stage is blocked or its input is invalid.
             LedgerUnavailable: If the ledger cannot be read or written. Airflow retries the task.
+            StoreUnavailable: Likewise for a database, a bucket or a registry.
         """
         run = Run.from_context(context)
         if run.rehearse and self.stage != "check":
@@ -78,7 +102,16 @@ class _StageOperator(BaseOperator):
             options = asdict(run)
             if not run.override_probe:
                 del options["override_probe"]  # `python` may hold a dpops that does not know it.
+            named = {
+                name: getattr(self, _CONNECTIONS[name]) for name in _LOGINS_OF_STAGE[self.stage]
+            }
+            if logins := {
+                name: login_fields(conn_id) for name, conn_id in named.items() if conn_id
+            }:
+                options["logins"] = logins
             result = self._send(request | options)
+        if result.get("store"):
+            raise StoreUnavailable(result["error"])
         if "error" in result:
             raise (LedgerUnavailable if result["retry"] else AirflowFailException)(result["error"])
         return result
@@ -114,6 +147,9 @@ class CheckOperator(_StageOperator):
         conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
             ledger.
         python: A Python executable with dpops[train] to run in. By default, the worker's own.
+        data_conn_id: The connection with the credentials for `[data] url` or `[data] path`.
+        deploy_conn_id: The connection with the credentials for `[deploy] path`.
+        mlflow_conn_id: The connection with the credentials for `[deploy] mlflow`.
         retries: How many times Airflow retries the task. A refusal is never retried.
         **kwargs: Passed to `BaseOperator`.
     """
@@ -131,6 +167,9 @@ class ChargeOperator(_StageOperator):
         conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
             ledger.
         python: A Python executable with dpops[train] to run in. By default, the worker's own.
+        data_conn_id: The connection with the credentials for `[data] url` or `[data] path`.
+        deploy_conn_id: The connection with the credentials for `[deploy] path`.
+        mlflow_conn_id: The connection with the credentials for `[deploy] mlflow`.
         retries: How many times Airflow retries the task. A refusal is never retried.
         **kwargs: Passed to `BaseOperator`.
     """
@@ -148,6 +187,7 @@ class TrainOperator(_StageOperator):
         conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
             ledger.
         python: A Python executable with dpops[train] to run in. By default, the worker's own.
+        data_conn_id: The connection with the credentials for `[data] url` or `[data] path`.
         retries: How many times Airflow retries the task. A refusal is never retried.
         **kwargs: Passed to `BaseOperator`.
     """
@@ -165,6 +205,7 @@ class MeasureOperator(_StageOperator):
         conn_id: A `dpops` connection. By default, the project file or DPOPS_LEDGER names the
             ledger.
         python: A Python executable with dpops[train] to run in. By default, the worker's own.
+        data_conn_id: The connection with the credentials for `[data] url` or `[data] path`.
         retries: How many times Airflow retries the task. A refusal is never retried.
         **kwargs: Passed to `BaseOperator`.
     """

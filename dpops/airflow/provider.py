@@ -21,7 +21,13 @@ def get_provider_info() -> dict[str, Any]:
                         "description": "Airflow shows this field to all who may read connections. "
                         "The Login and Password fields are added to it.",
                         "schema": {"type": "string"},
-                    }
+                    },
+                    "witness_conn_id": _connection_field(
+                        "Witness connection", "the credentials of the witness's database or bucket"
+                    ),
+                    "key_conn_id": _connection_field(
+                        "Key connection", "the ledger's key, as its password"
+                    ),
                 },
                 "ui-field-behaviour": {
                     "hidden-fields": ["host", "port", "schema"],
@@ -44,6 +50,11 @@ def get_provider_info() -> dict[str, Any]:
             "dpops.airflow.links.DeploymentsLink",
         ],
     }
+
+
+def _connection_field(label: str, holds: str) -> dict[str, Any]:
+    description = f"Optional. The id of the connection that holds {holds}."
+    return {"label": label, "description": description, "schema": {"type": ["string", "null"]}}
 
 
 def _option(description: str) -> dict[str, Any]:

@@ -63,8 +63,8 @@ def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
             f"Approvals needed: {gate.approvals}, from {who}. Only they can loosen or correct that."
         )
     say(f"Commit {lock.lock_file(project).name}, and back the ledger up.")
-    if budget.renews:
-        say(f"Back up the key at {setup.ledger.key_file} too: cycles cannot run without it.")
+    if budget.renews or project.settings.data.table:
+        say(f"Back up the key at {setup.ledger.key.place} too: cycles cannot run without it.")
     say("Next: `dpops run --rehearse` is free, and `dpops run` spends.")
 
 

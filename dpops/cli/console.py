@@ -26,6 +26,10 @@ DEFAULT_PROJECT = Path("dpops.toml")
 ProjectFile = Annotated[
     Path, typer.Option("--project", "-p", metavar="FILE", help="The project file.")
 ]
+TableName = Annotated[
+    str | None,
+    typer.Option("--table", metavar="NAME", help="Read this table or view of a database."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 CycleKey = Annotated[
     str | None, typer.Option("--cycle", metavar="KEY", help="The cycle's name; it is charged once.")

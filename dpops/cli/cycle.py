@@ -6,20 +6,20 @@ import re
 import sys
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from dpops import extras
 from dpops.cli import views
-from dpops.cli.console import DEFAULT_PROJECT, AsJson, CycleKey, ProjectFile
+from dpops.cli.console import DEFAULT_PROJECT, AsJson, CycleKey, ProjectFile, TableName
 from dpops.cycle import runner
 from dpops.cycle.context import Stage, StageContext
 from dpops.operations import rehearse as rehearsal
 from dpops.operations.run_cycle import current_user
 from dpops.operations.worker import train_as_worker
 from dpops.project.project import Project
+from dpops.sources import named_source
 
 Again = Annotated[bool, typer.Option("--again", help="Train even though nothing has changed.")]
 OverrideProbe = Annotated[
@@ -79,18 +79,21 @@ def worker(
 
 
 def predict(
-    data: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV or Parquet.")],
+    data: Annotated[
+        str | None, typer.Argument(metavar="FILE", help="CSV, TSV or Parquet, or an address.")
+    ] = None,
     file: ProjectFile = DEFAULT_PROJECT,
     version: Annotated[
         str | None, typer.Option(metavar="N", help="An earlier deployed version.")
     ] = None,
+    table: TableName = None,
 ) -> None:
-    """Score a file with the serving model, as CSV. The output is raw data, not private."""
+    """Score rows with the serving model, as CSV. The output is raw data, not private."""
     project = Project.load(file)
     extras.require("data")
     from dpops.operations.predict import predict as score
 
-    columns = score(project, data, version)
+    columns = score(project, named_source(project, [data] if data else [], table), version)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     writer = csv.writer(sys.stdout, lineterminator="\n")

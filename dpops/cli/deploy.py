@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from dpops.arguments import is_address
 from dpops.cli import views
 from dpops.cli.console import (
     DEFAULT_PROJECT,
@@ -22,23 +23,19 @@ from dpops.monitoring.summaries import gate_answer
 from dpops.project import lock
 from dpops.project.project import Project
 from dpops.targets.artifact import folder_digest
+from dpops.targets.fetch import fetch
 
 
 def gate(
-    folder: Annotated[Path, typer.Argument(metavar="MODEL_DIR", help="An exported model.")],
+    folder: Annotated[
+        str, typer.Argument(metavar="MODEL_DIR", help="An exported model's folder or address.")
+    ],
     file: ProjectFile = DEFAULT_PROJECT,
     as_json: AsJson = False,
 ) -> None:
     """Check whether a model may be deployed. Exits 0 if so, 3 if not, 4 if it needs approval."""
     project = Project.load(file)
-    if not folder.is_dir():
-        raise InputError(
-            f"{folder} is not a folder. Give one version, like {project.serving / '1'}."
-        )
-    try:
-        digest = folder_digest(folder)
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    digest = fetch(project, folder).digest if is_address(folder) else _digest(Path(folder), project)
     with lock.open_ledger(project).read() as session:
         answer = gate_answer(session, project, digest)
     if as_json:
@@ -50,6 +47,17 @@ def gate(
             views.show_reasons(answer.verdict, answer.reasons)
         views.show_evidence(answer.evidence)
     raise typer.Exit(EXIT_STATUS.get(answer.verdict, 0))
+
+
+def _digest(folder: Path, project: Project) -> str:
+    if not folder.is_dir():
+        path = project.settings.deploy.path
+        versions = f"{path}/{project.name}" if is_address(path) else project.serving
+        raise InputError(f"{folder} is not a folder. Give one version, like {versions}/1.")
+    try:
+        return folder_digest(folder)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
 
 
 def deploy(

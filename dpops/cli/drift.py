@@ -1,6 +1,5 @@
 """The drift command."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +9,7 @@ from dpops.cli.console import (
     DEFAULT_PROJECT,
     AsJson,
     ProjectFile,
+    TableName,
     announce,
     print_json,
     print_table,
@@ -18,20 +18,23 @@ from dpops.cli.console import (
 from dpops.errors import InputError
 from dpops.operations.drift_check import DriftCheck, check_drift
 from dpops.project.project import Project
+from dpops.sources import named_source
 
 DRIFTED = 5
 
 
 def drift(
     data: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="FILE", help="By default, the project's new files."),
+        list[str] | None,
+        typer.Argument(metavar="FILE", help="Or an address. By default, the project's new data."),
     ] = None,
     file: ProjectFile = DEFAULT_PROJECT,
     as_json: AsJson = False,
+    table: TableName = None,
 ) -> None:
     """Compare new data with the deployed model's data. Spends one check; exits 5 on drift."""
-    check = check_drift(Project.load(file), data or ())
+    project, named = Project.load(file), data or table is not None
+    check = check_drift(project, named_source(project, data or (), table) if named else None)
     if check is None:
         raise InputError("No cycle's model is deployed. `dpops run` trains and deploys one.")
     if as_json:

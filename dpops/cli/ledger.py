@@ -20,6 +20,7 @@ from dpops.ledger.database import Database
 from dpops.ledger.integrity import copy as moving
 from dpops.ledger.integrity import rebuild, recovery
 from dpops.ledger.integrity.verification import is_whole
+from dpops.ledger.key import read_if_present
 from dpops.ledger.ledger import database_of
 from dpops.project import lock
 from dpops.project.project import Project
@@ -73,7 +74,7 @@ def recover(
         print_json(asdict(done))
         return
     if done.new_witness:
-        announce("Started", f"a new witness at {database.witness.file}", "yellow")
+        announce("Started", f"a new witness at {database.witness.log.place}", "yellow")
         say("If the ledger has lost charges, record them with `dpops spend --happened`.")
     else:
         announce("Recovered", f"lost charges recorded again: {done.charges:,}.", "green")
@@ -90,10 +91,10 @@ def _lost_identity(database: Database, project: Project | None) -> str:
     if len(found := rebuild.orphaned_witnesses(database, *names)) != 1:
         raise LedgerError(
             f"There is no ledger at {database.place}, and {len(found) or 'none'} of the witnesses "
-            f"in {database.witness_folder} could be its own.\n"
+            f"in {database.witnesses.place} could be its own.\n"
             "  Run this in a project whose dpops.lock names the ledger."
         )
-    return found[0].file.stem
+    return found[0].identity
 
 
 def copy(
@@ -103,11 +104,19 @@ def copy(
     file: AnyProject = None,
     url: LedgerUrl = None,
 ) -> None:
-    """Copy the ledger into another database, and close the original."""
-    target = Database(destination)
-    moving.move(database_of(Account.open(file, url).ledger), target)
-    announce("Copied", f"the ledger is now at {target.place}, and the original is closed.", "green")
-    say(f"  witness  {target.witness.file}")
-    if target.key_file.exists():
-        say(f"  key      {target.key_file}")
+    """Copy the ledger into another database, and close the original.
+
+    Given the ledger's own address with another ?witness=, it moves the witness alone.
+    """
+    target, source = Database(destination), database_of(Account.open(file, url).ledger)
+    if moving.only_the_witness_differs(source, target):
+        moving.move_witness(source, target)
+        announce("Copied", "the ledger has a new witness, and the old one is retired.", "green")
+    else:
+        moving.move(source, target)
+        closed = "and the original is closed"
+        announce("Copied", f"the ledger is now at {target.place}, {closed}.", "green")
+    say(f"  witness  {target.witness.log.place}")
+    if read_if_present(target.key):
+        say(f"  key      {target.key.place}")
     say("Put the new address in DPOPS_LEDGER or in each project file's `ledger`.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dpops import extras
-from dpops.cli.console import DEFAULT_PROJECT, ProjectFile, announce, say
+from dpops.cli.console import DEFAULT_PROJECT, ProjectFile, TableName, announce, say
 from dpops.errors import InputError
 from dpops.project.project import Project
 from dpops.sources import project_source
@@ -16,7 +16,9 @@ from dpops.sources.base import Delivery
 def new(
     data: Annotated[
         list[str],
-        typer.Argument(metavar="DATA", help="A file, a folder, or a pattern in quotes."),
+        typer.Argument(
+            metavar="DATA", help="A file, a folder, a pattern in quotes, or an address."
+        ),
     ],
     label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
     person: Annotated[
@@ -43,6 +45,7 @@ def new(
     kind: Annotated[
         str, typer.Option(metavar="LEARNER", help="boosted, or dp_sgd for a network.")
     ] = "boosted",
+    table: TableName = None,
 ) -> None:
     """Draft a project file from the data's columns. Reads raw rows, but copies no value."""
     if len(data) > 1:
@@ -61,7 +64,7 @@ def new(
     file = file.expanduser()
     file = file / DEFAULT_PROJECT if file.is_dir() else file
     keys = {"column": label, "positive": positive, "classes": classes, "range": bounds}
-    found = write_draft(file, data[0], person, keys, encoding, kind)
+    found = write_draft(file, data[0], person, keys, encoding, kind, table)
     count = len(found.features)
     announce("Drafted", f"{file}, with {count} feature{'s' * (count > 1)}.", "green")
     for name, _, remark, *_ in found.left_out:

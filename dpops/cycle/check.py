@@ -1,6 +1,7 @@
 """The check stage: could the next cycle run? It is free, and keeps nothing that it reads."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -47,16 +48,23 @@ def check_then(
     probing: bool = False,
 ) -> CycleResult:
     """Ask the budget, check the data, and call `go_on` in a transaction if a new cycle is due."""
+    # Listing may be slow, so it comes before the lock. An error is raised where the list is needed.
+    with suppress(InputError):
+        _ = context.equivalent_fingerprints
     with context.database.write() as session:
         found = admit_next_cycle(session, context)
-    if isinstance(found, CycleResult):
-        return found
-    inputs = check_inputs(context, found.schema, probing=probing and bool(found.plan.probe))
-    with context.database.write() as session:
-        # The contents are known now, and another run may have paid while the ledger was not locked.
-        found = admit_next_cycle(session, context, inputs)
-        result = found if isinstance(found, CycleResult) else go_on(session, found, inputs)
-    return replace(result, notes=inputs.notes + result.notes)
+    if not isinstance(found, CycleResult):
+        inputs = check_inputs(context, found.schema, probing=probing and bool(found.plan.probe))
+        with context.database.write() as session:
+            # The contents are known now, and another run may have paid in the meantime.
+            found = admit_next_cycle(session, context, inputs)
+            found = found if isinstance(found, CycleResult) else go_on(session, found, inputs)
+        found = replace(found, notes=inputs.notes + found.notes)
+    if found.outcome == "unchanged":
+        with context.database.read() as session:
+            if fault := deployment_fault(session, context.project):
+                return replace(found, notes=(*found.notes, fault))
+    return found
 
 
 def admit_next_cycle(
@@ -85,6 +93,9 @@ def admit_next_cycle(
     )
     try:
         budgets.check_purpose(budget, project.settings.purpose)
+        if inputs is None and not context.source.versioned:
+            # Only its rows can show that a table is unchanged, and so needs no budget.
+            return AdmittedCycle(budget, key, schema, plan)
         if budget.renews:
             entries = [plan_count(project, budget.limit), *plan.entries]
             charges.admit_cycle(budget, entries, groups=[people.NEWCOMERS])
@@ -129,7 +140,7 @@ def _find_replayed(session: Session, context: StageContext) -> CycleResult | Non
     """The cycle that trained on this data with these settings, even if others have run since."""
     if context.again or not context.replays:
         return None
-    fingerprints = context.equivalent_fingerprints()
+    fingerprints = context.equivalent_fingerprints
     for model in models.of_project(session, context.project.name):
         if model.fingerprint in fingerprints and (cycle := model.charge.cycle):
             note = f'The examples and settings are those of "{cycle.key}". Nothing was spent.'
@@ -158,8 +169,9 @@ def _find_resumable(
     elif context.again or not model or not is_unchanged(context, model, contents):
         return None
     elif cycles.find_deployment(session, project.name, model):
-        note = f'The files and settings are those of the cycle "{last.key}". Nothing was spent.'
-        outcome, notes = "unchanged", [note, *filter(None, [deployment_fault(session, project)])]
+        same = "files" if context.source.versioned else "rows"
+        note = f'The {same} and settings are those of the cycle "{last.key}". Nothing was spent.'
+        outcome, notes = "unchanged", [note]
     else:
         notes = [
             f'The data and settings are unchanged since the cycle "{last.key}", so nothing was '
@@ -191,7 +203,7 @@ def _find_same_contents(
 
 def is_unchanged(context: StageContext, model: ModelRow, contents: str | None) -> bool:
     """Whether the model was trained with these settings, on these files or on the same rows."""
-    same_files = model.fingerprint in context.equivalent_fingerprints()
+    same_files = model.fingerprint in context.equivalent_fingerprints
     return same_files or _has_contents(context, model, contents)
 
 
@@ -203,7 +215,7 @@ def _has_contents(context: StageContext, model: ModelRow, contents: str | None) 
 
 def _predates_the_data(context: StageContext, model: ModelRow) -> bool:
     try:
-        return model.fingerprint not in context.equivalent_fingerprints()
+        return context.source.versioned and model.fingerprint not in context.equivalent_fingerprints
     except InputError:  # A cycle can be finished on a machine that does not have the data.
         return False
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
+from sqlalchemy.orm import Session
+
 from dpops.cycle.allocation import uses_blocks
 from dpops.cycle.handover import Handover
 from dpops.errors import InputError
@@ -62,8 +64,25 @@ class StageContext:
         return lock.open_ledger(self.project)
 
     @cached_property
+    def source(self) -> Source:
+        return self.custom_source or project_source(self.project)
+
+    @property
     def delivery(self) -> Delivery:
-        return Delivery.from_source(self.custom_source or project_source(self.project))
+        if isinstance(self._listing, InputError):
+            raise self._listing
+        return self._listing
+
+    @cached_property
+    def _listing(self) -> Delivery | InputError:
+        """A failure is kept too, so that a slow source is never asked under the ledger's lock."""
+        try:
+            return Delivery.from_source(self.source)
+        except InputError as error:
+            return error
+
+    def content_key(self, session: Session, *, create: bool = False) -> bytes | None:
+        return content_key(session, self.source, create=create)
 
     @cached_property
     def learner(self) -> Learner:
@@ -78,6 +97,7 @@ class StageContext:
         """The hash of the settings alone."""
         return self.project.fingerprint(self.learner.architecture(), ())
 
+    @cached_property
     def equivalent_fingerprints(self) -> set[str]:
         """The fingerprint, and the one that the same rows have as files or as TFX's examples."""
         own = self.fingerprint()
@@ -97,7 +117,8 @@ class StageContext:
         other_features: Mapping[str, Feature] | None = None,
     ) -> object:
         """Everything that decides how a delivery is parsed and hashed."""
-        parts = [(part, part.location) for part in delivery.partitions]
+        # Of a source without versions, a whole run reads the one that it saw first.
+        parts = [(part, part.location) for part in delivery.partitions if self.source.versioned]
         columns = schema.features, schema.label, schema.dates, schema.missing
         return parts, self.project.settings, columns, key, other_features or {}
 
@@ -124,7 +145,7 @@ class StageContext:
                     "  Change [data] person and [budget] ids back until the cycle has finished."
                 )
             allowed = PersonFilter.from_budget(session, project, budget, charge.groups)
-            key = people.key_if_present(session)
+            key = self.content_key(session)
         delivery, handover = delivery or self.delivery, self.handover or Handover()
         reading = self.reading(delivery, schema, key, other_features)
         if handover.holds((reading, allowed)):
@@ -141,3 +162,9 @@ class StageContext:
         if hashed:
             handover.put((reading, allowed), population)
         return population
+
+
+def content_key(session: Session, source: Source, *, create: bool = False) -> bytes | None:
+    """The key for hashing a delivery. Without it, a source with no versions would always pay."""
+    find = people.key_if_present if source.versioned else people.key
+    return find(session, create=create)

@@ -12,7 +12,7 @@ from dpops.ledger import cycles
 from dpops.ledger.tables import ModelRow
 from dpops.project import lock
 from dpops.project.project import Project
-from dpops.targets.base import project_target
+from dpops.targets import project_target
 
 
 def run(context: StageContext) -> CycleResult:

@@ -7,10 +7,10 @@ from dpops.cycle.context import StageContext
 from dpops.cycle.lookup import deployed_reference
 from dpops.cycle.probe import ProbeInputs
 from dpops.cycle.warm_start import load_card
-from dpops.ledger import models, people
+from dpops.ledger import models
 from dpops.project import lock
 from dpops.project.schema import Schema
-from dpops.targets.base import project_target
+from dpops.targets import project_target
 
 if TYPE_CHECKING:
     from dpops.data.pseudonyms import Pseudonyms
@@ -40,7 +40,7 @@ def check_inputs(context: StageContext, schema: Schema, *, probing: bool = False
     project = context.project
     with context.database.write() as session:
         budget = lock.load_budget(session, project)
-        key = people.key_if_present(session, create=True)
+        key = context.content_key(session, create=True)
         earlier = [load_card(m).contents for m in models.of_project(session, project.name)[:1]]
         allowed = PersonFilter.from_budget(session, project, budget, () if budget.renews else None)
         notes = unmatched_opt_outs(project, budget)
@@ -53,8 +53,8 @@ def check_inputs(context: StageContext, schema: Schema, *, probing: bool = False
     key_name = (contents or "").partition(":")[0]
     if any(other and other.partition(":")[0] != key_name for other in earlier):
         notes.append(
-            "The key that the last model's data was hashed with is not at "
-            f"{context.database.key_file}, so only the files' names and times tell whether the "
+            "The key that the last model's data was hashed with is not the one at "
+            f"{context.database.key.place}, so only the files' names and times tell whether the "
             "data has changed."
         )
     if project.settings.data.where and not project.settings.data.probe:

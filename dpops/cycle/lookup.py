@@ -17,7 +17,7 @@ from dpops.project import lock
 from dpops.project.card import TableCard, read_card
 from dpops.project.project import Project
 from dpops.project.schema import Label
-from dpops.targets.base import project_target
+from dpops.targets import project_target
 
 
 def paid_cycle(session: Session, project: Project, key: str | None) -> CycleRow:
@@ -127,10 +127,7 @@ def model_summary(session: Session, project: Project, model: ModelRow) -> ModelS
 
 def deployed_path(project: Project, row: DeploymentRow) -> str:
     """Where the version is, if the project has moved with it; otherwise, where it was put."""
-    try:
-        return project_target(project).locate(row.version) or row.path
-    except InputError:  # `deployment_fault` reports a deploy path that cannot be used.
-        return row.path
+    return project_target(project).locate(row.version) or row.path
 
 
 def deployment_fault(session: Session, project: Project) -> str | None:

@@ -16,7 +16,6 @@ from dpops.cycle.lookup import (
 )
 from dpops.cycle.probe import DeliveryChanged, Passed
 from dpops.cycle.result import CycleResult
-from dpops.cycle.warm_start import load_card
 from dpops.kinds.base import Loaded
 from dpops.learners.base import StoredModel, learner_class
 from dpops.ledger import drifts, models
@@ -26,8 +25,9 @@ from dpops.ledger.tables import ChargeRow, ModelRow
 from dpops.noise.charged import ChargedNoise
 from dpops.project.figures import main_figure
 
-_Measured = tuple[Measurement, Profile | None, Drift | None]
-_CHANGED = "The files or settings changed after training, which can weaken the audit."
+# The figures, the histograms of the data, its drift, and whether it changed after training.
+_Measured = tuple[Measurement, Profile | None, Drift | None, bool]
+_CHANGED = "The data or settings changed after training, which can weaken the audit."
 
 
 def run(context: StageContext) -> CycleResult:
@@ -37,22 +37,21 @@ def run(context: StageContext) -> CycleResult:
         model, charge_id = trained_model(session, cycle), cycle.charge_for("measure").id
         shown, passed = summary(session, project, cycle), Passed.of_cycle(cycle)
 
+    notes: list[str] = []
+
     def store(session: Session, charge: ChargeRow, measured: _Measured) -> None:
-        measurement, profile, drift = measured
+        measurement, profile, drift, changed = measured
+        notes.extend([_CHANGED] * changed)
         models.add_measurement(session.get_one(ModelRow, model.id), charge, measurement, profile)
         if drift:
             drifts.add(session, project.name, charge, drift)
 
     compute = partial(_measure, context, model.id, passed)
     try:
-        spent = spend_once(context.database, charge_id, compute=compute, store=store)
+        spend_once(context.database, charge_id, compute=compute, store=store)
     except DeliveryChanged as refusal:
         return record_changed_delivery(context, cycle.key, refusal)
-    changed = spent and (
-        model.fingerprint
-        != context.fingerprint(context.delivery.as_of(load_card(model).files).partitions)
-    )
-    return CycleResult("measured", context.key or cycle.key, (), shown, (_CHANGED,) * changed)
+    return CycleResult("measured", context.key or cycle.key, (), shown, tuple(notes))
 
 
 def _measure(
@@ -65,7 +64,7 @@ def _measure(
         serving = comparable_serving(session, context.project.name, model.card.table_schema.label)
     _, schema, predictor = candidate = _loaded(model)
     if not predictor.finite:
-        return Measurement(finite=False), None, None
+        return Measurement(finite=False), None, None, False
     from dpops.measure.chance import is_like_chance
     from dpops.measure.drift_counts import compare_to_reference, profile_counts
 
@@ -81,10 +80,15 @@ def _measure(
     waived = context.override_probe or model.card.probe_overridden_by
     if waived or not context.project.settings.data.probe:
         passed = None
-    hashed = passed is not None and not passed.holds_for(context, delivery, None)
+    versioned = context.source.versioned
+    hashed = not versioned or (passed is not None and not passed.holds_for(context, delivery, None))
     people = context.read_people(charge, schema, ordered, hashed=hashed, other_features=its_own)
     if passed and not passed.holds_for(context, delivery, people.contents):
         raise DeliveryChanged("measured")
+    if versioned:
+        changed = row.fingerprint != context.fingerprint(delivery.partitions)
+    else:
+        changed = model.card.contents != people.contents
 
     noise, kind = ChargedNoise(charge.mechanisms), learner_class(model.card.learner).produces
     by = context.project.settings.subgroup_columns
@@ -102,7 +106,7 @@ def _measure(
         new = rows[rows.partition_index >= len(seen)] if seen and unseen else rows
         threshold = context.project.settings.drift.threshold
         drift = compare_to_reference(reference, new, schema, quota, threshold)
-    return measurement, Profile(files=list(delivery.marks), counts=counts), drift
+    return measurement, Profile(files=list(delivery.marks), counts=counts), drift, changed
 
 
 def _loaded(model: StoredModel) -> Loaded:

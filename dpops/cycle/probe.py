@@ -145,12 +145,15 @@ class Passed:
         return json.dumps(vars(self))
 
     def holds_for(self, context: StageContext, delivery: Delivery, contents: str | None) -> bool:
-        """Whether this is the same delivery, read in the same way."""
+        """Whether this is the same delivery, read in the same way.
+
+        A table that is in use changes between any two stages, and its old rows cannot be asked for.
+        So it always counts as the same, or its cycle could never finish.
+        """
         same_files = bool(self.files) and set(self.files) == set(delivery.marks)
         same_rows = contents is not None and contents == self.contents
-        same = (
-            same_files or same_rows or context.fingerprint(delivery.partitions) == self.fingerprint
-        )
+        same = same_files or same_rows or not delivery.source.versioned
+        same = same or context.fingerprint(delivery.partitions) == self.fingerprint
         return same and context.project.reading_fingerprint() == self.reading
 
 

@@ -45,6 +45,8 @@ def run(context: StageContext) -> CycleResult:
         cycle = paid_cycle(session, project, cycle.key)
         card, model = load_card(trained_model(session, cycle)), summary(session, project, cycle)
     notes = (*_coarse_numbers(card.table_schema), *[UNKNOWN_START] * card.unknown_start)
+    if passed and card.contents not in (None, passed.contents) and not context.source.versioned:
+        notes += ("The table changed after the probe passed it. The model has the newer rows.",)
     return CycleResult("trained", context.key or cycle.key, (), model, notes)
 
 

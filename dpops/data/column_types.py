@@ -5,6 +5,9 @@ Type names are DuckDB's. All columns of a text file are VARCHAR.
 
 import re
 
+from dpops.data.csv_text import LONGEST_LINE
+from dpops.sources.base import TableRows
+
 TEXT, BYTES = "VARCHAR", "BLOB"
 # From this magnitude up, a floating-point type cannot hold every integer.
 _FIRST_ROUNDED = {"FLOAT": 2**24, "DOUBLE": 2**53}
@@ -31,6 +34,23 @@ def as_text(column: str, kind: str, *, is_id: bool = False) -> str:
         # A plain cast would use the time zone of the machine.
         return f"({column} AT TIME ZONE 'UTC')::VARCHAR || '+00'"
     return f"{column}::VARCHAR"
+
+
+def table_query(rows: TableRows) -> str:
+    """Return SQL for a database's rows at $path, so that they read as a Parquet copy would.
+
+    It has all of the table's columns, in order. Those that were not fetched are NULL.
+    """
+    read = {"BOOLEAN": "{}::BOOLEAN", BYTES: r"if({0} ^@ '\x', unhex({0}[3:]), encode({0}))"}
+    cells = (
+        read.get(rows.types[at], "{}").format(f"at{at}") if at in rows.types else "NULL"
+        for at in range(len(rows.header))
+    )
+    columns = ", ".join(f"at{at}: 'VARCHAR'" for at in rows.types)
+    return f"""(SELECT {", ".join(f"{cell} AS of{at}" for at, cell in enumerate(cells))}
+        FROM read_csv($path, auto_detect = false, header = false, delim = ',', quote = '"',
+            escape = '"', new_line = '\\n', columns = {{{columns}}}, parallel = false,
+            hive_partitioning = false, max_line_size = {LONGEST_LINE}))"""
 
 
 def describe_non_scalar(kind: str, *, is_id: bool = False) -> str | None:

@@ -5,20 +5,22 @@ breaks within quotes. This slower reader is used only for the header and for dia
 """
 
 import csv
-import glob
+import io
 import lzma
 import re
 import zlib
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import filterfalse, islice
-from pathlib import Path
 from typing import Any
+
+import duckdb
 
 from dpops.data import streams
 from dpops.errors import InputError
+from dpops.sources.base import File
 
 SEPARATORS = ",\t;|"
 LONGEST_LINE = 2_000_000
@@ -47,13 +49,13 @@ class BackslashEscapes(InputError):
 class TextFile:
     """A delimited text file, possibly compressed, and the settings with which to parse it."""
 
-    file: Path
+    file: File
     encoding: str
     separator: str
     backslash_escapes: bool = False
 
     @contextmanager
-    def for_duckdb(self) -> Iterator[dict[str, str]]:
+    def for_duckdb(self, connection: duckdb.DuckDBPyConnection) -> Iterator[dict[str, str]]:
         """Yield the path, encoding and compression with which one query can read the file.
 
         A file that DuckDB cannot decode by itself is converted to UTF-8 through a pipe.
@@ -61,8 +63,8 @@ class TextFile:
         compression = streams.COMPRESSIONS.get(self.file.suffix.lower(), ("none",))[0]
         readable = compression in ("none", "gzip") and self.encoding in _UNDECODED
         if readable and not self.backslash_escapes:
-            path = glob.escape(str(self.file))
-            yield {"path": path, "encoding": self.encoding, "compression": compression}
+            with streams.duckdb_path(connection, self.file) as path:
+                yield {"path": path, "encoding": self.encoding, "compression": compression}
             return
         with self._open(newline="") as text, streams.piped(self._lines(text)) as path:
             yield {"path": path, "encoding": "utf-8", "compression": "none"}
@@ -125,12 +127,16 @@ class TextFile:
 
     @contextmanager
     def _open(self, newline: str | None = None) -> Iterator[Any]:
-        compression, opener = streams.COMPRESSIONS.get(self.file.suffix.lower(), ("text", open))
+        compression, opener = streams.COMPRESSIONS.get(
+            self.file.suffix.lower(), ("text", nullcontext)
+        )
         codec = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         try:
-            with opener(
-                self.file, "rt", encoding=codec, errors="surrogateescape", newline=newline
-            ) as text:
+            with (
+                self.file.open("rb") as stored,
+                opener(stored) as content,
+                io.TextIOWrapper(content, codec, "surrogateescape", newline) as text,
+            ):
                 yield text
         except UnicodeError:
             raise _Undecodable(
@@ -203,7 +209,7 @@ def _too_long(line: str) -> bool:
     return len(line) > LONGEST_LINE / 4 and len(line.encode(errors="replace")) > LONGEST_LINE
 
 
-def decodes_beyond_ascii(file: Path, encoding: str) -> bool | None:
+def decodes_beyond_ascii(file: File, encoding: str) -> bool | None:
     """Whether the file's non-ASCII text is valid in this encoding. None if it is all ASCII."""
     text_file, found = TextFile(file, encoding, ","), None
     with text_file._open() as text:
@@ -214,7 +220,7 @@ def decodes_beyond_ascii(file: Path, encoding: str) -> bool | None:
     return found
 
 
-def guess_encoding(file: Path) -> str | None:
+def guess_encoding(file: File) -> str | None:
     """Return the first encoding that decodes the file, for `dpops new`. None if it is all ASCII."""
     TextFile(file, "utf-8", ",").refuse_other_formats()
     for encoding in _UNDECODED:

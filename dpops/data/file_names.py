@@ -7,7 +7,7 @@ hashes of them, so anyone who can guess a name can confirm it.
 import os
 import re
 import unicodedata
-from pathlib import Path
+from pathlib import PurePath
 from urllib.parse import unquote
 
 from dpops.data.table import Table
@@ -23,10 +23,10 @@ _LONG_ID_LENGTH = 12
 
 def refuse_named_after_people(table: Table) -> None:
     """Raise if a file's name, or that of its own folder, holds the id of a person in it."""
-    paths = {i: Path(os.path.abspath(s.file)) for i, s in enumerate(table.layouts) if not s.view}
+    paths = {i: s.full_path for i, s in enumerate(table.layouts) if not s.view}
     if not table.person or not paths:
         return
-    folder = Path(os.path.commonpath([path.parent for path in paths.values()]))
+    folder = PurePath(os.path.commonpath([path.parent for path in paths.values()]))
     # Filter by an approximate count first, to avoid listing the ids of large files.
     small = table.rows(
         f"""SELECT file, list(DISTINCT lower(id)) AS ids FROM cells WHERE file IN (

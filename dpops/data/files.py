@@ -3,29 +3,29 @@
 The header alone decides how a file is parsed, so no row can change how other rows are read.
 """
 
-import glob
+import io
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import unquote
 
 import duckdb
 
-from dpops.data import column_types
+from dpops.data import column_types, streams
 from dpops.data.csv_text import LONGEST_LINE, SEPARATORS, TextFile
 from dpops.errors import InputError, error_listing
 from dpops.project.section import casefolded, suggestion
 from dpops.project.settings import Dialect
-from dpops.sources.base import Frame
+from dpops.sources.base import Fetched, File, Frame, TableRows
+from dpops.sources.bucket import PARQUET
 
 MAX_TITLE_LINES = 20
 MAX_COLUMNS = 10_000
-_PARQUET = (".parquet", ".pq")
 _ZIP_OR_SPREADSHEET = (".xlsx", ".xls", ".ods", ".zip")
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _READ_PARQUET = "read_parquet($path, hive_partitioning = false)"
@@ -43,14 +43,15 @@ Scan = tuple[str, dict[str, Any]]
 class FileLayout:
     """A file or in-memory frame, with its header and the positions of its columns."""
 
-    file: Path
+    file: File
     header: Sequence[str]
     text: TextFile | None = None
     # The number of records above a text file's header, and the line on which the header starts.
     skip: int = 0
     line: int = 1
-    # The name of the DuckDB view, if this is an in-memory frame.
+    # The SQL for the rows, if they come from no file. It reads `rows`, if it has any, at $path.
     view: str | None = None
+    rows: bytes | None = field(default=None, repr=False)
     # The type of each column in the header, unless the file is text.
     types: Sequence[str] = ()
 
@@ -58,6 +59,10 @@ class FileLayout:
     def width(self) -> int:
         """The number of cells that a row must have, ignoring the header's trailing separators."""
         return max(at for at, name in enumerate(self.header, 1) if name.strip())
+
+    @property
+    def full_path(self) -> PurePath:
+        return Path(os.path.abspath(self.file)) if isinstance(self.file, Path) else self.file.path
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
@@ -74,7 +79,7 @@ class FileLayout:
         A column in the file takes precedence over a folder, and an inner folder over an outer one.
         """
         found: dict[str, tuple[str, str]] = {}
-        for folder in () if self.view else Path(os.path.abspath(self.file)).parent.parts:
+        for folder in () if self.view else self.full_path.parent.parts:
             name, equals, cell = (unquote(part) for part in folder.partition("="))
             if name.strip() and equals and casefolded(name) not in self.positions:
                 found[casefolded(name)] = name, "" if cell == _NO_PARTITION else cell
@@ -110,7 +115,7 @@ class FileLayout:
             try:
                 undecoded = self.run(connection, query, {})[0][0]
             except duckdb.Error:
-                raise unreadable(self.file) from None
+                raise unreadable(self) from None
             return "bytes that are not UTF-8 text" if undecoded else None
         return column_types.describe_non_scalar(kind, is_id=is_id)
 
@@ -125,9 +130,25 @@ class FileLayout:
         self, connection: duckdb.DuckDBPyConnection, statement: str, parameters: dict[str, Any]
     ) -> list[Any]:
         """Run a statement that contains a query from `scans`, and return its rows."""
-        path = {} if self.view else {"path": glob.escape(str(self.file))}
-        with self.text.for_duckdb() if self.text else nullcontext(path) as place:
+        with self._place(connection) as place:
             return connection.execute(statement, parameters | place).fetchall()
+
+    @contextmanager
+    def _place(self, connection: duckdb.DuckDBPyConnection) -> Iterator[dict[str, str]]:
+        """Yield the parameters that tell a query where the rows are."""
+        if self.text:
+            with self.text.for_duckdb(connection) as place:
+                yield place
+        elif self.rows is not None:
+            from dpops.data.memory_files import memory_path
+
+            with memory_path(connection, partial(io.BytesIO, self.rows)) as path:
+                yield {"path": path}
+        elif self.view:
+            yield {}
+        else:
+            with streams.duckdb_path(connection, self.file) as path:
+                yield {"path": path}
 
     def scans(self, columns: Sequence[str], person: str | None = None) -> Iterator[Scan]:
         """Yield queries that read the columns as text, from the strictest to the most lenient.
@@ -209,7 +230,7 @@ def _text_query(cells: str, head: int, options: str) -> str:
 
 def locate(
     connection: duckdb.DuckDBPyConnection,
-    file: Path | Frame,
+    file: Fetched,
     columns: Sequence[str],
     dialect: Dialect,
 ) -> FileLayout:
@@ -222,13 +243,17 @@ def locate(
         connection.register(view := f"frame_{id(file)}", file.table)
         types = [row[1] for row in connection.execute(f"DESCRIBE {view}").fetchall()]
         best = FileLayout(Path(file.name), file.table.column_names, view=view, types=types)
+    elif isinstance(file, TableRows):
+        types = [file.types.get(at, column_types.TEXT) for at in range(len(file.header))]
+        view = column_types.table_query(file)
+        best = FileLayout(Path(file.name), file.header, view=view, rows=file.text, types=types)
     elif file.suffix.lower() in _ZIP_OR_SPREADSHEET:
         raise InputError(f"{file} is not CSV, TSV or Parquet. Save or unpack it as one of those.")
-    elif file.suffix.lower() in _PARQUET:
+    elif file.suffix.lower() in PARQUET:
         try:
             described = FileLayout(file, ()).run(connection, f"DESCRIBE FROM {_READ_PARQUET}", {})
         except duckdb.Error:
-            raise unreadable(file) from None
+            raise unreadable(FileLayout(file, ())) from None
         best = FileLayout(file, [row[0] for row in described], types=[row[1] for row in described])
     else:
         texts = [
@@ -255,14 +280,19 @@ def locate(
     return best
 
 
-def is_text(file: Path) -> bool:
-    return file.suffix.lower() not in (*_PARQUET, *_ZIP_OR_SPREADSHEET)
+def is_text(file: File) -> bool:
+    return file.suffix.lower() not in (*PARQUET, *_ZIP_OR_SPREADSHEET)
 
 
-def unreadable(file: Path) -> InputError:
+def unreadable(layout: FileLayout) -> InputError:
     """Build the error that replaces DuckDB's own, whose text may quote a row."""
+    if layout.rows is not None:
+        return InputError(
+            f"{layout.file} has a value that is not of its column's type, or a row of more than "
+            f"{LONGEST_LINE:,} bytes."
+        )
     return InputError(
-        f"{file} cannot be read as CSV, TSV or Parquet.\n"
+        f"{layout.file} cannot be read as CSV, TSV or Parquet.\n"
         "  Check that it is whole and readable, and that its name ends as its format's should."
     )
 

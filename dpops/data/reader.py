@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from dpops.data.checks import check_contents, check_dates, check_form
 from dpops.data.columns import Column
@@ -85,16 +84,16 @@ def checked_table(
     Data that `may_have_drifted` is not expected to hold the declared values and ranges, nor any
     label.
     """
-    parts, data = delivery.source.read(delivery.partitions), settings.data
-    inputs = columns.inputs()
+    data, inputs = settings.data, columns.inputs()
     read = set(map(casefolded, inputs))
     inputs |= {n: kind for n, kind in settings.filter_inputs.items() if casefolded(n) not in read}
     other_features = {
         **(other_features or {}),
         **dict.fromkeys(_also_as_text(inputs, settings), "category"),
     }
+    roles = filter(None, [data.person, columns.label.column if columns.label else None])
     table = Table(
-        parts,
+        delivery.read([*roles, *inputs, *other_features]),
         data,
         inputs,
         columns.label,
@@ -140,15 +139,16 @@ def _also_as_text(inputs: Mapping[str, Feature], settings: Settings) -> list[str
 
 
 def read_for_scoring(
-    file: Path, data: Data, columns: Columns
+    delivery: Delivery, data: Data, columns: Columns
 ) -> tuple[dict[str, Column], list[str], bool]:
-    """Read a whole file for prediction, which the privacy guarantee does not cover.
+    """Read a whole delivery for prediction, which the privacy guarantee does not cover.
 
     Returns:
-        The raw columns, each row's id, and whether the file has an id column.
+        The raw columns, each row's id, and whether the data has an id column.
     """
-    table = Table([file], data, columns.inputs(), person=data.person, raw_ids=True)
+    parts = delivery.read([*filter(None, [data.person]), *columns.inputs()])
+    table = Table(parts, data, columns.inputs(), person=data.person, raw_ids=True)
     check_dates(table, columns)
     ids = table.array("SELECT coalesce(trimmed(id), '') AS id FROM cells")["id"].tolist()
-    has_ids = bool(data.person and table.layouts[0].position(data.person) is not None)
+    has_ids = any(casefolded(data.person or "") in layout.names for layout in table.layouts)
     return table.columns(), ids, has_ids

@@ -7,12 +7,12 @@ quote only values that the project file lists.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from pathlib import Path
 
 from dpops.data.csv_text import decodes_beyond_ascii
 from dpops.data.table import Table
 from dpops.project.schema import is_number, listed_values
 from dpops.project.section import casefolded
+from dpops.sources.base import File
 
 # A value in this many rows of one file and in none of another is not put down to chance.
 MIN_EVIDENCE_ROWS = 10
@@ -88,7 +88,7 @@ def _garbled_letters(table: Table) -> Iterator[str]:
 def _respelled_values(table: Table, column: str, listed: Sequence[str], key: str) -> Iterator[str]:
     """Report near-misses of listed values, and values that two files spell differently."""
 
-    def path(file: int) -> Path:
+    def path(file: int) -> File:
         return table.layouts[file].file
 
     parameters = list(listed), table.place_of(column)

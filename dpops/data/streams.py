@@ -1,6 +1,7 @@
-"""Decompresses files, and pipes to DuckDB the text that it cannot decode by itself."""
+"""Gets a file's bytes to DuckDB, through a pipe if it cannot decode them by itself."""
 
 import bz2
+import glob
 import gzip
 import lzma
 import os
@@ -12,7 +13,10 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
+import duckdb
+
 from dpops.errors import InputError
+from dpops.sources.base import File
 
 # For each file suffix, the name of the compression and the function that opens it.
 COMPRESSIONS: dict[str, tuple[str, Any]] = {
@@ -33,7 +37,7 @@ _NOT_TEXT = {
 }
 
 
-def refuse_other_formats(file: Path, start: bytes) -> None:
+def refuse_other_formats(file: File, start: bytes) -> None:
     """Raise if the bytes that should start a text file are those of another format."""
     for signature, cause in _NOT_TEXT.items():
         if re.match(signature, start):
@@ -67,3 +71,19 @@ def piped(lines: Iterable[str]) -> Iterator[str]:
             stop.set()
             rest.read()
         writing.result()
+
+
+@contextmanager
+def duckdb_path(connection: duckdb.DuckDBPyConnection, file: File) -> Iterator[str]:
+    """Yield the path by which DuckDB reads a file as it is."""
+    if isinstance(file, Path):
+        yield glob.escape(str(file))
+        return
+    from dpops.data.memory_files import memory_path
+
+    try:
+        with memory_path(connection, file.open) as path:
+            yield path
+    finally:
+        if file.failure:
+            raise file.failure from None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -16,7 +15,7 @@ from dpops.errors import InputError
 from dpops.project.schema import Feature, Label, is_number
 from dpops.project.section import casefolded
 from dpops.project.settings import Dialect
-from dpops.sources.base import Frame
+from dpops.sources.base import Fetched
 
 # Fault codes. Those from 0 up are also column numbers, and the features start at _FEATURES.
 _SWALLOWED, _TOO_LARGE, _ROUNDED, _PERSON, _LABEL, _FEATURES = -3, -2, -1, 0, 1, 2
@@ -34,7 +33,7 @@ class Table:
 
     def __init__(
         self,
-        paths: Sequence[Path | Frame],
+        paths: Sequence[Fetched],
         dialect: Dialect,
         features: Mapping[str, Feature],
         label: Label | None = None,
@@ -230,7 +229,7 @@ class Table:
             except duckdb.Error:
                 continue
             return (scan, parameters), found
-        raise files.unreadable(layout.file)
+        raise files.unreadable(layout)
 
     def _add(self, file: int, scan: files.Scan) -> None:
         """Insert one file's rows into `cells`, and raise at the first row that has a fault."""

@@ -12,6 +12,7 @@ from dpops.ledger.tables import DeploymentRow, ModelRow
 from dpops.project.policy import Policy
 from dpops.targets.artifact import Artifact
 from dpops.targets.base import Target
+from dpops.targets.provenance import Provenance
 
 
 def publish(
@@ -52,14 +53,14 @@ def publish(
     with database.read() as session:
         model = models.with_digest(session, digest)
         assert model
-        artifact = Artifact.from_row(model)
-    with target.stage(artifact) as staged, database.write() as session:
+        artifact, provenance = Artifact.from_row(model), Provenance.from_row(model, verdict.outcome)
+    with target.stage(artifact, provenance) as staged, database.write() as session:
         verdict, deployed, is_current = ask(session)
         if not verdict.passed or (deployed and not (is_current and deployed.id == broken)):
             return verdict, deployed
         current = cycles.current_deployment(session, project)
-        version = target.commit(staged, current.version if current else 0)
-        path = target.locate(version)
+        version = target.next_version(staged, current.version if current else 0)
+        path = target.commit(staged, version)
         row = DeploymentRow(
             project=project, version=version, model_id=model.id, path=path, rollback=rollback
         )

@@ -5,22 +5,32 @@ hash chain and appends it to the witness. Every transaction first checks that th
 the links that the witness records.
 """
 
+import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from dpops.errors import LedgerError, LedgerUnavailable
+from dpops.errors import InputError, LedgerError, LedgerUnavailable
 from dpops.ledger import people
-from dpops.ledger.backends.address import Address
+from dpops.ledger.backends.address import POSTGRES, Address
 from dpops.ledger.backends.postgres import Postgres
 from dpops.ledger.backends.sqlite import Sqlite
 from dpops.ledger.integrity import chain
 from dpops.ledger.integrity.witness import Witness
+from dpops.ledger.integrity.witness_bucket import BucketStore
+from dpops.ledger.integrity.witness_database import SAME_DATABASE, DatabaseStore
+from dpops.ledger.integrity.witness_folder import FolderStore
+from dpops.ledger.integrity.witness_log import Store
+from dpops.ledger.key import KEY_VARIABLE, GivenKey, Key, KeyFile
 from dpops.ledger.tables import REVISION, Base, IdentityRow, MoveRow
+from dpops.stores.bucket import Bucket
+from dpops.stores.database import with_login
+from dpops.stores.login import Login
 
 _WAIT_SECONDS = 60
 _FIRST_REVISION = "0001"
@@ -40,23 +50,39 @@ class Database:
         )
         self.place = self.store.place
 
+    @cached_property
+    def witnesses(self) -> Store:
+        """The folder, bucket or second database that keeps the witness."""
+        place, login = self.address.witness or self.store.folder, self.address.witness_login
+        if isinstance(place, Path):
+            return FolderStore(place, private=self._has_own_witness)
+        if place.partition(":")[0] not in POSTGRES:
+            return BucketStore(Bucket(place, login))
+        url = with_login(Address.parse(place).url, login)
+        if (server := Postgres(url, _WAIT_SECONDS)).location == self.store.location:
+            raise InputError(SAME_DATABASE)
+        return DatabaseStore(server, Login(password=url.password))
+
     @property
-    def witness_folder(self) -> Path:
-        return self.address.witness or self.store.folder
+    def _has_own_witness(self) -> bool:
+        """A machine that is new to a shared ledger has no witness yet, and starts its own."""
+        return self.address.witness is None and isinstance(self.store, Postgres)
 
     @property
     def witness(self) -> Witness:
         return self.witness_of(self.identity)
 
     def witness_of(self, identity: str) -> Witness:
-        # A machine that is new to a shared ledger has no witness yet, and starts its own.
-        own = self.address.witness is None and isinstance(self.store, Postgres)
-        file = self.witness_folder / f"{identity}.witness"
-        return Witness(file, self.place, self.store.location, required=not own)
+        log, required = self.witnesses.log(identity), not self._has_own_witness
+        return Witness(identity, log, self.place, self.store.location, required)
 
     @property
-    def key_file(self) -> Path:
-        return (self.address.keys or self.store.folder) / f"{self.identity}.key"
+    def key(self) -> Key:
+        if self.address.key is not None:
+            return GivenKey("the ledger's connection", self.address.key)
+        if self.address.keys is None and (text := os.environ.get(KEY_VARIABLE)):
+            return GivenKey(KEY_VARIABLE, text)
+        return KeyFile((self.address.keys or self.store.folder) / f"{self.identity}.key")
 
     def exists(self) -> bool:
         with self.plain_errors():
@@ -83,12 +109,10 @@ class Database:
                     "database of its own."
                 )
             _migrate(session)
-            witness = self.witness
-            witness.start()
+            # A witness that cannot be used must show before `fill` closes another ledger.
+            self.witness.log.start()
             fill(session)
-            with witness.held(starting=True) as file:
-                if witness.last() is None:
-                    witness.append(file, witness.unwitnessed_links(session))
+            self.witness.begin(session)
 
     def open(self) -> str:
         """Migrate the tables if they are out of date, and return the ledger's identity."""
@@ -118,7 +142,7 @@ class Database:
         with self.unchecked(write=False) as session:
             self.refuse_if_moved(session)
             witness.check(session, seen)
-            session.info[people.KEY_FILE] = self.key_file
+            session.info[people.KEY] = self.key
             yield session
 
     @contextmanager
@@ -132,19 +156,20 @@ class Database:
             with ExitStack() as witness_lock:
                 with self.unchecked(write=True) as session:
                     self.refuse_if_moved(session)
-                    file = witness_lock.enter_context(witness.held(starting=recovering))
+                    writer = witness_lock.enter_context(witness.held(starting=recovering))
                     if not recovering:
                         witness.check(session, witness.last())
-                        witness.append(file, witness.unwitnessed_links(session))
-                    session.info[people.KEY_FILE] = self.key_file
+                        witness.append(writer, witness.unwitnessed_links(session))
+                    session.info[people.KEY] = self.key
                     with chain.extended(session):
                         yield session
                     # Reserve space now, so that a full disk fails before the commit.
-                    witness.reserve(file, len(links := witness.unwitnessed_links(session)))
-                    outcome = "may have recorded" if links else None
+                    if links := witness.unwitnessed_links(session):
+                        writer.reserve(len(links))
+                        outcome = "may have recorded"
                 # Append after the commit, or a failed commit would look like a rolled-back ledger.
                 outcome = "has recorded"
-                witness.append(file, links)
+                witness.append(writer, links)
         except LedgerUnavailable as error:
             if outcome is None:
                 raise

@@ -54,7 +54,7 @@ class Ledger:
     """A database of privacy budgets and their charges. Get one from `create` or `open`.
 
     Every method raises `LedgerError` if the ledger is damaged or cannot be reached. Those that use
-    budgets raise `Blocked` if it lacks charges that its witness file records.
+    budgets raise `Blocked` if it lacks charges that its witness records.
 
     Attributes:
         identity: The unique id of this ledger.

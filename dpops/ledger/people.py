@@ -1,14 +1,12 @@
 """The ledger's records of people: which group each is in, and who has opted out.
 
-Ids are stored only as keyed hashes, and the key is a file outside the database. No code may output
+Ids are stored only as keyed hashes, and the key is kept outside the database. No code may output
 the hashes or an exact count of them.
 """
 
 import hashlib
-import os
 import secrets
 from collections.abc import Sequence
-from pathlib import Path
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -16,10 +14,11 @@ from sqlalchemy.orm import Session
 from dpops.errors import LedgerError
 from dpops.ledger import budgets
 from dpops.ledger.charges import Entry, cost_of
+from dpops.ledger.key import KEY_VARIABLE, Key, read_if_present
 from dpops.ledger.tables import BudgetRow, CountRow, GroupRow, KeyRow, now
 
-# The entry of `Session.info` that holds the key file's path.
-KEY_FILE = "key_file"
+# The entry of `Session.info` that holds the ledger's `Key`.
+KEY = "key"
 # The placeholder name of the next group, for checking a charge without recording it.
 NEWCOMERS = "new"
 
@@ -30,24 +29,25 @@ def key(session: Session, *, create: bool = False) -> bytes:
     Under any other key, everyone would look new and get a fresh budget. `create` makes and records
     a key if the ledger has none yet.
     """
-    file: Path = session.info[KEY_FILE]
+    kept: Key = session.info[KEY]
     known = session.scalars(select(KeyRow.fingerprint)).all()
     try:
-        if create and not known and not file.exists():
-            _write_key(file)
-        secret = bytes.fromhex(file.read_text(encoding="ascii"))
+        secret = kept.read(create=create and not known)
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else "It is damaged"
         raise LedgerError(
-            f"Cannot use the key at {file}: {cause}.\n"
-            "  Without it dpops cannot tell who has been read before or has opted out. Restore it, "
-            "or name\n  its folder with ?keys= in the ledger's address."
+            f"Cannot use the key at {kept.place}: {cause}.\n"
+            "  Without it dpops cannot tell who or what has been read before, or who has opted "
+            f"out. Restore it,\n  name its folder with ?keys= in the ledger's address, or give "
+            f"it in {KEY_VARIABLE}."
         ) from None
     fingerprint = hashlib.sha256(secret).hexdigest()
     if create and not known:
         session.add(KeyRow(fingerprint=fingerprint))
     elif set(known) != {fingerprint}:
-        raise LedgerError(f"The key at {file} is not this ledger's. Restore it from a backup.")
+        raise LedgerError(
+            f"The key at {kept.place} is not this ledger's. Restore it from a backup."
+        )
     return secret
 
 
@@ -57,13 +57,8 @@ def key_if_present(session: Session, *, create: bool = False) -> bytes | None:
     Unlike `key`, this does not tie the ledger to the key, since nothing is unsafe without it.
     `create` needs a write transaction, and never replaces a key that the ledger knows.
     """
-    file: Path = session.info[KEY_FILE]
-    try:
-        if create and not file.exists() and not session.scalar(select(KeyRow.id)):
-            _write_key(file)
-        return bytes.fromhex(file.read_text(encoding="ascii")) or None
-    except (OSError, ValueError):
-        return None
+    create = create and not session.scalar(select(KeyRow.id))
+    return read_if_present(session.info[KEY], create=create)
 
 
 def add_group(budget: BudgetRow, hashes: bytes) -> str:
@@ -99,12 +94,3 @@ def count_behind(session: Session, groups: Sequence[str] | None) -> CountRow | N
     """Return the noised count of people that allowed a charge to these groups, if any."""
     newest = (groups or [])[-1:]
     return session.scalar(select(CountRow).where(CountRow.newest_group.in_(newest)))
-
-
-def _write_key(file: Path) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_suffix(".draft")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as text:
-        print(secrets.token_hex(32), file=text, flush=True)
-        os.fsync(text.fileno())
-    draft.rename(file)

@@ -1,15 +1,14 @@
 """A drift check between cycles, paid from the share of the budget that is set aside for it."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy.orm import Session
 
 from dpops import extras
 from dpops.cycle.allocation import plan_check
+from dpops.cycle.context import content_key
 from dpops.cycle.lookup import deployed_reference
 from dpops.errors import BudgetExceeded, InputError
 from dpops.ledger import budgets, charges, drifts, people
@@ -21,8 +20,7 @@ from dpops.noise.charged import ChargedNoise
 from dpops.project import lock
 from dpops.project.project import Project
 from dpops.sources import project_source
-from dpops.sources.base import Delivery
-from dpops.sources.files import distinct, list_files
+from dpops.sources.base import Delivery, Source
 
 if TYPE_CHECKING:
     from dpops.data.population import Population
@@ -52,20 +50,22 @@ class DriftCheck:
         }
 
 
-def check_drift(project: Project, files: Sequence[Path] = ()) -> DriftCheck | None:
-    """Compare these files, or else the project's new ones. None if no cycle's model is serving."""
+def check_drift(project: Project, source: Source | None = None) -> DriftCheck | None:
+    """Compare this data, or else the project's new data. None if no cycle's model is serving."""
     database = lock.open_ledger(project)
     with database.read() as session:
         budget = lock.load_budget(session, project)
         share = _share_of_a_check(project, budget)
         if (reference := deployed_reference(session, project.name)) is None:
             return None
-        delivery = list_files(*distinct(files)) if files else _new_data(session, project, reference)
+        delivery = (
+            Delivery.from_source(source) if source else _new_data(session, project, reference)
+        )
         if not reference.unseen(delivery):
             return DriftCheck(None, False, budgets.checks_left(budget, share))
         marks = sorted(delivery.marks)
         for row in drifts.of_project(session, project.name):
-            if row.files == marks and drifts.figures(row).reference == reference.digest:
+            if marks and row.files == marks and drifts.figures(row).reference == reference.digest:
                 return DriftCheck(drifts.figures(row), False, budgets.checks_left(budget, share))
         # In a budget that renews, one more histogram counts the newcomers.
         entry = plan_check(budget.limit, share, len(reference.profile.counts) + budget.renews)
@@ -77,13 +77,13 @@ def check_drift(project: Project, files: Sequence[Path] = ()) -> DriftCheck | No
         eligible = EligibleGroups.for_entries(budget, [entry], share)
         names = eligible.names if budget.renews else None
         allowed = PersonFilter.from_budget(session, project, budget, names)
-        content_key = people.key_if_present(session)
+        secret = content_key(session, delivery.source)
     from dpops.data.reader import read_people
 
     everyone = replace(allowed, holdout_share=0, admits_newcomers=budget.renews)
     settings, schema = project.settings, reference.schema
     read = read_people(
-        delivery, settings, schema, everyone, may_have_drifted=True, content_key=content_key
+        delivery, settings, schema, everyone, may_have_drifted=True, content_key=secret
     )
     if read.contents and read.contents == reference.contents:
         return DriftCheck(None, False, budgets.checks_left(budget, share))

@@ -11,6 +11,7 @@ from dpops.ledger.integrity.rebuild import orphaned_witnesses
 from dpops.ledger.tables import BudgetRow, ProjectRow
 from dpops.project import lock
 from dpops.project.project import Project
+from dpops.sources import project_source
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def initialise(project: Project, name: str | None = None) -> Initialised:
         budget = lock.load_budget(session, project)
         budgets.check_purpose(budget, settings.purpose)
         new_rationale = budgets.record_rationale(budget, wanted.rationale, name or project.name)
-        if budget.renews:
+        if budget.renews or not project_source(project).versioned:
             people.key(session, create=True)
         budget.drift_share = set_aside(project, budget)
         policies.adopt(session, project.name, settings.gate)
@@ -96,7 +97,8 @@ def initialise(project: Project, name: str | None = None) -> Initialised:
 def _refuse_to_start_again(database: Database, project: Project) -> None:
     if left := orphaned_witnesses(database, project.name, project.settings.budget.name):
         raise LedgerError(
-            f"There is no ledger at {database.place}, but its witness remains: {left[0].file}.\n"
+            f"There is no ledger at {database.place}, but its witness remains: "
+            f"{left[0].log.place}.\n"
             "  A new ledger would start again from zero. Restore a backup if there is one; then, "
             "or without\n  one, run `dpops recover`. If that witness is of other people's data, "
             "move it away."

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpops import extras
+from dpops.arguments import is_address
 from dpops.data.in_memory import raw_columns
 from dpops.errors import InputError
 from dpops.learners.base import StoredModel
 from dpops.project.card import TableCard
+from dpops.stores.bucket import Bucket
 from dpops.targets.artifact import NOTES, Artifact
+from dpops.targets.fetch import from_bucket
 
 
 class TableModel:
-    """A model that was trained from a project file. It takes the table's raw columns."""
+    """A model that was trained from a project file. It takes the table's raw columns.
+
+    Attributes:
+        classes: The names of its classes, if it has several.
+    """
 
     def __init__(self, stored: StoredModel) -> None:
         self._schema, self._predictor = stored.card.table_schema, stored.load()
+        self.classes = tuple(self._schema.label.classes or ())
 
     def predict(self, columns: Any) -> dict[str, NDArray[Any]]:
         """Score rows. The scores are raw data about those rows, and are not private.
@@ -79,6 +88,7 @@ def load(folder: str | os.PathLike[str]) -> TableModel | ArrayModel:
 
     Args:
         folder: One version's folder, or a folder of numbered versions, whose highest is taken.
+            In a bucket, the version in service is taken.
 
     Returns:
         The model, whose `predict` scores rows.
@@ -86,6 +96,13 @@ def load(folder: str | os.PathLike[str]) -> TableModel | ArrayModel:
     Raises:
         InputError: The folder holds no export of dpops, or an extra that it needs is not installed.
     """
+    if is_address(folder):
+        with tempfile.TemporaryDirectory() as copy:
+            artifact = from_bucket(Bucket(os.fspath(folder)))
+            if NOTES not in artifact.files():
+                raise InputError(f"{folder} holds no model that dpops exported: it lacks {NOTES}.")
+            artifact.unpack(Path(copy))
+            return load(copy)
     path = Path(folder).expanduser()
     versions = [found for found in path.glob("*") if found.name.isdecimal() and found.is_dir()]
     path = max(versions, key=lambda version: int(version.name), default=path)

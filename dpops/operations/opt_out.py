@@ -15,8 +15,8 @@ from dpops.project import lock
 from dpops.project.project import Project
 
 
-def opt_out(project: Project, ids: Sequence[str], files: Sequence[Path] = ()) -> tuple[int, Path]:
-    """Record the ids, and return their number and the key's file. The data is not read."""
+def opt_out(project: Project, ids: Sequence[str], files: Sequence[Path] = ()) -> tuple[int, str]:
+    """Record the ids, and return their number and the key's place. The data is not read."""
     data, scheme = project.settings.data, project.settings.ids
     if not data.person or not scheme:
         raise InputError("This project's rows have no ids. Delete the person's row from the files.")
@@ -36,4 +36,4 @@ def opt_out(project: Project, ids: Sequence[str], files: Sequence[Path] = ()) ->
         key = people.key(session, create=True)
         hashed = pseudonyms.of_ids(forms, key, context_of(budget, scheme))
         budget.opt_outs.append(OptOutRow(ids=scheme, people=pseudonyms.packed(hashed)))
-        return len(set(listed)), session.info[people.KEY_FILE]
+        return len(set(listed)), session.info[people.KEY].place

@@ -1,21 +1,19 @@
-"""Scoring a file with a deployed model. The output is raw data, outside the promise."""
+"""Scoring rows with a deployed model. The output is raw data, outside the promise."""
 
-from pathlib import Path
 from typing import Any
 
 from dpops.cycle.lookup import table_model
 from dpops.data.reader import read_for_scoring
-from dpops.errors import InputError
 from dpops.project.project import Project
+from dpops.sources.base import Delivery, Source
 
 
-def predict(project: Project, file: Path, version: str | None = None) -> dict[str, list[Any]]:
-    """Columns of answers, with a row for each of the file's rows, in its order."""
+def predict(project: Project, source: Source, version: str | None = None) -> dict[str, list[Any]]:
+    """Columns of answers, with a row for each of the source's rows, in their order."""
     stored = table_model(project, version)
-    if not file.is_file():
-        raise InputError(f"There is no file at {file}.")
+    delivery = Delivery.from_source(source)
     schema, person = stored.card.table_schema, project.settings.data.person
-    columns, ids, has_ids = read_for_scoring(file, project.settings.data, schema)
+    columns, ids, has_ids = read_for_scoring(delivery, project.settings.data, schema)
     answers = stored.load().predict(columns, len(ids))
     output: dict[str, list[Any]] = {}
     if person and has_ids:

@@ -14,9 +14,9 @@ from dpops.operations.init_project import initialise
 from dpops.project.policy import Policy
 from dpops.project.project import Project
 from dpops.project.settings import Data, Deploy
-from dpops.targets.base import project_target
+from dpops.targets import project_target
 
-_PEOPLE = 10_000
+_PEOPLE, _DUMMY_FILE = 10_000, "dummy.csv"
 _NOTE = (
     "This was a rehearsal on dummy rows: no data was read, nothing was spent or kept, and the "
     "gate asked for neither quality nor approvals."
@@ -30,7 +30,7 @@ def rehearse(project: Project, progress: Progress = silent) -> CycleResult:
     project_target(project).check()
     with tempfile.TemporaryDirectory(prefix="dpops-rehearsal-") as scratch:
         stand_in = _stand_in(project, Path(scratch))
-        write_dummy_rows(stand_in.settings, stand_in.place(stand_in.settings.data.path), _PEOPLE)
+        write_dummy_rows(stand_in.settings, stand_in.place(_DUMMY_FILE), _PEOPLE)
         initialise(stand_in)
         result = run_stages(StageContext(stand_in, "rehearsal", progress=progress))
     model = result.model and replace(result.model, path=None, version=None)
@@ -41,7 +41,7 @@ def _stand_in(project: Project, folder: Path) -> Project:
     settings, build = project.settings, project.settings.model.build
     data = settings.data.model_dump(include={"person", "one_row_per_person", "missing", "dates"})
     changes = {
-        "data": Data(path="dummy.csv", **data),
+        "data": Data(path=_DUMMY_FILE, **data),
         "budget": settings.budget.model_copy(update={"min_people": 1}),
         "deploy": Deploy(),
         "gate": Policy(max_attack_auc=settings.gate.max_attack_auc, allow_inconclusive=True),

@@ -1,6 +1,6 @@
 """A stage as plain data, so that an orchestrator can have it run here or in another interpreter.
 
-As a program it reads one request as a line of JSON on standard input, which keeps the ledger's
+As a program it reads one request as a line of JSON on standard input, which keeps all
 credentials off the command line, and writes its reply to the file that its argument names.
 """
 
@@ -8,20 +8,21 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from dpops.cycle import runner
 from dpops.cycle.context import Stage, StageContext
-from dpops.errors import DpopsError, LedgerError
+from dpops.errors import DpopsError, LedgerError, StoreUnavailable
 from dpops.operations import rehearse as rehearsal
 from dpops.operations.drift_check import check_drift
 from dpops.project.project import Project
+from dpops.stores.login import Login
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class StageRequest:
     stage: Stage | Literal["drift"]
     project: str
@@ -31,6 +32,8 @@ class StageRequest:
     again: bool
     rehearse: bool
     override_probe: bool = False
+    # The fields of each `Login`, by the name of its attribute in `Project`.
+    logins: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 def run_request(request: StageRequest, log: Callable[[str], None]) -> dict[str, Any]:
@@ -43,7 +46,8 @@ def run_request(request: StageRequest, log: Callable[[str], None]) -> dict[str, 
             log(f"Step {done:,} of {total:,}")
 
     try:
-        project = Project.load(request.project, request.ledger)
+        logins: dict[str, Any] = {name: Login(**given) for name, given in request.logins.items()}
+        project = replace(Project.load(request.project, request.ledger), **logins)
         if request.rehearse:
             return rehearsal.rehearse(project, progress).to_json()
         if request.stage == "drift":
@@ -52,6 +56,8 @@ def run_request(request: StageRequest, log: Callable[[str], None]) -> dict[str, 
         context = StageContext(project, request.key, request.again, request.started_by, progress)
         context = replace(context, override_probe=request.override_probe)
         return runner.run_stage(request.stage, context).to_json()
+    except StoreUnavailable as error:
+        return {"error": str(error), "retry": True, "store": True}
     except DpopsError as error:
         return {"error": str(error), "retry": isinstance(error, LedgerError)}
 

@@ -15,17 +15,21 @@ from dpops.errors import InputError, error_listing
 from dpops.ledger.backends.address import anchored
 from dpops.ledger.charges import Details
 from dpops.project.settings import Settings
+from dpops.stores.login import NO_LOGIN, Login
 
 LEDGER_VARIABLE = "DPOPS_LEDGER"
 
 
 @dataclass(frozen=True)
 class Project:
-    """A loaded project file: its path, its settings and the URL of its ledger."""
+    """A loaded project file: its path, its settings, and the secrets that are not in it."""
 
     file: Path
     settings: Settings
     ledger_url: str = field(repr=False)
+    data_login: Login = NO_LOGIN
+    deploy_login: Login = NO_LOGIN
+    mlflow_login: Login = NO_LOGIN
 
     @classmethod
     def load(cls, file: str | os.PathLike[str], ledger: str | None = None) -> "Project":
@@ -43,7 +47,7 @@ class Project:
 
     @property
     def serving(self) -> Path:
-        """The folder that the project's models are deployed to."""
+        """The folder that the project's models are deployed to, if `[deploy] path` is local."""
         return self.place(local_path(self.settings.deploy.path, "[deploy] path")) / self.name
 
     @property
@@ -78,7 +82,7 @@ class Project:
         # Defaults are left out, so that a dpops version that adds a setting causes no retraining.
         settings = self.settings.model_dump(
             include=set(sections),
-            exclude={"data": {"path", "source", "files_differ", "probe"}},
+            exclude={"data": {"path", "url", "table", "source", "files_differ", "probe"}},
             exclude_defaults=True,
         )
         settings["features"] = sorted(settings["features"].items())

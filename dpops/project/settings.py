@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal, Self
+from urllib.parse import unquote
 
-from pydantic import Field, StrictBool, field_validator, model_validator
+from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
 
 from dpops.accounting.filter import MAX_ASIDE, MAX_DELTA, MAX_EPSILON, MIN_DELTA, MIN_EPSILON
+from dpops.arguments import is_address
 from dpops.project.date_formats import DateFormat
 from dpops.project.expressions import Node
 from dpops.project.figures import FIGURES, main_figure
@@ -32,11 +34,21 @@ from dpops.project.section import (
     casefolded,
     suggestion,
 )
+from dpops.stores.login import CREDENTIAL_IN_ADDRESS, passwords_in
 
 PROJECT_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 MAX_ROWS_PER_PERSON = 64
 MAX_SUBGROUP_COLUMNS, MAX_SUBGROUPS = 5, 50
 _Path = Annotated[LongText, Field(min_length=1)]
+
+
+def _without_credential(path: str) -> str:
+    if is_address(path) and passwords_in(path):
+        raise ValueError(CREDENTIAL_IN_ADDRESS)
+    return path
+
+
+_Address = Annotated[_Path, AfterValidator(_without_credential)]
 
 # Encodings with escape sequences, whose effect can span cells or encode a line break.
 _STATEFUL_ENCODINGS = r"iso2022.*|utf-7|hz|.*escape|idna|punycode"
@@ -76,12 +88,20 @@ class Dialect(Section):
 class Data(Dialect):
     """The `[data]` table: where the rows are, and which column identifies a person."""
 
-    path: _Path
+    path: _Address | None = None
+    url: _Address | None = None
+    table: Name | None = None
     source: Name | None = None
     person: Name | None = None
     one_row_per_person: StrictBool = False
     where: Expression | None = None
     probe: StrictBool = False
+
+    @model_validator(mode="after")
+    def _names_one_source(self) -> Self:
+        if (self.path is None) == (self.url is None) or (self.url is None) != (self.table is None):
+            raise ValueError("needs either a path, for files, or both url and table")
+        return self
 
     @model_validator(mode="after")
     def _names_the_person(self) -> Self:
@@ -170,7 +190,20 @@ class Measure(Section):
 class Deploy(Section):
     """The `[deploy]` table: where models are deployed."""
 
-    path: _Path = "serving"
+    path: _Address = "serving"
+    mlflow: _Address | None = None
+
+    @field_validator("mlflow")
+    @classmethod
+    def _is_a_server(cls, mlflow: str | None) -> str | None:
+        if mlflow is not None and not re.match(r"https?://[^/@?]+(/|$)", mlflow):
+            raise ValueError('must be a server\'s address, like "https://mlflow.example.org"')
+        return mlflow
+
+    @property
+    def has_path(self) -> bool:
+        """Whether models go to `path`. With `mlflow`, they do so only if it is given too."""
+        return self.mlflow is None or "path" in self.model_fields_set
 
 
 class Settings(Section):
@@ -189,6 +222,17 @@ class Settings(Section):
     measure: Measure = Measure()
     gate: Policy = Policy()
     deploy: Deploy = Deploy()
+
+    @field_validator("ledger")
+    @classmethod
+    def _no_secret_but_a_password(cls, ledger: str | None) -> str | None:
+        """Version 0.1.0 took a password for the ledger itself, so that still works."""
+        witness = re.search(r"[?&]witness=([^&]*)", ledger or "")
+        if re.search(r"[?&](key|witness_login)=", ledger or "") or (
+            witness and passwords_in(unquote(witness[1]))
+        ):
+            raise ValueError(CREDENTIAL_IN_ADDRESS)
+        return ledger
 
     @model_validator(mode="after")
     def _expressions_compile(self) -> Self:

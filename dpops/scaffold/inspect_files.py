@@ -5,7 +5,6 @@ The privacy guarantee does not cover this step, and no cell's value is kept.
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from pathlib import Path
 
 import duckdb
 
@@ -19,6 +18,7 @@ from dpops.project.settings import Dialect
 from dpops.scaffold.infer_dates import date_features, date_format
 from dpops.scaffold.infer_types import ColumnStats, guess
 from dpops.scaffold.template import Guess, Survey
+from dpops.sources.base import Fetched, File
 
 # A draft's [data] missing comes from these lists alone, so it repeats nothing that a person wrote.
 _NO_VALUE = ("?", "NA", "N/A", "#N/A", "<NA>", "NULL", "(null)", "\\N", "NaN")
@@ -63,7 +63,7 @@ _COLUMN_STATS = rf"""
 
 
 def survey(
-    paths: Sequence[Path], label: Label, person: str | None, encoding: str | None = None
+    paths: Sequence[Fetched], label: Label, person: str | None, encoding: str | None = None
 ) -> Survey:
     """Work out how to read these files and what kind each column is, for a draft."""
     encoding = encoding or _encoding(paths)
@@ -73,7 +73,7 @@ def survey(
         return _survey(paths, label, person, Dialect(encoding=encoding, backslash_escapes=True))
 
 
-def _survey(paths: Sequence[Path], label: Label, person: str | None, dialect: Dialect) -> Survey:
+def _survey(paths: Sequence[Fetched], label: Label, person: str | None, dialect: Dialect) -> Survey:
     db, roles = values.connect(), [label.column, *filter(None, [person])]
     layouts = [files.locate(db, path, roles, dialect) for path in paths]
     for layout in layouts:
@@ -148,8 +148,9 @@ def _refuse_data_row_as_header(layout: files.FileLayout, label: Label) -> None:
         )
 
 
-def _encoding(paths: Sequence[Path]) -> str:
-    found = {name: path for path in paths if files.is_text(path) and (name := guess_encoding(path))}
+def _encoding(paths: Sequence[Fetched]) -> str:
+    texts = [path for path in paths if isinstance(path, File) and files.is_text(path)]
+    found = {name: path for path in texts if (name := guess_encoding(path))}
     if len(found) > 1:
         each = " and ".join(f"{path} is {name}" for name, path in found.items())
         raise InputError(f"The files differ in their encoding: {each}. Save them all as UTF-8.")
@@ -232,4 +233,4 @@ def _gather(
                 continue
             break
         else:
-            raise files.unreadable(layout.file)
+            raise files.unreadable(layout)

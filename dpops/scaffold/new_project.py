@@ -3,11 +3,13 @@
 import glob
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from dpops.arguments import is_address
 from dpops.errors import InputError, error_listing
 from dpops.project.project import problems
 from dpops.project.schema import Label
@@ -15,7 +17,13 @@ from dpops.project.section import casefolded
 from dpops.project.settings import Data, Dialect
 from dpops.scaffold.inspect_files import survey
 from dpops.scaffold.template import LEARNER_SETTINGS, Survey, draft
-from dpops.sources.files import matching
+from dpops.sources import bucket
+from dpops.sources.base import Delivery, Source
+from dpops.sources.files import FileSource, matching
+from dpops.sources.table import TableSource
+from dpops.stores.bucket import Bucket
+from dpops.stores.database import parse_url
+from dpops.stores.login import NO_LOGIN
 
 _DATA_FILE = re.compile(r"^[^.].*?(\.(?:[ct]sv(?:\.gz|\.bz2|\.xz)?|parquet|pq))$", re.IGNORECASE)
 
@@ -27,8 +35,11 @@ def write_draft(
     label_keys: dict[str, Any],
     encoding: str | None = None,
     learner: str = "boosted",
+    table: str | None = None,
 ) -> Survey:
-    """Inspect the data at `given` (a file, folder or glob), and write a project file to `file`.
+    """Inspect the data at `given`, and write a project file to `file`.
+
+    `given` is a file, a folder or a glob, here or at an address, or the database that has `table`.
 
     Returns:
         What was found in the data.
@@ -41,20 +52,16 @@ def write_draft(
         raise InputError(f"{file} exists already, and stays as it is. Name a new file with -p.")
     if learner not in LEARNER_SETTINGS:
         raise InputError(f"--kind must be {' or '.join(LEARNER_SETTINGS)}.")
-    given = os.path.expanduser(given)
-    inside = _pattern_in(given) if os.path.isdir(given) else None
+    keys, source = _locate(given, table, file.parent)
     try:
         label = Label.model_validate(label_keys)
-        path = _joined(_relative_to(file.parent, given), inside)
-        data = Data(path=path, person=person, one_row_per_person=person is None)
+        data = Data.model_validate(keys | {"person": person, "one_row_per_person": person is None})
         encoding = encoding and Dialect(encoding=encoding).encoding
     except ValidationError as error:
         raise error_listing("The options cannot be used:", problems(error)) from None
     if casefolded(person or "") == casefolded(label.column):
         raise InputError("--person and --label name the same column.")
-    if not (files := matching(_joined(given, inside), Path())):
-        raise InputError(f'"{given}" is not a file or folder, and matches no file.')
-    found = survey(files, label, data.person, encoding)
+    found = survey(Delivery.from_source(source).read(), label, data.person, encoding)
     if not found.features:
         reasons = [f'"{name}" {remark}' for name, _, remark, *_ in found.left_out]
         raise error_listing("The data has no column that could be a feature.", reasons)
@@ -70,20 +77,44 @@ def write_draft(
     return found
 
 
+def _locate(given: str, table: str | None, home: Path) -> tuple[dict[str, Any], Source]:
+    """The keys of `[data]` that name the data from the project's folder, and its source."""
+    if table is not None:
+        url, source = parse_url(given), TableSource(given, table, NO_LOGIN, Path())
+        if url.get_backend_name() == "sqlite" and url.database:
+            given = url.set(database=_relative_to(home, url.database)).render_as_string()
+        return {"url": given, "table": table}, source
+    if is_address(given):
+        if not glob.has_magic(given) and not bucket.matching(place := Bucket(given)):
+            with place.login.explained(f"list {given}"):
+                entries = place.files_under(place.path)
+            names = [entry["name"].removeprefix(f"{place.path}/") for entry in entries]
+            given = f"{given.rstrip('/')}/{_pattern_among(given, names)}"
+        return {"path": given}, bucket.BucketSource([Bucket(given)])
+    given = os.path.expanduser(given)
+    inside = None
+    if os.path.isdir(given):
+        inside = _pattern_among(given, glob.glob("**/*", root_dir=given, recursive=True))
+    if not (files := matching(_joined(given, inside), Path())):
+        raise InputError(f'"{given}" is not a file or folder, and matches no file.')
+    return {"path": _joined(_relative_to(home, given), inside)}, FileSource(lambda: files)
+
+
 def _joined(path: str, inside: str | None) -> str:
     return str(Path(glob.escape(path), inside)) if inside else path
 
 
-def _pattern_in(given: str) -> str:
+def _pattern_among(given: str, paths: Sequence[str]) -> str:
     """Return a glob for a folder's data files, which also matches files that are added later."""
     for depth in ("*", "**/*"):
-        names = map(os.path.basename, glob.glob(depth, root_dir=given, recursive=True))
+        names = (os.path.basename(path) for path in paths if depth != "*" or "/" not in path)
         if endings := sorted({found[1] for found in map(_DATA_FILE.match, names) if found}):
             pattern = depth + endings[0]
             if len(endings) > 1:
+                example = f"{glob.escape(given).rstrip('/')}/{pattern}"
                 raise InputError(
                     f"{given} holds files that end in {' and '.join(endings)}, which may be copies "
-                    f'of each other.\n  Give a pattern in quotes, like "{_joined(given, pattern)}".'
+                    f'of each other.\n  Give a pattern in quotes, like "{example}".'
                 )
             return pattern
     raise InputError(f"{given} holds no CSV, TSV or Parquet file.")

@@ -120,7 +120,10 @@ def _model_and_gate(label: Label, learner: str) -> Iterator[str]:
 
 
 def _data(data: Data, dialect: Dialect) -> Iterator[str]:
-    yield f"path = {_toml(data.path)}"
+    for key, value in data.model_dump(include={"path", "url", "table"}, exclude_none=True).items():
+        yield f"{key} = {_toml(value)}"
+    if data.table:
+        yield "# The promise holds only if each row is made from one person's records alone."
     if data.person:
         yield f"person = {_toml(data.person)}"
     else:

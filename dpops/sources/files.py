@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -14,7 +14,7 @@ from dpops.project.project import Project
 from dpops.sources.base import Delivery, Partition
 
 # What Spark and Hadoop leave beside a table's parts.
-_MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\w+)")
+MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\w+)")
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,13 @@ class FileSource:
     """A `Source` of the files that `find` returns."""
 
     separable: ClassVar[bool] = True
+    versioned: ClassVar[bool] = True
     find: Callable[[], Sequence[Path]]
 
     def partitions(self) -> list[Partition]:
         return [_partition(file) for file in self.find()]
 
-    def read(self, partitions: Sequence[Partition]) -> list[Path]:
+    def read(self, partitions: Sequence[Partition], columns: Collection[str] | None) -> list[Path]:
         for part in partitions:
             if _partition(part.location) != part:
                 raise InputError(f"{part.location} changed while dpops was running. Try again.")
@@ -50,7 +51,9 @@ def list_files(*files: Path) -> Delivery:
 
 
 def project_files(project: Project) -> list[Path]:
-    """The files that `[data] path` matches."""
+    """The local files that `[data] path` matches."""
+    if project.settings.data.path is None:
+        raise InputError("This needs local files, named by [data] path, and not a database.")
     pattern = local_path(project.settings.data.path, "[data] path")
     if not (files := matching(pattern, project.file.parent)):
         raise InputError(
@@ -71,7 +74,7 @@ def matching(pattern: str, folder: Path) -> list[Path]:
     if (folder / pattern).is_dir() and Path(pattern).suffix.lower() == ".parquet":
         pattern = os.path.join(glob.escape(pattern), "**", "*.parquet")
     found = (folder / name for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True)))
-    return distinct(file for file in found if file.is_file() and not _MARKER.fullmatch(file.name))
+    return distinct(file for file in found if file.is_file() and not MARKER.fullmatch(file.name))
 
 
 def distinct(files: Iterable[Path]) -> list[Path]:

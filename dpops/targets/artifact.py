@@ -33,7 +33,7 @@ class Artifact:
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for name in sorted(files):
                 archive.writestr(name, files[name])
-        return cls(_digest_in_memory(files), buffer.getvalue())
+        return cls(files_digest(files), buffer.getvalue())
 
     @classmethod
     def from_folder(cls, folder: Path) -> "Artifact":
@@ -46,7 +46,7 @@ class Artifact:
                 files = {name: archive.read(name) for name in archive.namelist()}
         except (zipfile.BadZipFile, zlib.error):
             raise self._damaged() from None
-        if _digest_in_memory(files) != self.digest:
+        if files_digest(files) != self.digest:
             raise self._damaged()
         return files
 
@@ -82,7 +82,7 @@ def folder_digest(folder: Path) -> str:
     return _digest_of_lines(digests)
 
 
-def _digest_in_memory(files: Mapping[str, bytes]) -> str:
+def files_digest(files: Mapping[str, bytes]) -> str:
     return _digest_of_lines((name, hashlib.sha256(files[name]).hexdigest()) for name in files)
 
 

@@ -12,9 +12,10 @@ from pathlib import Path
 
 from dpops.errors import InputError
 from dpops.targets.artifact import Artifact, folder_digest
+from dpops.targets.provenance import Provenance
 
 # TensorFlow Serving reads only folders with numbers for names, so it never sees one of these.
-_DRAFT = ".incoming-"
+DRAFT = ".incoming-"
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,13 @@ class FolderTarget:
             Path(probe, "probe").write_bytes(b"dpops")
 
     @contextmanager
-    def stage(self, artifact: Artifact) -> Iterator[tuple[Path, str]]:
+    def stage(self, artifact: Artifact, provenance: Provenance) -> Iterator[tuple[Path, str]]:
         with self._writing():
             self.folder.mkdir(parents=True, exist_ok=True)
             with _opened(self.folder) as descriptor:
                 # Publishers take turns, so any draft that is here now was left by one that died.
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
-                for stale in list(self.folder.glob(f"{_DRAFT}*")):
+                for stale in list(self.folder.glob(f"{DRAFT}*")):
                     # Where locks do not reach between machines, its owner may be alive. The rename
                     # then keeps that owner from committing half a model.
                     shutil.rmtree(stale.rename(self._new_draft()))
@@ -49,14 +50,20 @@ class FolderTarget:
                 finally:
                     shutil.rmtree(draft, ignore_errors=True)
 
-    def commit(self, staged: tuple[Path, str], after: int) -> int:
-        (draft, digest), highest = staged, self._highest_version()
-        if highest > after and folder_digest(self.folder / str(highest)) == digest:
-            return highest
-        version = max(highest, after) + 1
-        draft.rename(self.folder / str(version))
-        _sync(self.folder)
-        return version
+    def next_version(self, staged: tuple[Path, str], after: int) -> int:
+        with self._writing():
+            highest = self._highest_version()
+            if highest > after and folder_digest(self.folder / str(highest)) == staged[1]:
+                return highest
+        return max(highest, after) + 1
+
+    def commit(self, staged: tuple[Path, str], version: int) -> str:
+        (draft, digest), place = staged, self.folder / str(version)
+        with self._writing():
+            if not place.is_dir() or folder_digest(place) != digest:
+                draft.rename(place)
+                _sync(self.folder)
+        return str(place)
 
     def locate(self, version: int) -> str | None:
         return str(place) if os.path.isdir(place := self.folder / str(version)) else None
@@ -78,7 +85,7 @@ class FolderTarget:
         return None
 
     def _new_draft(self) -> Path:
-        return self.folder / f"{_DRAFT}{secrets.token_hex(8)}"
+        return self.folder / f"{DRAFT}{secrets.token_hex(8)}"
 
     def _highest_version(self) -> int:
         return max((int(e.name) for e in self.folder.iterdir() if e.name.isdecimal()), default=0)

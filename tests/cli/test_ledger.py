@@ -125,7 +125,7 @@ def test_a_damaged_ledger_gets_a_message(tmp_path, statement, status):
 
 def test_verify_names_what_is_wrong_with_its_input(tmp_path):
     url = f"sqlite:///{tmp_path}/ledger.db"
-    witness = database_of(funded(url)).witness.file
+    witness = database_of(funded(url)).witness.log.file
     witness.unlink()
     witness.mkdir()
     for address, cause in {

@@ -33,7 +33,7 @@ def paid(clinic):
 
 
 def key_file(clinic):
-    return lock.open_ledger(clinic.project).key_file
+    return lock.open_ledger(clinic.project).key.file
 
 
 def test_too_few_people_block_before_training_and_lose_none_of_their_cycles(clinic, monkeypatch):
@@ -104,7 +104,7 @@ def test_a_check_that_another_run_overtakes_shows_nothing_and_pays_nothing(clini
 def test_no_id_and_no_key_reaches_the_ledger_or_its_witness(clinic):
     assert clinic("opt-out", FIRST[1]).status == 0
     key, database = key_file(clinic).read_text().strip(), lock.open_ledger(clinic.project)
-    for file in (clinic.ledger_file, database.witness.file):
+    for file in (clinic.ledger_file, database.witness.log.file):
         stored = file.read_bytes()
         assert key.encode() not in stored
         assert bytes.fromhex(key) not in stored

@@ -24,7 +24,8 @@ def die(*_, **__):
 if sys.argv.pop() == "copying":
     zipfile.shutil.copyfileobj = die
 else:
-    folder.FolderTarget.locate = die
+    commit = folder.FolderTarget.commit
+    folder.FolderTarget.commit = lambda *given: die(commit(*given))
 main()
 """
 
@@ -154,13 +155,15 @@ def test_a_project_that_has_moved_names_its_new_place(clinic):
     assert (serving["path"], serving["fault"]) == (str(clinic.serving / "1"), None)
 
 
-@pytest.mark.parametrize("address", ["s3://bucket/models", "gs://bucket", "https://host/models"])
+@pytest.mark.parametrize(
+    "address", ["s3://bucket/models", "gs://bucket", "http://127.0.0.1:9/models"]
+)
 def test_an_address_is_never_taken_for_a_folder(tmp_path, address):
     clinic = ToyClinic(tmp_path / "clinic", people=10).ready()
     text = clinic.file.read_text()
     clinic.file.write_text(f'{text}\n[deploy]\npath = "{address}"\n')
     refused = clinic("run")
-    assert (refused.status, "address" in refused.err) == (2, True), refused.text
+    assert (refused.status, address in refused.err) == (2, True), refused.text
     clinic.file.write_text(text)
     assert (clinic.used, list(clinic.folder.glob("*:"))) == (0, [])
 

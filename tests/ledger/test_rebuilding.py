@@ -76,14 +76,14 @@ def test_the_witness_of_another_ledger_in_the_folder_does_not_stop_init(clinic):
 
 
 def test_verify_names_recover_when_only_the_witness_is_missing(tmp_path):
-    database_of(funded(url := f"sqlite:///{tmp_path}/ledger.db")).witness.file.unlink()
+    database_of(funded(url := f"sqlite:///{tmp_path}/ledger.db")).witness.log.file.unlink()
     ran = dpops_command("verify", "--ledger", url)
     assert (ran.status, "dpops recover" in ran.out, "Restore" in ran.out) == (3, True, False)
 
 
 def test_nothing_is_charged_while_the_witness_has_no_room(any_ledger, monkeypatch):
     any_ledger.create_budget("people", epsilon=3, delta=1e-5, typical=COUNT)
-    witness, real_open = database_of(any_ledger).witness.file, Path.open
+    witness, real_open = database_of(any_ledger).witness.log.file, Path.open
 
     class Full:
         """The witness's file on a disk with no free block."""

@@ -154,7 +154,7 @@ def test_nobody_gets_a_fresh_budget_from_a_ledger_that_went_on_after_a_restore(u
     make_renewing(ledger)
     restore = back_up(url, tmp_path)
     (tmp_path / "other").mkdir()
-    shutil.copy(database_of(ledger).witness.file, tmp_path / "other")
+    shutil.copy(database_of(ledger).witness.log.file, tmp_path / "other")
     unaware = dpops.Ledger.open(f"{url}?witness={tmp_path}/other")
     for _ in range(2):
         read_groups(ledger, "lost")
@@ -176,7 +176,7 @@ def test_a_budget_made_again_pays_for_the_lost_one_and_says_what_is_missing(url,
     ledger = funded(url)
     restore = back_up(url, tmp_path)
     (tmp_path / "other").mkdir()
-    shutil.copy(database_of(ledger).witness.file, tmp_path / "other")
+    shutil.copy(database_of(ledger).witness.log.file, tmp_path / "other")
     make_renewing(ledger)
     read_groups(ledger, "lost")
     restore()
@@ -188,7 +188,7 @@ def test_a_budget_made_again_pays_for_the_lost_one_and_says_what_is_missing(url,
 @pytest.mark.parametrize("cut", [1, 40, 200])
 def test_a_torn_last_line_is_written_again(url, tmp_path, cut):
     ledger = funded(url)
-    restore, file = back_up(url, tmp_path), database_of(ledger).witness.file
+    restore, file = back_up(url, tmp_path), database_of(ledger).witness.log.file
     pay(ledger)
     file.write_bytes(file.read_bytes()[:-cut])
     assert ledger.verify().witnessed == ledger.verify().links - 1
@@ -201,7 +201,7 @@ def test_a_torn_last_line_is_written_again(url, tmp_path, cut):
 
 def test_a_damaged_line_loses_only_itself_and_is_reported(url, tmp_path):
     ledger = funded(url)
-    restore, file = back_up(url, tmp_path), database_of(ledger).witness.file
+    restore, file = back_up(url, tmp_path), database_of(ledger).witness.log.file
     pay(ledger, key="damaged")
     pay(ledger)
     file.write_bytes(file.read_bytes().replace(b'"damaged"', b"\0\xff"))
@@ -234,7 +234,7 @@ def test_a_charge_whose_writer_died_before_telling_is_told_by_the_next(url, tmp_
 def test_a_lost_witness_stops_charges_until_someone_signs_for_a_new_one(url, lose):
     ledger = funded(url)
     before = books(ledger)
-    lose(database_of(ledger).witness.file)
+    lose(database_of(ledger).witness.log.file)
     with pytest.raises(dpops.LedgerError, match="missing or empty"):
         pay(ledger)
     assert "missing or empty" in ledger.verify().problems[0]

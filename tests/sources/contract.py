@@ -4,8 +4,9 @@ import pytest
 
 from dpops.cycle.warm_start import cold_start
 from dpops.data.person_filter import PersonFilter
-from dpops.data.reader import read_people
+from dpops.data.reader import parse, read_people
 from dpops.sources.base import Delivery
+from dpops.sources.files import list_files
 
 
 def rows_in(delivery, clinic):
@@ -19,9 +20,9 @@ def rows_on_disk(clinic):
 
 
 class SourceContract:
-    def test_unchanged_data_is_listed_alike_and_under_distinct_names(self, source):
+    def test_listings_are_alike_exactly_if_they_can_tell_a_change(self, source):
         names = [part.name for part in source.partitions()]
-        assert source.partitions() == source.partitions()
+        assert (source.partitions() == source.partitions()) == source.versioned
         assert len(set(names)) == len(names) > 0
 
     def test_no_version_is_a_size_or_a_count_of_rows(self, source, clinic):
@@ -31,6 +32,15 @@ class SourceContract:
 
     def test_every_row_is_read_once(self, source, clinic):
         assert len(rows_in(Delivery.from_source(source), clinic).labels) == rows_on_disk(clinic)
+
+    def test_the_rows_hash_as_the_same_rows_in_local_files_do(self, source, clinic):
+        project, files = clinic.project, list_files(*clinic.folder.glob("visits/*"))
+        schema = cold_start(project).schema
+        hashes = {
+            parse(delivery, project.settings, schema, content_key=b"key").contents
+            for delivery in (Delivery.from_source(source), files)
+        }
+        assert len(hashes) == 1
 
     def test_partitions_are_remembered_only_if_each_can_be_read_alone(self, source, clinic):
         whole = Delivery.from_source(source)

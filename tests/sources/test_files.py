@@ -24,4 +24,4 @@ class TestFileSource(SourceContract):
         listed = source.partitions()
         getattr(listed[0].location, change)()
         with pytest.raises(InputError, match=r"1\.csv"):
-            source.read(listed)
+            source.read(listed, None)

@@ -1,35 +1,69 @@
-"""A ledger's address: its database, and the folders of the two files that are kept outside it."""
+"""A ledger's address: its database, and the places of its witness and its key."""
 
-from dataclasses import dataclass
+import json
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import sqlalchemy as sa
 
+from dpops.arguments import is_address
 from dpops.errors import InputError
+from dpops.stores.login import Login
 
-_FOLDERS = ("witness", "keys")
-_POSTGRES = ("postgres", "postgresql", "postgresql+psycopg", "postgresql+psycopg2")
+# Airflow's hook adds the last two, which are secrets.
+_OPTIONS = ("witness", "keys", "key", "witness_login")
+POSTGRES = ("postgres", "postgresql", "postgresql+psycopg", "postgresql+psycopg2")
 
 
 @dataclass(frozen=True)
 class Address:
-    """`witness` and `keys` are None where the address leaves them to the default."""
+    """A parsed address. What it leaves to the default is None.
+
+    Attributes:
+        witness: A folder, or the address of a bucket or of a second database.
+        keys: The folder of the key's file.
+        key: The key itself.
+    """
 
     url: sa.URL
-    witness: Path | None
+    witness: Path | str | None
+    witness_login: Login
     keys: Path | None
+    key: str | None = field(repr=False)
 
     @classmethod
     def parse(cls, text: str) -> "Address":
         url = _url(text)
-        folders = {name: Path(str(url.query[name])) for name in _FOLDERS if name in url.query}
-        for name, folder in folders.items():
-            if not folder.is_absolute():
-                raise InputError(f"In a ledger's address, {name}= must be a folder's full path.")
-        url = url.difference_update_query(_FOLDERS)
+        witness, keys, key, login = (_option(url, name) for name in _OPTIONS)
+        url = url.difference_update_query(_OPTIONS)
         if url.drivername == "sqlite" and url.query:
             raise InputError("A SQLite ledger's address takes no option but witness= and keys=.")
-        return cls(url, folders.get("witness"), folders.get("keys"))
+        try:
+            witness_login = Login(**json.loads(login or "{}"))
+        except (TypeError, ValueError):
+            raise InputError(
+                "In a ledger's address, only Airflow may set witness_login=."
+            ) from None
+        place = witness if witness and is_address(witness) else _folder("witness", witness)
+        return cls(url, place, witness_login, _folder("keys", keys), key)
+
+
+def _option(url: sa.URL, name: str) -> str | None:
+    return str(url.query[name]) if name in url.query else None
+
+
+def _folder(name: str, path: str | None) -> Path | None:
+    if path is not None and not Path(path).is_absolute():
+        either = ", or an address" * (name == "witness")
+        raise InputError(f"In a ledger's address, {name}= must be a folder's full path{either}.")
+    return None if path is None else Path(path)
+
+
+def parse_url(text: str) -> sa.URL:
+    """SQLAlchemy would take an @ in the witness's address for the end of the ledger's password."""
+    escaped = re.sub(r"[?&]witness=[^&]*", lambda found: found[0].replace("@", "%40"), text)
+    return sa.make_url(escaped.strip())
 
 
 def sqlite_url(file: Path) -> str:
@@ -46,10 +80,10 @@ def anchored(text: str, folder: Path) -> str:
 
 def _url(text: str) -> sa.URL:
     try:
-        url = sa.make_url(text.strip())
+        url = parse_url(text)
     except (sa.exc.ArgumentError, ValueError):
         url = None
-    if url and url.drivername in _POSTGRES and url.database:
+    if url and url.drivername in POSTGRES and url.database:
         # The rest of such a password would be taken for the host, and be shown.
         if "@" in f"{url.host}{url.database}":
             raise InputError("In a ledger's address, write a password's @ as %40.")

@@ -18,6 +18,10 @@ _WRITERS_LOCK = int.from_bytes(b"dpops")
 _NO_PRIVILEGE = "42501"
 # Below 1, the server rounds the floats that it sends.
 _EXACT_FLOATS = "SET LOCAL extra_float_digits = 3"
+DURABLE_COMMIT = (
+    "SELECT set_config('synchronous_commit', 'on', true)"
+    " WHERE current_setting('synchronous_commit') = 'off'"
+)
 # PostgreSQL's JSON has no NaN or infinity, so each is stored as an object with this key.
 _NOT_FINITE = "dpops:float"
 
@@ -35,8 +39,7 @@ class Postgres:
         # lock and miss the last writer's charge, and a commit must be on disk before it returns.
         self.to_write = (
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
-            "SELECT set_config('synchronous_commit', 'on', true)"
-            " WHERE current_setting('synchronous_commit') = 'off'",
+            DURABLE_COMMIT,
             _EXACT_FLOATS,
             f"SET LOCAL lock_timeout = '{wait_seconds}s'",
             f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})",

@@ -1,13 +1,12 @@
 """Copying a ledger into another database. The original is closed, since two would each spend."""
 
-import shutil
-
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from dpops.errors import LedgerError, error_listing
 from dpops.ledger.database import Database
 from dpops.ledger.integrity.verification import examine
+from dpops.ledger.key import KeyFile, read_if_present
 from dpops.ledger.tables import Base, MoveRow
 
 _AT_ONCE = 50
@@ -24,18 +23,40 @@ def move(source: Database, target: Database) -> None:
             if original.scalar(sa.select(MoveRow.place)) != target.place:
                 source.refuse_if_moved(original)
                 original.add(MoveRow(place=target.place))
-            if problems := examine(original, source.witness, source.witness.last()).problems:
-                raise error_listing(
-                    "Only a ledger that passes `dpops verify` is copied:", [*problems]
-                )
+            _refuse_faults(source, original)
             for table in Base.metadata.sorted_tables:
                 if table.name != MoveRow.__tablename__:
                     _copy(table, original, copy, target)
             _copy_key(source, target)
 
     target.build(source.identity, fill)
-    if source.witness.file.resolve() != target.witness.file.resolve():
-        source.witness.retire()
+    if source.witnesses.place != target.witnesses.place:
+        # Otherwise a backup of the original, which is not closed, could spend.
+        source.witness.log.retire()
+
+
+def only_the_witness_differs(source: Database, target: Database) -> bool:
+    same = source.store.location == target.store.location and target.exists()
+    other_witness = source.witnesses.place != target.witnesses.place
+    return same and other_witness and target.open() == source.identity
+
+
+def move_witness(source: Database, target: Database) -> None:
+    """Tell a new witness the ledger's whole history, and retire the old one."""
+    if target.address.witness is None:
+        raise LedgerError("Name the witness's new place with ?witness= in the address.")
+    with source.unchecked(write=True) as session:
+        source.refuse_if_moved(session)
+        _refuse_faults(source, session)
+        _copy_key(source, target)
+        (witness := target.witness).begin(session)
+        witness.check(session, witness.last())
+        source.witness.log.retire()
+
+
+def _refuse_faults(source: Database, session: Session) -> None:
+    if problems := examine(session, source.witness, source.witness.last()).problems:
+        raise error_listing("Only a ledger that passes `dpops verify` is copied:", [*problems])
 
 
 def _copy(table: sa.Table, original: Session, copy: Session, target: Database) -> None:
@@ -53,9 +74,12 @@ def _copy(table: sa.Table, original: Session, copy: Session, target: Database) -
 
 
 def _copy_key(source: Database, target: Database) -> None:
-    try:
-        if source.key_file.exists() and not target.key_file.exists():
-            target.key_file.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source.key_file, target.key_file)
-    except OSError as error:
-        raise LedgerError(f"Cannot copy the key to {target.key_file}: {error.strerror}.") from None
+    secret, key = read_if_present(source.key), target.key
+    if secret and isinstance(key, KeyFile):
+        try:
+            if not key.file.exists():
+                key.write(secret)
+        except OSError as error:
+            raise LedgerError(f"Cannot copy the key to {key.place}: {error.strerror}.") from None
+    elif secret and key.read() != secret:
+        raise LedgerError(f"The key in {key.place} is not the one at {source.key.place}.")

@@ -15,10 +15,10 @@ def orphaned_witnesses(database: Database, project: str = "", budget: str = "") 
     know one of the two are listed.
     """
     found = []
-    for file in sorted(database.witness_folder.glob("*.witness")):
+    for identity in database.witnesses.identities():
         # In a shared folder, another team's witness may be unreadable.
         with suppress(LedgerUnavailable):
-            if _is_of(witness := database.witness_of(file.stem), project, budget):
+            if _is_of(witness := database.witness_of(identity), project, budget):
                 found.append(witness)
     return found
 
@@ -48,12 +48,13 @@ def rebuild(database: Database, identity: str) -> None:
     witness = database.witness_of(identity)
     if witness.last() is None:
         raise LedgerError(
-            f"There is no ledger at {database.place}, and no witness at {witness.file}.\n"
-            "  Restore a backup, or name the witness's folder with ?witness= in the address."
+            f"There is no ledger at {database.place}, and no witness at {witness.log.place}.\n"
+            "  Restore a backup, or name the witness's place with ?witness= in the address."
         )
     if not witness.saw_the_first_link():
         raise LedgerError(
-            f"The witness at {witness.file} started after its ledger did, so it cannot rebuild "
-            "it.\n  Restore any backup first, or recover on the machine that created the ledger."
+            f"The witness at {witness.log.place} started after its ledger did, so it cannot "
+            "rebuild it.\n  Restore any backup first, or recover on the machine that created "
+            "the ledger."
         )
     database.create(identity)

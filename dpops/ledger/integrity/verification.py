@@ -13,7 +13,8 @@ from dpops.ledger import budgets
 from dpops.ledger.blocks import Spend, blocks_of
 from dpops.ledger.database import Database
 from dpops.ledger.integrity import chain
-from dpops.ledger.integrity.witness import Witness, WitnessHead
+from dpops.ledger.integrity.witness import Witness
+from dpops.ledger.integrity.witness_lines import WitnessHead
 from dpops.ledger.tables import ChargeRow, EntryRow, LinkRow, ReceiptRow
 
 _MAX_PROBLEMS = 20
@@ -90,7 +91,8 @@ def _witness(session: Session, witness: Witness, seen: WitnessHead | None) -> It
             "rolled back or rewritten."
         )
     elif witness.required and not seen:
-        yield f"The witness at {witness.file} is missing or empty, so a rollback would not show."
+        place = witness.log.place
+        yield f"The witness at {place} is missing or empty, so a rollback would not show."
 
 
 def _totals(session: Session) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""Reaching the buckets and databases that sources, targets and the witness use."""
