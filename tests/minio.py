@@ -43,6 +43,7 @@ class Minio:
 
     def __init__(self):
         self.password, self._numbers = secrets.token_hex(12), itertools.count(1)
+        self._process = None
 
     def __enter__(self):
         if not Path(PROGRAM).exists():
@@ -57,6 +58,9 @@ class Minio:
         shutil.rmtree(self.folder)
 
     def start(self):
+        """Start, or start again on the same port and data, unless it is running."""
+        if self._process and self._process.poll() is None:
+            return
         variables = {
             "HOME": str(self.folder),
             "MINIO_ROOT_USER": self.user,

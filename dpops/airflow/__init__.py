@@ -11,6 +11,7 @@ from dpops import extras
 
 if TYPE_CHECKING:
     from dpops.airflow.approval import ApprovalOperator, PolicyApprovalOperator
+    from dpops.airflow.assets import data_asset
     from dpops.airflow.drift import DriftOperator
     from dpops.airflow.group import RetrainingCycle
     from dpops.airflow.hook import DpopsHook
@@ -37,6 +38,7 @@ __all__ = [
     "PolicyApprovalOperator",
     "RetrainingCycle",
     "TrainOperator",
+    "data_asset",
 ]
 
 _MODULES = {
@@ -46,6 +48,7 @@ _MODULES = {
     "DpopsHook": "hook",
     "DriftOperator": "drift",
     "RetrainingCycle": "group",
+    "data_asset": "assets",
 }
 
 

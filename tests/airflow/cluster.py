@@ -13,7 +13,10 @@ from tests.airflow.server import eventually
 
 @contextmanager
 def cluster(folder, python, dags, queues):
-    """A worker's home is `folder/QUEUE`. It has the DAGs, and nothing else of Airflow's."""
+    """A worker's home is `folder/QUEUE`. It has its own copy of the DAGs' folder.
+
+    `dags` is a folder of DAGs and their projects.
+    """
     if not shutil.which("redis-server"):
         pytest.skip("Redis is not installed")
     port = free_port()
@@ -30,7 +33,7 @@ def cluster(folder, python, dags, queues):
         AIRFLOW__OPERATORS__DEFAULT_QUEUE=queues[0],
         AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME="0.3",
     )
-    (airflow.dags / "cases.py").write_text(dags)
+    shutil.copytree(dags, airflow.dags, dirs_exist_ok=True)
     with stopped_afterwards([_redis(folder, port)]):
         eventually(lambda: _answers(port), 30)
         with airflow.running(), stopped_afterwards([]) as workers:
@@ -51,11 +54,13 @@ def _answers(port):
 
 def _worker(airflow, home, queue):
     (home / "tmp").mkdir(parents=True)
+    shutil.copytree(airflow.dags, home / "dags")
     return airflow.start(
         *("celery", "worker", "--skip-serve-logs", "--concurrency", "1"),
         *("--queues", queue, "--celery-hostname", queue, "--without-mingle", "--without-gossip"),
         HOME=str(home),
         AIRFLOW_HOME=str(home),
+        AIRFLOW__CORE__DAGS_FOLDER=str(home / "dags"),
         TMPDIR=str(home / "tmp"),
         XDG_STATE_HOME=str(home / "state"),
     )

@@ -184,13 +184,11 @@ def test_nothing_is_charged_if_the_bucket_refuses_writes(minio, tmp_path, monkey
 
 def test_a_store_that_ignores_conditional_writes_is_refused(minio, tmp_path, monkeypatch):
     url = f"sqlite:///{tmp_path}/ledger.db?witness={minio.new_bucket()}"
-    fs = type(minio.fs)
-    pipe = fs._pipe_file
-    monkeypatch.setattr(fs, "_pipe_file", lambda self, path, data, **_: pipe(self, path, data))
-    fs.clear_instance_cache()
-    with pytest.raises(dpops.LedgerError, match="cannot keep a witness"):
-        dpops.Ledger.create(url)
-    fs.clear_instance_cache()
+    with proxy_for(minio.url) as proxy:
+        minio.use(monkeypatch, proxy.url)
+        proxy.before = lambda request: 200 if "If-None-Match" in request.headers else None
+        with pytest.raises(dpops.LedgerError, match="cannot keep a witness"):
+            dpops.Ledger.create(url)
 
 
 def test_a_second_database_needs_only_select_and_insert_and_must_answer(postgres, tmp_path):

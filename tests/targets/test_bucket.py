@@ -55,18 +55,17 @@ def in_service(minio, folder):
 
 
 @pytest.mark.parametrize("victim", ["worker", "server"])
-def test_a_kill_at_each_step_leaves_the_old_version_in_service(toy_clinic, monkeypatch, victim):
+def test_a_kill_at_each_step_leaves_the_old_version_in_service(clinic, monkeypatch, victim):
     with Minio() as minio, proxy_for(minio.url) as proxy:
         minio.use(monkeypatch, proxy.url)
         bucket = minio.new_bucket()
-        clinic = interrupted.with_a_model_waiting(deploying(toy_clinic, f'path = "{bucket}"'))
+        deploying(clinic.with_learner("boosted"), f'path = "{bucket}"')
+        interrupted.with_a_model_waiting(clinic)
         old, used, seen = in_service(minio, f"{bucket}/clinic"), clinic.used, []
         cut = interrupted.kill if victim == "worker" else lambda worker: minio.kill()
         for _ in interrupted.deployments_cut_short(clinic, proxy, cut):
-            minio.kill()
             minio.start()
             seen.append(in_service(minio, f"{bucket}/clinic"))
-        minio.kill()
         minio.start()
         serving = clinic("status", "--json").json["serving"]
         assert (serving["fault"], clinic.used) == (None, used)

@@ -39,15 +39,11 @@ class _Objects:
 
     def prepare(self) -> None:
         self.try_writing()
-        with self._explained():
-            try:
-                self.bucket.fs.pipe_file(self._probe, b"dpops", mode="create")
-            except FileExistsError:
-                return
-        raise LedgerError(
-            f"The store at {self.place} lets a conditional write replace an object, so it cannot "
-            "keep a witness.\n  Use another store, or a second PostgreSQL database."
-        )
+        if self._create(self._probe, b"dpops"):
+            raise LedgerError(
+                f"The store at {self.place} lets a conditional write replace an object, so it "
+                "cannot keep a witness.\n  Use another store, or a second PostgreSQL database."
+            )
 
     def newest(self) -> tuple[int, bytes]:
         with self._explained():
@@ -72,11 +68,17 @@ class _Objects:
         return dict(zip(numbers, contents, strict=True))
 
     def create(self, number: int, content: bytes) -> bool:
+        return self._create(self._path(number), content)
+
+    def _create(self, path: str, content: bytes) -> bool:
         with self._explained():
             try:
-                self.bucket.fs.pipe_file(self._path(number), content, mode="create")
-            except FileExistsError:
-                return False
+                self.bucket.fs.pipe_file(path, content, mode="create")
+            except OSError:
+                # Stores word this refusal differently, and s3fs knows only Amazon's wording.
+                if self.bucket.fs.isfile(path):
+                    return False
+                raise
         return True
 
     def try_writing(self) -> None:
