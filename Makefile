@@ -49,7 +49,7 @@ test-tfx: .venv/.dev $(TFX)/.ready
 	$(TFX)/bin/python -m pytest tests/tfx tests/accounting $(ARGS)
 
 # The tests build the wheel and install it in temporary folders: with no pins, and at its lower bounds.
-test-wheel: .venv/.dev $(UV)
+test-wheel: .venv/.dev .venv-mlflow/.ready $(UV)
 	$(BIN)/pytest tests/packaging $(ARGS)
 
 accuracy: .venv-accuracy/.ready .venv-data/.ready

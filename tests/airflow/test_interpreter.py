@@ -5,6 +5,7 @@ import pytest
 
 from dpops import InputError
 from dpops.airflow.interpreter import Interpreter
+from tests.stack import into_table
 
 
 def request(clinic, stage):
@@ -36,3 +37,13 @@ def test_a_worker_without_the_training_extra_is_told_what_to_install(clinic, wor
     assert "pip install" in reply["error"]
     assert reply["retry"] is False
     assert clinic.used == 0
+
+
+def test_a_store_that_is_down_is_worth_a_retry_and_a_missing_table_is_not(clinic, postgres):
+    into_table(clinic, postgres)
+    clinic.edit('"visits"', '"absent"').ready()
+    logins = {"logins": {"data_login": {"password": postgres.password}}}
+    for cause, retry in (("no table or view", False), ("Cannot connect", True)):
+        reply = Interpreter(sys.executable).run_request(request(clinic, "charge") | logins, print)
+        assert (cause in reply["error"], reply["retry"], clinic.used) == (True, retry, 0)
+        clinic.file.write_text(clinic.file.read_text().replace(f":{postgres.port}/", ":9/"))

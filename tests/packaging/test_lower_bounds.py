@@ -64,6 +64,11 @@ def test_cycles_ledgers_and_pages_work_on_the_oldest_versions(wheel, tmp_path):
         "tests/monitoring/test_pages.py",
         "tests/noise",
         "tests/project/test_project.py",
+        "tests/sources/test_bucket.py::TestBucketSource",
+        "tests/sources/test_table.py::TestTableSource",
+        "tests/targets/test_bucket.py::TestBucketTarget",
+        "tests/ledger/test_remote_witness.py::test_of_two_copies_that_write_at_once_one_is_stopped",
+        "tests/mlflow/test_registry.py::TestMlflowTarget",
     )
     example = "tests/tfx/test_tf_privacy.py::test_the_example_trains_measures_and_deploys"
     run_tests(python, tmp_path, example)

@@ -5,9 +5,13 @@ import pytest
 from tfx import v1 as tfx
 
 from dpops import InputError
+from dpops.stores.bucket import Bucket
 from dpops.targets.artifact import folder_digest
+from dpops.targets.bucket import BucketTarget
 from dpops_tfx import BudgetCharge, GatedPusher, check_pipeline, create_pipeline
 from dpops_tfx.__main__ import main
+from tests.support import Clinic
+from tests.targets.contract import FIRST, publish
 from tests.tfx.pipelines import example_gen, pipeline_of, run, stock_pusher, up_to_the_gate
 
 
@@ -150,3 +154,22 @@ def test_a_boosted_model_needs_its_saved_model_and_is_then_pushed(clinic):
     clinic.edit('kind = "boosted"', 'kind = "boosted"\nsaved_model = true')
     assert main(["-p", str(clinic.file)]) == 0
     assert (clinic.serving / "1/saved_model.pb").is_file()
+
+
+@pytest.mark.parametrize("keys", ['path = "s3://bucket/*.csv"', 'url = "sqlite:///a"\ntable = "b"'])
+def test_rows_in_a_bucket_or_a_table_are_not_copied(tmp_path, keys):
+    clinic = Clinic(tmp_path, people=10).edit('path = "visits/*.csv"', keys)
+    with pytest.raises(InputError, match="local files only"):
+        create_pipeline(clinic.file)
+    assert not (tmp_path / ".dpops").exists()
+
+
+def test_tensorflow_serving_s_own_schema_reads_a_bucket_s_configuration(tmp_path):
+    from google.protobuf import text_format
+    from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
+
+    publish(BucketTarget(Bucket(address := f"file://{tmp_path}/clinic")), FIRST, after=6)
+    text = (tmp_path / "clinic/models.config").read_text()
+    (model,) = text_format.Parse(text, ModelServerConfig()).model_config_list.config
+    assert (model.name, model.base_path) == ("clinic", address)
+    assert list(model.model_version_policy.specific.versions) == [7]

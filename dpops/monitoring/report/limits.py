@@ -52,6 +52,11 @@ LIMITS = (
         "Give each person one lasting id.",
     ),
     Limit(
+        "A view or an export in which one person's records can change other people's rows, as an "
+        "average, a rank or a limit on the number of rows does. It voids the promise.",
+        "Make each row from one person's records alone.",
+    ),
+    Limit(
         "Files read with multiline = true, in which a stray quote in one person's row can make "
         "later rows part of that row.",
         "Use it only for files that a program wrote with proper quoting, or deliver Parquet.",
