@@ -71,10 +71,11 @@ def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
 def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
     """Show what each budget has spent, and what is serving."""
     project = Project.load(file)
-    with lock.open_ledger(project).read() as session:
+    fault = deployment_fault(database := lock.open_ledger(project), project)
+    with database.read() as session:
         statuses = summaries.statuses(session, project)
         row = cycles.current_deployment(session, project.name)
-        fault, path = deployment_fault(session, project), row and deployed_path(project, row)
+        path = row and deployed_path(project, row)
         serving = row and {
             "version": row.version,
             "digest": row.model.digest,

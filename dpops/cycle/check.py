@@ -60,11 +60,8 @@ def check_then(
             found = admit_next_cycle(session, context, inputs)
             found = found if isinstance(found, CycleResult) else go_on(session, found, inputs)
         found = replace(found, notes=inputs.notes + found.notes)
-    if found.outcome == "unchanged":
-        with context.database.read() as session:
-            if fault := deployment_fault(session, context.project):
-                return replace(found, notes=(*found.notes, fault))
-    return found
+    fault = found.outcome == "unchanged" and deployment_fault(context.database, context.project)
+    return replace(found, notes=(*found.notes, fault)) if fault else found
 
 
 def admit_next_cycle(

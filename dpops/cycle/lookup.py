@@ -8,9 +8,10 @@ from dpops.cycle.result import ModelSummary
 from dpops.errors import InputError
 from dpops.gate import gate, policies
 from dpops.gate.findings import training_passed_its_audits
-from dpops.gate.publish import serving_fault, superseded
+from dpops.gate.publish import superseded
 from dpops.learners.base import StoredModel
 from dpops.ledger import cycles, drifts, models
+from dpops.ledger.database import Database
 from dpops.ledger.tables import CycleRow, DeploymentRow, ModelRow
 from dpops.measure.drift_reference import DriftReference
 from dpops.project import lock
@@ -130,14 +131,20 @@ def deployed_path(project: Project, row: DeploymentRow) -> str:
     return project_target(project).locate(row.version) or row.path
 
 
-def deployment_fault(session: Session, project: Project) -> str | None:
-    """What keeps the project's current version from being served, with the remedy."""
-    if (current := cycles.current_deployment(session, project.name)) is None:
-        return None
+def deployment_fault(database: Database, project: Project) -> str | None:
+    """What keeps the project's current version from being served, with the remedy.
+
+    Call it outside any transaction: a target may be slow, and a reader holds SQLite's writers up.
+    """
+    with database.read() as session:
+        if (current := cycles.current_deployment(session, project.name)) is None:
+            return None
+        version, digest = current.version, current.model.digest
     try:
-        return serving_fault(project_target(project), current)
+        fault = project_target(project).serving_fault(version, digest)
     except InputError as refusal:
         return str(refusal)
+    return fault and f"{fault} `dpops rollback {version}` publishes that model again, for free."
 
 
 def is_unfinished(session: Session, project: Project, cycle: CycleRow) -> bool:

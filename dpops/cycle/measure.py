@@ -106,7 +106,8 @@ def _measure(
         new = rows[rows.partition_index >= len(seen)] if seen and unseen else rows
         threshold = context.project.settings.drift.threshold
         drift = compare_to_reference(reference, new, schema, quota, threshold)
-    return measurement, Profile(files=list(delivery.marks), counts=counts), drift, changed
+    marks = [*delivery.marks, *filter(None, [people.every_row])]
+    return measurement, Profile(files=marks, counts=counts), drift, changed
 
 
 def _loaded(model: StoredModel) -> Loaded:

@@ -50,6 +50,18 @@ def content_hash(
     return f"{name[:8]}:{digest}"
 
 
+def every_row_hash(table: Table, key: bytes) -> str:
+    """Hash a database's rows with those that have no label, which `content_hash` may leave out.
+
+    Labels often come late, so this is what tells a drift check that no row has been added.
+    """
+    names = [table.person, table.label.column if table.label else None, *sorted(table.features)]
+    columns = list(filter(None, names))
+    cells = ", ".join(f"c{at}" for at in range(len(columns)))
+    total = table.aggregate_file(0, columns, f"sum(md5_number_lower([{cells}]::VARCHAR))")
+    return hmac.digest(key, f"every row {total}".encode(), "sha256").hex()
+
+
 def _mixed(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """One step of SplitMix64, after which every bit of a word depends on every other."""
     words = words + np.uint64(0x9E3779B97F4A7C15)

@@ -78,6 +78,8 @@ class Population:
     newcomers: Pseudonyms | None = None
     # The keyed hash of the whole delivery, if one was asked for.
     contents: str | None = None
+    # For a source with no versions, a keyed hash that also covers the rows with no label.
+    every_row: str | None = None
 
 
 def split(table: Table, inputs: Collection[str], salt: str, holdout_share: float) -> Population:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from dpops.data.checks import check_contents, check_dates, check_form
 from dpops.data.columns import Column
-from dpops.data.content_hash import content_hash
+from dpops.data.content_hash import content_hash, every_row_hash
 from dpops.data.features import Features
 from dpops.data.person_filter import PersonFilter
 from dpops.data.population import Population, split
@@ -18,17 +18,20 @@ from dpops.sources.base import Delivery
 
 @dataclass(frozen=True)
 class Parsed:
-    """Everyone's checked rows that `[data] where` keeps, and the delivery's hash if it was made."""
+    """Everyone's checked rows that `[data] where` keeps, and the delivery's hashes, if made."""
 
     table: Table
     columns: Columns
     contents: str | None
+    every_row: str | None
 
     def people(self, allowed: PersonFilter) -> Population:
         """Drop the rows that may not be read, and split the rest. This uses the table up."""
         newcomers = allowed.apply(self.table)
         people = split(self.table, self.columns.inputs(), allowed.salt, allowed.holdout_share)
-        return replace(people, newcomers=newcomers, contents=self.contents)
+        return replace(
+            people, newcomers=newcomers, contents=self.contents, every_row=self.every_row
+        )
 
 
 def read_people(
@@ -67,8 +70,11 @@ def parse(
         other_features=other_features,
     )
     contents = delivery_hash(table, settings, columns, content_key) if content_key else None
+    every_row = None
+    if content_key and not delivery.source.versioned:
+        every_row = every_row_hash(table, content_key)
     _apply_where(table, settings)
-    return Parsed(table, columns, contents)
+    return Parsed(table, columns, contents, every_row)
 
 
 def checked_table(

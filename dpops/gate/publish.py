@@ -78,10 +78,3 @@ def superseded(session: Session, project: str, model: ModelRow) -> Reason | None
                 f"To serve this one all the same: dpops rollback {model.digest[:12]}",
             )
     return None
-
-
-def serving_fault(target: Target[Any], current: DeploymentRow) -> str | None:
-    """Why the target is not serving the version that the ledger has, with the remedy."""
-    fault = target.serving_fault(current.version, current.model.digest)
-    remedy = f"`dpops rollback {current.version}` publishes that model again, for free."
-    return fault and f"{fault} {remedy}"

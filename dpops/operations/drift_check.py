@@ -69,7 +69,10 @@ def check_drift(project: Project, source: Source | None = None) -> DriftCheck | 
                 return DriftCheck(drifts.figures(row), False, budgets.checks_left(budget, share))
         # In a budget that renews, one more histogram counts the newcomers.
         entry = plan_check(budget.limit, share, len(reference.profile.counts) + budget.renews)
-        _admit(project, budget, entry, share)
+        budgets.check_purpose(budget, project.settings.purpose)
+        # Only its rows can show that a table was checked before, and so needs no budget.
+        if delivery.source.versioned:
+            _admit(project, budget, entry, share)
         extras.require("data")
         from dpops.cycle.renewal import EligibleGroups
         from dpops.data.person_filter import PersonFilter
@@ -85,7 +88,8 @@ def check_drift(project: Project, source: Source | None = None) -> DriftCheck | 
     read = read_people(
         delivery, settings, schema, everyone, may_have_drifted=True, content_key=secret
     )
-    if read.contents and read.contents == reference.contents:
+    same_rows = read.contents and read.contents == reference.contents
+    if same_rows or read.every_row in reference.profile.files:
         return DriftCheck(None, False, budgets.checks_left(budget, share))
     asked = repr((reference.digest, read.contents or marks))
     key = "drift " + hashlib.sha256(asked.encode()).hexdigest()

@@ -117,7 +117,8 @@ def _type(declared: object, dialect: str) -> str:
 def _copied(connection: sa.Connection, schema: str, table: str, names: Sequence[str]) -> bytes:
     from psycopg import sql
 
-    statement = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT (FORMAT csv)").format(
+    # Unquoted, a byte order mark would be dropped from the first row's first cell alone.
+    statement = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT (FORMAT csv, FORCE_QUOTE *)").format(
         sql.SQL(", ").join(map(sql.Identifier, names)),
         sql.Identifier(*filter(None, (schema, table))),
     )

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
 from dpops import extras
 from dpops.errors import InputError
@@ -61,6 +62,9 @@ class Bucket:
             raise InputError(f"{self.address} names a cache, which would put a copy on disk.")
         if is_s3 := protocols[-1] in _S3:
             extras.require("s3")
+        else:
+            host = urlsplit(self.address.split("::")[-1]).hostname
+            self.login.refuse_other_host(host, required=True)
         options = _s3_options(self.login) if is_s3 else _other_options(self.login)
         options["use_listings_cache"] = False
         if protocols == ["file"]:

@@ -36,7 +36,10 @@ def data_login(given: Login) -> Login:
 
 
 def with_login(url: sa.URL, login: Login) -> sa.URL:
-    login.refuse_other_host(url.host)
+    # libpq prefers these options to the host before the path.
+    options = [host for name in ("host", "hostaddr") for host in url.normalized_query.get(name, ())]
+    for host in options or [url.host]:
+        login.refuse_other_host(host)
     return url.set(username=login.username or None, password=login.password or None)
 
 

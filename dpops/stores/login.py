@@ -9,9 +9,10 @@ from urllib.parse import quote, unquote, urlsplit
 
 from dpops.errors import DpopsError, InputError, StoreUnavailable
 
-_PASSWORD = re.compile(r"://[^/@:]*:(?!\d+(?:[/?]|$))([^@]*)@")
+# A password as SQLAlchemy finds one, or a token in the place of a web server's user.
+_PASSWORD = re.compile(r"(?:://[^/:]*:(?!:)|\bhttps?://(?=[^/:]*@))([^@]*)@")
 _SECRET_NAME = r"passw(?:or)?d|pwd|passphrase|secret|token|sig(?:nature)?|credential|(?<!ssl)key"
-_SECRET_OPTION = re.compile(rf"[?&;][\w-]*(?:{_SECRET_NAME})s?=([^&;]*)", re.IGNORECASE)
+_SECRET_OPTION = re.compile(rf"[?&;=][\w-]*(?:{_SECRET_NAME})s?=([^&;]*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,9 +33,11 @@ class Login:
         hidden = (v for name, v in self.extra.items() if re.search(_SECRET_NAME, name.lower()))
         return [word for word in (self.password, *hidden) if word and isinstance(word, str)]
 
-    def refuse_other_host(self, host: str | None) -> None:
+    def refuse_other_host(self, host: str | None, *, required: bool = False) -> None:
         """Keep an edit of the project file from sending the credentials to another server."""
         meant = self.host and urlsplit(self.host if "://" in self.host else f"//{self.host}")
+        if required and self.password and not meant:
+            raise InputError(f'The connection must name the host "{host}" to be used for it.')
         if meant and meant.hostname and meant.hostname != (host or "").lower():
             raise InputError(
                 f'The connection is for the host "{meant.hostname}", and the address names '

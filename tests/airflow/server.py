@@ -78,7 +78,7 @@ class Run:
         """Airflow may retry a task that is answered in the few seconds before that."""
         lines = (self.rest.airflow.home / "scheduler.log").read_text().splitlines()
         own = "\n".join(line for line in lines if self.id in line and name in line)
-        return own.rfind("Received executor event") > own.rfind("AWAITING_INPUT") > -1
+        return own.rfind("state=awaiting_input") > own.rfind("Trying to enqueue") > -1
 
     def answer(self, user, option, reason="Looked at it", name="cycle.approve"):
         self.question(name)

@@ -11,6 +11,7 @@ import dpops
 from dpops.errors import LedgerUnavailable, RolledBack
 from dpops.ledger import people
 from dpops.ledger.integrity import witness_bucket
+from dpops.ledger.integrity.witness_folder import FileLog
 from dpops.ledger.integrity.witness_segments import SegmentLog
 from dpops.ledger.ledger import database_of
 from scripts.local_airflow import free_port
@@ -225,3 +226,42 @@ def test_a_given_key_is_written_nowhere(tmp_path, monkeypatch):
 def test_a_project_file_may_hold_no_such_secret(clinic, option):
     ran = clinic.edit("[data]", f'ledger = "sqlite:///l.db?{option}"\n[data]')("init")
     assert (ran.status, "holds a password" in ran.err, "5e5e" in ran.err) == (2, True, False)
+
+
+def test_init_does_not_start_again_while_the_witness_cannot_be_read(clinic, minio, monkeypatch):
+    url = f"sqlite:///{clinic.folder}/l.db?witness={minio.new_bucket()}"
+    monkeypatch.setenv("DPOPS_LEDGER", url)
+    clinic.ready()
+    (old,) = minio.fs.ls(url.partition("=")[2])
+    for name in ("l.db", "dpops.lock"):
+        (clinic.folder / name).unlink()
+    with proxy_for(minio.url) as proxy:
+        minio.use(monkeypatch, proxy.url)
+        proxy.before = lambda request: 403 if f"{old}/0" in request.path else None
+        assert clinic("init").status == 2
+    assert not (clinic.folder / "l.db").exists()
+
+
+def test_a_move_that_was_interrupted_catches_up_when_it_is_repeated(place, tmp_path, monkeypatch):
+    ledger = funded(plain := f"sqlite:///{tmp_path}/ledger.db")
+    restore, command = (
+        back_up(plain, tmp_path),
+        ("copy", f"{plain}?witness={place}", "--ledger", plain),
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(FileLog, "retire", lambda log: None)
+        assert dpops_command(*command).status == 0
+    pay(ledger)
+    assert dpops_command(*command).status == 0
+    restore()
+    with pytest.raises(RolledBack):
+        dpops.Ledger.open(command[1]).status("people")
+
+
+def test_a_move_to_the_same_place_by_another_name_leaves_a_witness(postgres, tmp_path):
+    funded(url := f"sqlite:///{tmp_path}/ledger.db?witness={postgres.new_database()}")
+    restore, other = back_up(url, tmp_path), url.replace("127.0.0.1", "localhost")
+    assert dpops_command("copy", other, "--ledger", url).status == 0
+    pay(ledger := dpops.Ledger.open(other))
+    restore()
+    assert restores.recovered(ledger).charges == 1

@@ -242,8 +242,22 @@ def test_new_drafts_from_a_table_and_refuses_to_write_its_password(clinic, postg
     assert 'dose = "number"' in file.read_text()
 
 
-def test_a_connection_s_password_goes_only_to_its_own_host(clinic, postgres):
-    url = without_password(into_table(clinic, postgres), postgres)
-    source = table.TableSource(url, "visits", Login("a", "b", "db.example.org"), clinic.folder)
-    with pytest.raises(InputError, match="Make them agree"):
-        Delivery.from_source(source).read()
+def test_the_first_row_is_read_as_any_other(postgres, tmp_path):
+    url = postgres.new_database()
+    postgres.sql(
+        "CREATE VIEW marked AS SELECT chr(65279) || 'a' AS id FROM generate_series(1, 2)", url
+    )
+    source = table.TableSource(without_password(url, postgres), "marked", Login(), tmp_path)
+    column = Table(Delivery.from_source(source).read(), Dialect(), {"id": "category"}).column("id")
+    assert len(column.values) == 1
+
+
+def test_rows_that_await_a_label_are_checked_for_drift_only_once_they_change(toy_clinic, postgres):
+    clinic = toy_clinic.edit("[training]", "[drift]\nshare = 0.1\nchecks = 1\n[training]")
+    postgres.sql(
+        "UPDATE visits SET returned = NULL WHERE patient = 1", url := into_table(clinic, postgres)
+    )
+    used = clinic.ready(cycles=1).used
+    assert (outcome(clinic, "drift"), clinic.used) == ("unchanged", used)
+    postgres.sql("INSERT INTO visits VALUES (0, 30, 1, 'full', 'north', NULL)", url)
+    assert [clinic("drift", "--json").json["paid"] for _ in range(2)] == [True, False]

@@ -62,7 +62,7 @@ def kill(worker):
 
 
 def charges_during_uploads(clinic, proxy, monkeypatch, is_upload):
-    """Deploy, and at each upload charge the ledger, which fails at once if it is locked."""
+    """At each transfer of a model, charge the ledger, which fails at once if it is locked."""
     monkeypatch.setattr(database, "_WAIT_SECONDS", 0)
     ledger, paid = dpops.Ledger.open(clinic.project.ledger_url), []
     ledger.create_budget("others", epsilon=5, delta=1e-6)
@@ -74,6 +74,7 @@ def charges_during_uploads(clinic, proxy, monkeypatch, is_upload):
             paid[-1] = True
 
     proxy.before = charge
-    ran = clinic("deploy")
-    assert ran.status == 0, ran.text
+    for command in ("deploy", "status", "run"):
+        ran = clinic(command)
+        assert ran.status == 0, ran.text
     return paid

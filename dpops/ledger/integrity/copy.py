@@ -32,7 +32,8 @@ def move(source: Database, target: Database) -> None:
     target.build(source.identity, fill)
     if source.witnesses.place != target.witnesses.place:
         # Otherwise a backup of the original, which is not closed, could spend.
-        source.witness.log.retire()
+        with target.unchecked(write=True) as session:
+            _retire_witness(source, target, session)
 
 
 def only_the_witness_differs(source: Database, target: Database) -> bool:
@@ -50,8 +51,17 @@ def move_witness(source: Database, target: Database) -> None:
         _refuse_faults(source, session)
         _copy_key(source, target)
         (witness := target.witness).begin(session)
-        witness.check(session, witness.last())
-        source.witness.log.retire()
+        # An earlier attempt may have left it behind the ledger.
+        with witness.held() as writer:
+            witness.check(session, witness.last())
+            witness.append(writer, witness.unwitnessed_links(session))
+        _retire_witness(source, target, session)
+
+
+def _retire_witness(source: Database, target: Database, session: Session) -> None:
+    source.witness.log.retire()
+    # Two addresses can name one place, and the witness there must then begin again.
+    target.witness.begin(session)
 
 
 def _refuse_faults(source: Database, session: Session) -> None:

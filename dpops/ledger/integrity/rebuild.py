@@ -6,6 +6,7 @@ from contextlib import suppress
 from dpops.errors import LedgerError, LedgerUnavailable
 from dpops.ledger.database import Database
 from dpops.ledger.integrity.witness import LOCATION, Witness
+from dpops.ledger.integrity.witness_folder import FolderStore
 
 
 def orphaned_witnesses(database: Database, project: str = "", budget: str = "") -> list[Witness]:
@@ -15,9 +16,11 @@ def orphaned_witnesses(database: Database, project: str = "", budget: str = "") 
     know one of the two are listed.
     """
     found = []
+    # In a shared folder, another team's witness may be unreadable. Elsewhere, such an error may be
+    # a passing fault that hides this ledger's own.
+    skipped = [LedgerUnavailable] if isinstance(database.witnesses, FolderStore) else []
     for identity in database.witnesses.identities():
-        # In a shared folder, another team's witness may be unreadable.
-        with suppress(LedgerUnavailable):
+        with suppress(*skipped):
             if _is_of(witness := database.witness_of(identity), project, budget):
                 found.append(witness)
     return found

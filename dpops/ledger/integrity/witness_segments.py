@@ -85,6 +85,10 @@ class SegmentLog:
                     self._newest = number, lines
                     return
                 taken = self._segments.read(number)
+                if taken == _RETIRED:
+                    raise LedgerUnavailable(
+                        f"`dpops copy` has just retired the witness at {self.place}."
+                    )
                 ours, theirs = every_seen(lines), every_seen(taken)
                 pairs = zip(ours, theirs, strict=False)
                 if not theirs or any(one.digest != other.digest for one, other in pairs):
