@@ -17,7 +17,7 @@ from sqlalchemy.orm import Session
 
 from dpops.errors import InputError, LedgerError, LedgerUnavailable
 from dpops.ledger import people
-from dpops.ledger.backends.address import POSTGRES, Address
+from dpops.ledger.backends.address import Address
 from dpops.ledger.backends.postgres import Postgres
 from dpops.ledger.backends.sqlite import Sqlite
 from dpops.ledger.integrity import chain
@@ -29,7 +29,7 @@ from dpops.ledger.integrity.witness_log import Store
 from dpops.ledger.key import KEY_VARIABLE, GivenKey, Key, KeyFile
 from dpops.ledger.tables import REVISION, Base, IdentityRow, MoveRow
 from dpops.stores.bucket import Bucket
-from dpops.stores.database import with_login
+from dpops.stores.database import POSTGRES, with_login
 from dpops.stores.login import Login
 
 _WAIT_SECONDS = 60

@@ -98,10 +98,7 @@ def load(folder: str | os.PathLike[str]) -> TableModel | ArrayModel:
     """
     if is_address(folder):
         with tempfile.TemporaryDirectory() as copy:
-            artifact = from_bucket(Bucket(os.fspath(folder)))
-            if NOTES not in artifact.files():
-                raise InputError(f"{folder} holds no model that dpops exported: it lacks {NOTES}.")
-            artifact.unpack(Path(copy))
+            from_bucket(Bucket(os.fspath(folder))).unpack(Path(copy))
             return load(copy)
     path = Path(folder).expanduser()
     versions = [found for found in path.glob("*") if found.name.isdecimal() and found.is_dir()]

@@ -109,9 +109,11 @@ def _survey(paths: Sequence[Fetched], label: Label, person: str | None, dialect:
     columns = []
     for name, _, fault, *_ in (column for column in headed if column.name not in dates):
         only = name in numeric and not non_numeric[name] & {None, *real_values}
-        columns.append(
+        column = (
             Guess(name, None, fault) if fault else guess(name, stats.get(name), all_numbers=only)
         )
+        is_boolean = column.kind and all(layout.type_of(name) == "BOOLEAN" for layout in layouts)
+        columns.append(_in_any_spelling(name) if is_boolean else column)
     numbers = [name for name, kind, *_ in columns if kind == "number"]
     numbers += [label.column] if label.range else []
     typed = [*numbers, *dates]
@@ -126,6 +128,12 @@ def _survey(paths: Sequence[Fetched], label: Label, person: str | None, dialect:
     ambiguous_names = {names[place] for (place,) in db.execute(_AMBIGUOUS).fetchall()}
     ambiguous = [name for name in numbers if name in ambiguous_names]
     return Survey(Dialect.model_validate(settings), columns, ambiguous, dates)
+
+
+def _in_any_spelling(name: str) -> Guess:
+    """A boolean reaches a model as true, t or 1, by the program that exported it."""
+    quoted = '"' + name.replace('"', '""') + '"'
+    return Guess(name, "category", "a flag", f"{quoted} in ('true', 't', '1')", (0, 1))
 
 
 def _refuse_data_row_as_header(layout: files.FileLayout, label: Label) -> None:

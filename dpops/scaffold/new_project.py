@@ -88,6 +88,8 @@ def _locate(given: str, table: str | None, home: Path) -> tuple[dict[str, Any], 
         if not glob.has_magic(given) and not bucket.matching(place := Bucket(given)):
             with place.login.explained(f"list {given}"):
                 entries = place.files_under(place.path)
+            if not entries:
+                raise InputError(f"There is nothing at {given}. Check the bucket's name too.")
             names = [entry["name"].removeprefix(f"{place.path}/") for entry in entries]
             given = f"{given.rstrip('/')}/{_pattern_among(given, names)}"
         return {"path": given}, bucket.BucketSource([Bucket(given)])

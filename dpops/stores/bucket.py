@@ -57,6 +57,8 @@ class Bucket:
     @cached_property
     def _opened(self) -> tuple[Any, str]:
         refuse_credential(self.address)
+        if "://" not in self.address:
+            raise InputError(f"{self.address} is not a whole address, like s3://bucket/folder.")
         protocols = [part.partition("://")[0] for part in self.address.split("::")]
         if _DISK_CACHES.intersection(protocols):
             raise InputError(f"{self.address} names a cache, which would put a copy on disk.")
@@ -75,7 +77,9 @@ class Bucket:
             chained = {protocols[-1]: options} if len(protocols) > 1 else options
             fs, path = url_to_fs(self.address, **chained)
         except (ImportError, ValueError) as error:
-            hint = " A database's address needs a table too." * isinstance(error, ValueError)
+            hint = " A database needs --table, or url and table in [data]." * isinstance(
+                error, ValueError
+            )
             raise InputError(
                 f"Cannot use {self.address}: {self.login.cause(error)}.{hint}"
             ) from None

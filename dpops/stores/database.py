@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from dpops import extras
 from dpops.errors import InputError
-from dpops.stores.login import Login, refuse_credential
+from dpops.stores.login import PASSWORD_VARIABLE, Login, refuse_credential
 
-PASSWORD_VARIABLE = "DPOPS_DATA_PASSWORD"
+POSTGRES = ("postgres", "postgresql", "postgresql+psycopg", "postgresql+psycopg2")
 # Keepalives end a wait for a server that has gone, and leave a slow query alone.
 _POSTGRES_DEFAULTS = {
     "connect_timeout": "10",
@@ -38,7 +38,7 @@ def data_login(given: Login) -> Login:
 def with_login(url: sa.URL, login: Login) -> sa.URL:
     # libpq prefers these options to the host before the path.
     options = [host for name in ("host", "hostaddr") for host in url.normalized_query.get(name, ())]
-    for host in options or [url.host]:
+    for host in options or [url.host or ""]:
         login.refuse_other_host(host)
     return url.set(username=login.username or None, password=login.password or None)
 
@@ -53,7 +53,7 @@ def open_engine(text: str, login: Login, folder: Path) -> sa.Engine:
         url = url.set(database=str(file))
     else:
         url = with_login(url, login)
-    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+    if url.drivername in POSTGRES:
         extras.require("postgres")
         query = {**_POSTGRES_DEFAULTS, **url.query, "client_encoding": "utf8"}
         url = url.set(drivername="postgresql+psycopg", query=query)

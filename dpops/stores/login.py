@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from dpops.errors import DpopsError, InputError, StoreUnavailable
 
+PASSWORD_VARIABLE = "DPOPS_DATA_PASSWORD"
 # A password as SQLAlchemy finds one, or a token in the place of a web server's user.
 _PASSWORD = re.compile(r"(?:://[^/:]*:(?!:)|\bhttps?://(?=[^/:]*@))([^@]*)@")
 _SECRET_NAME = r"passw(?:or)?d|pwd|passphrase|secret|token|sig(?:nature)?|credential|(?<!ssl)key"
@@ -75,8 +76,8 @@ def passwords_in(address: str) -> list[str]:
 
 
 CREDENTIAL_IN_ADDRESS = (
-    "holds a password or another credential. Take it out, and give it in the environment or in an "
-    "Airflow connection"
+    "holds a password or another credential. Take it out, and give it in an Airflow connection or "
+    f"in the environment, such as in {PASSWORD_VARIABLE} for the data's database"
 )
 
 

@@ -6,7 +6,7 @@ from dpops.errors import InputError
 from dpops.project.project import Project
 from dpops.project.settings import PROJECT_NAME
 from dpops.stores.bucket import Bucket
-from dpops.targets.artifact import Artifact
+from dpops.targets.artifact import NOTES, Artifact
 from dpops.targets.bucket import BucketTarget, read_files
 from dpops.targets.mlflow_registry import MlflowTarget
 
@@ -30,7 +30,10 @@ def from_bucket(bucket: Bucket) -> Artifact:
     """One version's files or, given the folder of all versions, those of the one in service."""
     version = BucketTarget(bucket).version_in_service()
     with bucket.login.explained(f"read {bucket.address}"):
-        files = read_files(bucket, f"{bucket.path}/{version}" if version else bucket.path)
-    if not files:
-        raise InputError(f"There is no model at {bucket.address}.")
-    return Artifact.from_files(files)
+        folder = f"{bucket.path}/{version}" if version else bucket.path
+        if not bucket.fs.isfile(f"{folder}/{NOTES}"):
+            raise InputError(
+                f"{bucket.address} holds no model that dpops exported: it lacks {NOTES}.\n"
+                "  Give one version's folder, or the folder of one project's versions."
+            )
+        return Artifact.from_files(read_files(bucket, folder))

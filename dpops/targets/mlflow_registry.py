@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from dpops import extras
-from dpops.errors import InputError
+from dpops.errors import DpopsError, InputError
 from dpops.stores.login import NO_LOGIN, Login
 from dpops.targets.artifact import Artifact
 from dpops.targets.mlflow_model import EXPORT, write_model
@@ -95,7 +95,9 @@ class MlflowTarget:
             found = self._newest(client)
             if not found or any(found.tags.get(key) != tags[key] for key in (_VERSION, _DIGEST)):
                 staged.kept = True  # The version may be made even if the answer is lost.
-                found = client.create_model_version(self.name, staged.source, staged.id, tags)
+                found = client.create_model_version(
+                    self.name, staged.source, staged.id, tags, await_creation_for=0
+                )
             client.set_registered_model_alias(self.name, ALIAS, found.version)
         return f"models:/{self.name}/{found.version}"
 
@@ -167,7 +169,19 @@ class MlflowTarget:
         with _environment(settings), self.login.explained(f"{doing} MLflow at {self.server}"):
             from mlflow import MlflowClient
 
-            yield MlflowClient(self.server, self.server)
+            try:
+                yield MlflowClient(self.server, self.server)
+            except DpopsError:
+                raise
+            except Exception as error:
+                raise _network_fault(error) or error from None
+
+
+def _network_fault(error: BaseException | None) -> BaseException | None:
+    """The system's own error, such as a refused connection, which the client wraps four times."""
+    while error and not (isinstance(error, TimeoutError) or getattr(error, "errno", None)):
+        error = error.__cause__ or error.__context__
+    return error
 
 
 def _if_present(get: Any, name: str) -> Any:

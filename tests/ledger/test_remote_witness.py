@@ -265,3 +265,9 @@ def test_a_move_to_the_same_place_by_another_name_leaves_a_witness(postgres, tmp
     pay(ledger := dpops.Ledger.open(other))
     restore()
     assert restores.recovered(ledger).charges == 1
+
+
+@pytest.mark.parametrize("option", ["?witnes=", "&witness="])
+def test_a_mistyped_witness_option_is_named(option):
+    with pytest.raises(dpops.InputError, match="another address in it"):
+        dpops.Ledger.open(f"postgresql://127.0.0.1:9/l{option}postgresql://ann@127.0.0.1:9/w")

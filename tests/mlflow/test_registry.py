@@ -204,6 +204,12 @@ def test_a_registry_that_refuses_costs_nothing(tmp_path, proxy, fault):
     assert (ran.status, "Cannot write to MLflow" in ran.err, clinic.used) == (2, True, 0)
 
 
+def test_a_server_that_is_not_there_is_explained_in_the_system_s_words(monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with pytest.raises(InputError, match=r"127.0.0.1:9: \[Errno \d+\] Connection refused"):
+        MlflowTarget("http://127.0.0.1:9", "clinic").check()
+
+
 @pytest.mark.parametrize(
     ("login", "header"),
     [

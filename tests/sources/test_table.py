@@ -261,3 +261,21 @@ def test_rows_that_await_a_label_are_checked_for_drift_only_once_they_change(toy
     assert (outcome(clinic, "drift"), clinic.used) == ("unchanged", used)
     postgres.sql("INSERT INTO visits VALUES (0, 30, 1, 'full', 'north', NULL)", url)
     assert [clinic("drift", "--json").json["paid"] for _ in range(2)] == [True, False]
+
+
+def test_a_drafted_boolean_scores_alike_however_it_is_exported(clinic, postgres, tmp_path):
+    url, file = into_table(clinic, postgres), tmp_path / "drafted/dpops.toml"
+    flags = """SELECT patient, nullif(age, 54) > 54 AS "Is Old", returned = 'yes' AS returned"""
+    postgres.sql(f"CREATE VIEW flags AS {flags} FROM visits", url)
+    roles = ("--table", "flags", "--person", "patient", "--label", "returned", "--positive", "true")
+    assert dpops_command("new", without_password(url, postgres), *roles, "-p", file).status == 0
+    text = file.read_text().replace("saved_model = true", "").replace("= 1.0", "= 8.0")
+    file.write_text(text)
+    for command in ("init", "run"):
+        ran = dpops_command(command, "-p", file)
+        assert ran.status == 0, ran.text
+    cells = "true", "t", "1.0", "TRUE", "false", "f", "0", "False"
+    (rows := tmp_path / "rows.csv").write_text("".join(f"{c},x\n" for c in ("is old", *cells)))
+    found = scores(dpops_command("predict", rows, "-p", file))
+    assert found == [found[0]] * 4 + [found[4]] * 4
+    assert found[0] > found[4] + 0.3

@@ -9,11 +9,11 @@ import sqlalchemy as sa
 
 from dpops.arguments import is_address
 from dpops.errors import InputError
+from dpops.stores.database import POSTGRES
 from dpops.stores.login import Login
 
 # Airflow's hook adds the last two, which are secrets.
 _OPTIONS = ("witness", "keys", "key", "witness_login")
-POSTGRES = ("postgres", "postgresql", "postgresql+psycopg", "postgresql+psycopg2")
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,11 @@ def _url(text: str) -> sa.URL:
     except (sa.exc.ArgumentError, ValueError):
         url = None
     if url and url.drivername in POSTGRES and url.database:
+        if re.search(r"=\w+://", f"{url.password} {url.database}"):
+            raise InputError(
+                "A ledger's address has another address in it. Name a witness as ?witness=ADDRESS, "
+                "or after another option as &witness=ADDRESS."
+            )
         # The rest of such a password would be taken for the host, and be shown.
         if "@" in f"{url.host}{url.database}":
             raise InputError("In a ledger's address, write a password's @ as %40.")
