@@ -90,6 +90,7 @@ def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot)
     unprobed = passed is not None and not passed.holds_for(context, delivery, contents)
     if unprobed and context.project.settings.data.probe and not context.override_probe:
         raise DeliveryChanged("trained")
+    data = fingerprint if context.source.versioned else (contents, context.settings_fingerprint())
     fitted = context.learner.fit(
         TrainingRun(
             rows,
@@ -97,7 +98,7 @@ def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot)
             ChargedNoise(charge.mechanisms),
             parent,
             partial(context.progress, "train"),
-            hashlib.sha256(repr((charge.token, fingerprint, start.schema)).encode()).hexdigest(),
+            hashlib.sha256(repr((charge.token, data, start.schema)).encode()).hexdigest(),
         )
     )
     # The settings may have been edited since the charge, or people may have arrived after its

@@ -239,7 +239,7 @@ def test_every_server_listens_on_loopback_alone(runs):
         with suppress(psutil.NoSuchProcess):
             listening |= {s.laddr for s in child.net_connections() if s.status == "LISTEN"}
     assert len(listening) >= 3
-    assert {address.ip for address in listening} == {"127.0.0.1"}
+    assert {address.ip for address in listening} - {"::1"} == {"127.0.0.1"}  # MinIO takes both.
 
 
 def test_too_few_people_with_room_fail_the_charge_with_no_retry(rest, folder, connect, postgres):

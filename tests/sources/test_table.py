@@ -16,6 +16,7 @@ from scripts.local_airflow import free_port
 from tests.sources.contract import SourceContract, rows_in
 from tests.stack import COLUMNS, PATH, copy_in, into_table, scores, without_password
 from tests.support import Clinic, dpops_command
+from tests.toy_learner import ToyLearner
 
 
 @pytest.fixture(autouse=True)
@@ -279,3 +280,17 @@ def test_a_drafted_boolean_scores_alike_however_it_is_exported(clinic, postgres,
     found = scores(dpops_command("predict", rows, "-p", file))
     assert found == [found[0]] * 4 + [found[4]] * 4
     assert found[0] > found[4] + 0.3
+
+
+def test_workers_agree_on_a_table_exactly_if_they_read_the_same_rows(stored, postgres, monkeypatch):
+    (clinic, url), identities = stored, []
+
+    def fit(learner, run):
+        identities.append(run.identity)
+        raise InputError("Stopped.")
+
+    monkeypatch.setattr(ToyLearner, "fit", fit)
+    for change in ("age", "age", "age + 1"):
+        postgres.sql(f"UPDATE visits SET age = {change} WHERE patient = 1", url)
+        assert "Stopped" in clinic("run").err
+    assert identities[0] == identities[1] != identities[2]

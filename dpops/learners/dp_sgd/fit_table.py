@@ -48,7 +48,7 @@ def fit_network(
     if not workers.agrees(run.identity):
         raise InputError(
             "The workers differ in their ledger, their cycle, their project file, or their data "
-            "files' names or times."
+            "files' names or times, or the rows of their table."
         )
     # The charge pays for one count and one search for scales, so the chief alone makes them.
     own = estimate_count_and_scales(run.rows, run.schema, run.noise) if workers.is_chief else None
