@@ -2,6 +2,7 @@
 
 import io
 import secrets
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -31,8 +32,8 @@ def memory_path(
 class _FileSystem(AbstractFileSystem):  # type: ignore[misc]
     protocol = _PROTOCOL
 
-    def _open(self, path: str, *_: Any, **__: Any) -> BinaryIO:
-        return _OPENERS[self._strip_protocol(path)]()
+    def _open(self, path: str, *_: Any, **__: Any) -> "_SharedFile":
+        return _SharedFile(_OPENERS[self._strip_protocol(path)]())
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
         size = self._open(path).seek(0, io.SEEK_END)
@@ -40,3 +41,28 @@ class _FileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def modified(self, path: str) -> datetime:
         return datetime.fromtimestamp(0, UTC)
+
+
+class _SharedFile(io.IOBase):
+    """A file on which one thread's `seek` holds for that thread's next `read`.
+
+    DuckDB's threads share one Python file, and each seeks and then reads with no lock between the
+    two. With an ordinary file they would get each other's bytes, and could misread rows silently.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._lock = file, threading.Lock()
+        self._sought: dict[int, int] = {}
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        with self._lock:
+            at = self._sought[threading.get_ident()] = self._file.seek(offset, whence)
+        return at
+
+    def read(self, size: int = -1) -> bytes:
+        with self._lock:
+            if threading.get_ident() in self._sought:
+                self._file.seek(self._sought.pop(threading.get_ident()))
+            else:  # The file is being read straight through, by threads that take turns.
+                self._sought.clear()
+            return self._file.read(size)
