@@ -122,7 +122,11 @@ class DpopsHook(BaseHook):
 
 def _passwords_in(url: "URL") -> list[str]:
     query = url.normalized_query
-    of_witness = [word for address in query.get("witness", ()) for word in passwords_in(address)]
+    of_witness = [
+        word
+        for address in query.get("witness", ())
+        for word in passwords_in(address, of_database=True)
+    ]
     words = (url.password, *query.get("password", ()), *query.get("key", ()), *of_witness)
     return [word for word in words if word]
 

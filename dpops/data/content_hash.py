@@ -1,7 +1,7 @@
-"""A keyed hash of a delivery's rows, by which the same contents are not paid for twice.
+"""Keyed hashes of a whole delivery's rows, by which the same contents are not paid for twice.
 
-It is the one digest of the data that dpops stores. It decides only whether to pay, and never which
-rows are read. Ledgers keep it, so a change to how it is computed makes unchanged data pay again.
+They are the only digests of the data that dpops stores. They decide only whether to pay, and never
+which rows are read. Ledgers keep them, so a change to either makes unchanged data pay again.
 """
 
 import hmac

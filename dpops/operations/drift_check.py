@@ -93,6 +93,10 @@ def check_drift(project: Project, source: Source | None = None) -> DriftCheck | 
         return DriftCheck(None, False, budgets.checks_left(budget, share))
     asked = repr((reference.digest, read.contents or marks))
     key = "drift " + hashlib.sha256(asked.encode()).hexdigest()
+    with database.read() as session:
+        if stored := _stored(session, budget := lock.load_budget(session, project), key, share):
+            return stored
+        _admit(project, budget, entry, share)
     drift, newcomers = _measure(project, reference, read, entry)
     with database.write() as session:
         budget = lock.load_budget(session, project)

@@ -42,13 +42,14 @@ MAX_SUBGROUP_COLUMNS, MAX_SUBGROUPS = 5, 50
 _Path = Annotated[LongText, Field(min_length=1)]
 
 
-def _without_credential(path: str) -> str:
-    if is_address(path) and passwords_in(path):
+def _without_credential(path: str, *, of_database: bool = False) -> str:
+    if is_address(path) and passwords_in(path, of_database=of_database):
         raise ValueError(CREDENTIAL_IN_ADDRESS)
     return path
 
 
 _Address = Annotated[_Path, AfterValidator(_without_credential)]
+_DatabaseAddress = Annotated[_Path, AfterValidator(partial(_without_credential, of_database=True))]
 
 # Encodings with escape sequences, whose effect can span cells or encode a line break.
 _STATEFUL_ENCODINGS = r"iso2022.*|utf-7|hz|.*escape|idna|punycode"
@@ -89,7 +90,7 @@ class Data(Dialect):
     """The `[data]` table: where the rows are, and which column identifies a person."""
 
     path: _Address | None = None
-    url: _Address | None = None
+    url: _DatabaseAddress | None = None
     table: Name | None = None
     source: Name | None = None
     person: Name | None = None
@@ -227,10 +228,9 @@ class Settings(Section):
     @classmethod
     def _no_secret_but_a_password(cls, ledger: str | None) -> str | None:
         """Version 0.1.0 took a password for the ledger itself, so that still works."""
-        witness = re.search(r"[?&]witness=([^&]*)", ledger or "")
-        if re.search(r"[?&](key|witness_login)=", ledger or "") or (
-            witness and passwords_in(unquote(witness[1]))
-        ):
+        for witness in re.findall(r"[?&]witness=([^&]*)", ledger or ""):
+            _without_credential(unquote(witness), of_database=True)
+        if re.search(r"[?&](key|witness_login)=", ledger or ""):
             raise ValueError(CREDENTIAL_IN_ADDRESS)
         return ledger
 

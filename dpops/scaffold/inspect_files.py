@@ -133,7 +133,8 @@ def _survey(paths: Sequence[Fetched], label: Label, person: str | None, dialect:
 def _in_any_spelling(name: str) -> Guess:
     """A boolean reaches a model as true, t or 1, by the program that exported it."""
     quoted = '"' + name.replace('"', '""') + '"'
-    return Guess(name, "category", "a flag", f"{quoted} in ('true', 't', '1')", (0, 1))
+    yes, no = f"{quoted} in ('true', 't', '1')", f"{quoted} in ('false', 'f', '0')"
+    return Guess(name, "category", "a flag", f"case when {yes} then 1 when {no} then 0 end", (0, 1))
 
 
 def _refuse_data_row_as_header(layout: files.FileLayout, label: Label) -> None:

@@ -1,6 +1,7 @@
 """Opens a database that holds a project's rows, by its SQLAlchemy address."""
 
 import os
+import re
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -20,7 +21,7 @@ _POSTGRES_DEFAULTS = {
 
 
 def parse_url(text: str) -> sa.URL:
-    refuse_credential(text)
+    refuse_credential(text, of_database=True)
     try:
         return sa.make_url(text.strip())
     except (sa.exc.ArgumentError, ValueError):
@@ -39,7 +40,7 @@ def with_login(url: sa.URL, login: Login) -> sa.URL:
     # libpq prefers these options to the host before the path.
     options = [host for name in ("host", "hostaddr") for host in url.normalized_query.get(name, ())]
     for host in options or [url.host or ""]:
-        login.refuse_other_host(host)
+        login.refuse_other_host(re.sub(r"^([^:]*):\d+$", r"\1", host))
     return url.set(username=login.username or None, password=login.password or None)
 
 

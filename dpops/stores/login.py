@@ -10,10 +10,12 @@ from urllib.parse import quote, unquote, urlsplit
 from dpops.errors import DpopsError, InputError, StoreUnavailable
 
 PASSWORD_VARIABLE = "DPOPS_DATA_PASSWORD"
-# A password as SQLAlchemy finds one, or a token in the place of a web server's user.
-_PASSWORD = re.compile(r"(?:://[^/:]*:(?!:)|\bhttps?://(?=[^/:]*@))([^@]*)@")
+# A password as SQLAlchemy finds one. Elsewhere, digits and a slash after the colon are a port.
+_DATABASE_PASSWORD = re.compile(r"://[^/:]*:([^@]*)@")
+_PASSWORD = re.compile(r"://[^/:]*:(?!\d+/|:\w+://)([^@]*)@")
+_TOKEN_AS_USER = re.compile(r"\bhttps?://([^/:]*)@", re.IGNORECASE)
 _SECRET_NAME = r"passw(?:or)?d|pwd|passphrase|secret|token|sig(?:nature)?|credential|(?<!ssl)key"
-_SECRET_OPTION = re.compile(rf"[?&;=][\w-]*(?:{_SECRET_NAME})s?=([^&;]*)", re.IGNORECASE)
+_SECRET_OPTION = re.compile(rf"[?&;=][\s+]*[\w-]*(?:{_SECRET_NAME})s?=([^&;]*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,9 +72,10 @@ class Login:
 NO_LOGIN = Login()
 
 
-def passwords_in(address: str) -> list[str]:
+def passwords_in(address: str, *, of_database: bool = False) -> list[str]:
     """The secrets in an address: a password before its @, and options such as token=."""
-    return [*_PASSWORD.findall(address), *_SECRET_OPTION.findall(unquote(address))]
+    passwords = (_DATABASE_PASSWORD if of_database else _PASSWORD).findall(address)
+    return [*passwords, *_TOKEN_AS_USER.findall(address), *_SECRET_OPTION.findall(unquote(address))]
 
 
 CREDENTIAL_IN_ADDRESS = (
@@ -81,7 +84,7 @@ CREDENTIAL_IN_ADDRESS = (
 )
 
 
-def refuse_credential(address: str) -> None:
+def refuse_credential(address: str, *, of_database: bool = False) -> None:
     """Addresses are shown in messages and kept in the ledger, so they must hold no secret."""
-    if passwords_in(address):
+    if passwords_in(address, of_database=of_database):
         raise InputError(f"The address {CREDENTIAL_IN_ADDRESS}.")

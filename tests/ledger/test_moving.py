@@ -1,3 +1,7 @@
+import shutil
+from pathlib import Path
+from unittest import mock
+
 import pytest
 import sqlalchemy as sa
 
@@ -91,3 +95,27 @@ def test_an_edited_ledger_is_not_copied(url, postgres):
         copied(original, target)
     assert not Database(target).exists()
     assert original.status("people").used > 0
+
+
+def test_a_move_that_fails_to_retire_the_witness_is_finished_by_copying_again(
+    url, postgres, tmp_path, monkeypatch
+):
+    original, target = funded(url), postgres.new_database()
+    restore = back_up(url, tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", mock.Mock(side_effect=OSError(5, "Input/output error")))
+        with pytest.raises(dpops.LedgerError, match="Input/output"):
+            copied(original, target)
+    pay(copied(original, target))
+    restore()
+    with pytest.raises(dpops.LedgerError, match="backup of one that"):
+        pay(original)
+
+
+def test_a_move_brings_a_stale_witness_up_to_date(url, postgres, tmp_path):
+    original, stale = funded(url), tmp_path / "stale"
+    stale.mkdir()
+    shutil.copy(database_of(original).witness.log.file, stale)
+    pay(original)
+    found = copied(original, f"{postgres.new_database()}?witness={stale}").verify()
+    assert found.witnessed == found.links

@@ -133,3 +133,18 @@ def test_a_witness_that_fails_after_the_commit_says_that_the_charge_stands(tmp_p
     ran = dpops_command(*spend, "--ledger", url)
     assert (ran.status, "has recorded this despite the error" in ran.err) == (2, True)
     assert ledger.status("people").used == pytest.approx(2 * before)
+
+
+@pytest.mark.parametrize(("fault", "status"), [(errno.EIO, 2), (errno.EACCES, 0)])
+def test_init_passes_over_a_witness_only_if_it_is_another_user_s(lost, monkeypatch, fault, status):
+    (clinic, _), real_open = lost, Path.open
+    (clinic.folder / "dpops.lock").unlink()
+    (old,) = clinic.ledger_file.parent.glob("*.witness")
+
+    def opened(path, *given, **named):
+        if path == old:
+            raise OSError(fault, os.strerror(fault))
+        return real_open(path, *given, **named)
+
+    monkeypatch.setattr(Path, "open", opened)
+    assert clinic("init").status == status

@@ -275,10 +275,11 @@ def test_a_drafted_boolean_scores_alike_however_it_is_exported(clinic, postgres,
     for command in ("init", "run"):
         ran = dpops_command(command, "-p", file)
         assert ran.status == 0, ran.text
-    cells = "true", "t", "1.0", "TRUE", "false", "f", "0", "False"
+    cells = "true", "t", "1.0", "TRUE", "false", "f", "0", "False", "", "maybe"
     (rows := tmp_path / "rows.csv").write_text("".join(f"{c},x\n" for c in ("is old", *cells)))
     found = scores(dpops_command("predict", rows, "-p", file))
-    assert found == [found[0]] * 4 + [found[4]] * 4
+    assert found == [found[0]] * 4 + [found[4]] * 4 + [found[8]] * 2
+    assert len(set(found)) == 3
     assert found[0] > found[4] + 0.3
 
 

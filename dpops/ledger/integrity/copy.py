@@ -14,7 +14,7 @@ _AT_ONCE = 50
 
 def move(source: Database, target: Database) -> None:
     """The copy keeps the ledger's identity and chain, so every `dpops.lock` stays true."""
-    if target.exists():
+    if (copied := target.exists()) and not _is_copy_of(source, target):
         raise LedgerError(f"There is a ledger at {target.place} already, and two cannot be merged.")
 
     def fill(copy: Session) -> None:
@@ -29,11 +29,19 @@ def move(source: Database, target: Database) -> None:
                     _copy(table, original, copy, target)
             _copy_key(source, target)
 
-    target.build(source.identity, fill)
+    if not copied:
+        target.build(source.identity, fill)
     if source.witnesses.place != target.witnesses.place:
         # Otherwise a backup of the original, which is not closed, could spend.
         with target.unchecked(write=True) as session:
-            _retire_witness(source, target, session)
+            _replace_witness(source, target, session)
+
+
+def _is_copy_of(source: Database, target: Database) -> bool:
+    """Whether an earlier move got as far as the copy, so that only its witness may be left."""
+    with source.unchecked(write=False) as session:
+        moved_there = session.scalar(sa.select(MoveRow.place)) == target.place
+    return moved_there and target.open() == source.identity
 
 
 def only_the_witness_differs(source: Database, target: Database) -> bool:
@@ -50,15 +58,16 @@ def move_witness(source: Database, target: Database) -> None:
         source.refuse_if_moved(session)
         _refuse_faults(source, session)
         _copy_key(source, target)
-        (witness := target.witness).begin(session)
-        # An earlier attempt may have left it behind the ledger.
-        with witness.held() as writer:
-            witness.check(session, witness.last())
-            witness.append(writer, witness.unwitnessed_links(session))
-        _retire_witness(source, target, session)
+        _replace_witness(source, target, session)
 
 
-def _retire_witness(source: Database, target: Database, session: Session) -> None:
+def _replace_witness(source: Database, target: Database, session: Session) -> None:
+    target.refuse_if_moved(session)
+    (witness := target.witness).begin(session)
+    # An earlier attempt may have left the new witness behind the ledger.
+    with witness.held() as writer:
+        witness.check(session, witness.last())
+        witness.append(writer, witness.unwitnessed_links(session))
     source.witness.log.retire()
     # Two addresses can name one place, and the witness there must then begin again.
     target.witness.begin(session)

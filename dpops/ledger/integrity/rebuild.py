@@ -1,12 +1,10 @@
 """Finding the witness of a ledger that is gone, and making an empty ledger for it to recover."""
 
 from collections.abc import Collection
-from contextlib import suppress
 
 from dpops.errors import LedgerError, LedgerUnavailable
 from dpops.ledger.database import Database
 from dpops.ledger.integrity.witness import LOCATION, Witness
-from dpops.ledger.integrity.witness_folder import FolderStore
 
 
 def orphaned_witnesses(database: Database, project: str = "", budget: str = "") -> list[Witness]:
@@ -16,13 +14,15 @@ def orphaned_witnesses(database: Database, project: str = "", budget: str = "") 
     know one of the two are listed.
     """
     found = []
-    # In a shared folder, another team's witness may be unreadable. Elsewhere, such an error may be
-    # a passing fault that hides this ledger's own.
-    skipped = [LedgerUnavailable] if isinstance(database.witnesses, FolderStore) else []
     for identity in database.witnesses.identities():
-        with suppress(*skipped):
+        try:
             if _is_of(witness := database.witness_of(identity), project, budget):
                 found.append(witness)
+        except LedgerUnavailable as error:
+            # In a shared folder, another team's witness may be closed to this user. Any other fault
+            # may be hiding this ledger's own.
+            if not isinstance(error.__context__, PermissionError):
+                raise
     return found
 
 
