@@ -156,11 +156,13 @@ def breaks(now, then, where=""):
                 yield from breaks(now[key], value, f"{where}/{key}")
             else:
                 yield f"{where}/{key} is gone"
-    elif now != then:
+    elif now != then and not (then is None and "/project file/" in where):  # None is "required".
         yield f"{where} was {then}, and is {now}"
 
 
 def _signature_breaks(now, then, where):
+    # A parameter that was required may gain a default.
+    now = [[*new[:2], None] if [*new[:2], None] in then else new for new in now]
     by_position = [parameter for parameter in then if parameter[1] in _BY_POSITION]
     if now[: len(by_position)] != by_position or any(old not in now for old in then):
         yield f"{where} was {then}, and is {now}"

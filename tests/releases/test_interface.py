@@ -27,6 +27,8 @@ def released(a, b=1, *, c=2): ...
     [
         (lambda a, b=1, *, c=2, d=3: ..., False),
         (lambda a, b=1, d=3, *, c=2: ..., False),
+        (lambda a=0, b=1, *, c=2: ..., False),
+        (lambda a, b, *, c=2: ..., True),
         (lambda renamed, b=1, *, c=2: ..., True),
         (lambda a, d=3, b=1, *, c=2: ..., True),
         (lambda a, b=5, *, c=2: ..., True),
