@@ -162,6 +162,8 @@ class MlflowTarget:
         extras.require("mlflow")
         self.login.refuse_other_host(urlsplit(self.server).hostname)
         settings = {name: os.environ.get(name, value) for name, value in _DEFAULTS.items()}
+        # Older clients upload files to this server, and not to the one that they were given.
+        settings["MLFLOW_TRACKING_URI"] = self.server
         if self.login.password:
             user, secret = self.login.username or "", self.login.password
             settings["MLFLOW_TRACKING_USERNAME"] = user
