@@ -56,6 +56,11 @@ class PublicTable:
         return parts
 
 
+def read(file: Path) -> list[Row]:
+    with file.open(newline="", encoding="utf-8") as text:
+        return list(csv.DictReader(text))
+
+
 def write(file: Path, rows: Iterable[Row]) -> Path:
     rows = list(rows)
     with file.open("w", newline="", encoding="utf-8") as text:

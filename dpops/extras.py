@@ -12,6 +12,7 @@ _MODULES = {
     "accounting": ("dp_accounting",),
     "data": _DATA,
     "train": _TRAIN,
+    "synthetic": (*_DATA, "sklearn"),
     "postgres": ("psycopg",),
     "s3": ("s3fs",),
     "mlflow": ("mlflow",),

@@ -36,6 +36,9 @@ class ToyLearner:
     def mechanism(self):
         return Gaussian(noise_multiplier=1, count=self._steps)
 
+    def other_mechanisms(self, searches):
+        return {}
+
     def architecture(self):
         return "naive Bayes"
 

@@ -55,8 +55,8 @@ class ExamplesSource:
             )
         settings = self.project.settings
         inputs = settings.columns.inputs(settings.data.where)
-        names = [settings.data.person, settings.label.column, *inputs]
-        wanted = {casefolded(name): name for name in names if name}
+        names = [*settings.roles, *inputs]
+        wanted = {casefolded(name): name for name in names}
         parts, kinds = [], set()
         for batch in _batches(artifact):
             if not settings.data.multiline:

@@ -23,7 +23,7 @@ def refuse_changed(project: Project, kinds: set[tuple[str, pa.DataType]]) -> Non
     settings = project.settings
     inputs = settings.columns.inputs(settings.data.where)
     numbers = {name for name, feature in inputs.items() if is_number(feature)}
-    if settings.label.range:
+    if settings.label and settings.label.range:
         numbers.add(settings.label.column)
     codes = [(column, kind) for column, kind in kinds if column not in numbers]
     if rounded := sorted(column for column, kind in codes if pa.types.is_floating(kind)):

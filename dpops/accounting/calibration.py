@@ -6,11 +6,12 @@ from typing import TypeVar
 
 from dpops.accounting.filter import Filter, best_filter
 from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace
+from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
 from dpops.accounting.rdp import price, price_at
 from dpops.accounting.validation import MAX_NOISE, MIN_NOISE
 from dpops.errors import InputError
 
-M = TypeVar("M", DpSgd, Gaussian, Laplace)
+M = TypeVar("M", DpSgd, Gaussian, Laplace, Selection, ThresholdedHistogram)
 
 # Aiming this far under the target lets n shares of 1/n add up to at most 1 in floating point.
 _MARGIN = 1e-9

@@ -15,6 +15,7 @@ from importlib.util import find_spec
 from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace, Mechanism, from_json, to_json
 from dpops.accounting.mechanisms.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
 from dpops.accounting.mechanisms.local_dp import RandomizedResponse
+from dpops.accounting.mechanisms.searches import Selection
 from dpops.accounting.reduction import reduced
 
 MAX_SECONDS = 20
@@ -40,7 +41,7 @@ def epsilons(
         return dict.fromkeys(blocks, 0.0)
     if math.isinf(renyi_epsilon):
         raise LeftOut("Approximate-DP releases have taken all of δ.")
-    if any(isinstance(part, Zcdp) for part in parts):
+    if any(isinstance(part, Zcdp | Selection) for part in parts):
         raise LeftOut("A zCDP guarantee does not give a privacy loss distribution.")
     noises = [p.noise_multiplier for p in parts if isinstance(p, DpSgd | Gaussian | Laplace)]
     noises += [1 / part.mu for part in parts if isinstance(part, GaussianDp)]

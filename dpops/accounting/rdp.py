@@ -13,6 +13,7 @@ from dpops.accounting.curve import ORDERS, Curve
 from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace, Mechanism
 from dpops.accounting.mechanisms.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
 from dpops.accounting.mechanisms.local_dp import RandomizedResponse
+from dpops.accounting.mechanisms.searches import Selection
 from dpops.accounting.reduction import Basic, reduced
 from dpops.errors import InputError
 
@@ -65,6 +66,9 @@ def _costs(mechanism: Basic, orders: Sequence[int]) -> tuple[float, ...]:
             each = [_laplace_cost(1 / noise, order) for order in orders]
         case Zcdp(rho=rho):
             each = [rho * order for order in orders]
+        case Selection(noise_multiplier=noise):
+            # It has a bounded range of ε = 2 / noise, so ρ = ε² / 8 (Cesar and Rogers, 2021).
+            each = [order / (2 * noise**2) for order in orders]
         case GaussianDp(mu=mu):
             each = [mu**2 / 2 * order for order in orders]
         case Gaussian(noise_multiplier=noise):

@@ -5,9 +5,20 @@ import math
 from dpops.accounting.mechanisms import Composed, DpSgd, Gaussian, Laplace, Mechanism
 from dpops.accounting.mechanisms.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
 from dpops.accounting.mechanisms.local_dp import RandomizedResponse, Rappor
+from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
 from dpops.accounting.mechanisms.training import FederatedRounds, Pate, ShuffledSgd
 
-Basic = DpSgd | Gaussian | Laplace | PureDp | ApproxDp | Zcdp | GaussianDp | RandomizedResponse
+Basic = (
+    DpSgd
+    | Gaussian
+    | Laplace
+    | PureDp
+    | ApproxDp
+    | Zcdp
+    | GaussianDp
+    | RandomizedResponse
+    | Selection
+)
 
 
 def reduced(mechanism: Mechanism) -> list[Basic]:
@@ -34,5 +45,10 @@ def reduced(mechanism: Mechanism) -> list[Basic]:
             if rate == 1:
                 return [GaussianDp(mu=1 / noise, count=rounds)]
             return [DpSgd(sampling_rate=rate, noise_multiplier=noise, steps=rounds)]
+        case ThresholdedHistogram(noise_multiplier=noise, delta=delta, count=count):
+            # Unless a value that one person alone has is shown, it is a Gaussian on the others'
+            # values (Rogers, 2023). The second part stands for that chance, with the least ε.
+            counts = Gaussian(noise_multiplier=noise, count=count)
+            return [counts, ApproxDp(epsilon=1e-9, delta=delta)]
         case _:
             return [mechanism]

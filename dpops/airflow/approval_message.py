@@ -89,8 +89,11 @@ def of_model(
         "The model's ε": formatting.epsilon(model.epsilon),
         **_budget_facts(session, project, model),
     }
-    for figure, estimate in measurement.quality.items() if measurement else ():
-        facts["Quality"] = f"{formatting.TITLES[figure]} {estimate} on held-out people"
+    if measurement and measurement.quality:
+        figures = (
+            f"{quality_text.title(measurement, n)} {of}" for n, of in measurement.quality.items()
+        )
+        facts["Quality"] = f"{'; '.join(figures)} on held-out people"
     for title, fact in quality_text.facts(measurement) if measurement else ():
         facts[title] = fact
     for finding in verdict.evidence:

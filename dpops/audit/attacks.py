@@ -12,6 +12,8 @@ ATTACKS: dict[Task, tuple[str, ...]] = {
     "classes": ("loss", "confidence", "entropy", "calibrated"),
     "regression": ("loss", "calibrated"),
 }
+# The attacks on a synthetic table.
+TABLE_ATTACKS = ("density", "copies")
 
 
 def histograms_for(task: Task) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dpops.accounting.mechanisms import Gaussian
-from dpops.audit.attacks import ATTACKS, WIDEST_INTERVAL
+from dpops.audit.attacks import ATTACKS, TABLE_ATTACKS, WIDEST_INTERVAL
 from dpops.ledger import budgets
 from dpops.ledger.charges import Entry
 from dpops.measure.auc import expected_margin
@@ -38,7 +38,7 @@ class Precision:
     visible_drop: float | None = None
 
 
-def fewest_people(task: Task, entries: Sequence[Entry]) -> int:
+def fewest_people(task: Task | None, entries: Sequence[Entry]) -> int:
     """Estimate how many people a conclusive audit needs, with a margin for bad luck."""
     sizes = (int(float(f"{100 * 1.1**k:.2g}")) for k in range(300))
     return next(
@@ -47,7 +47,7 @@ def fewest_people(task: Task, entries: Sequence[Entry]) -> int:
 
 
 def precision(
-    task: Task, entries: Sequence[Entry], people: int, rarer: float = RARER_LABEL
+    task: Task | None, entries: Sequence[Entry], people: int, rarer: float = RARER_LABEL
 ) -> Precision:
     """Predict the interval widths for this many people, under the noise of these entries."""
     noise = {
@@ -66,7 +66,8 @@ def precision(
         groups = held_out * (1 - rarer), held_out * rarer
         quality = expected_margin(*groups, noise["quality"])
     else:
-        variance = 0.25 / held_out + 0.7 * (noise["quality"] / held_out) ** 2
+        of_figure = noise["quality" if task else "marginal_error"]
+        variance = 0.25 / held_out + 0.7 * (of_figure / held_out) ** 2
         quality = critical_value() * math.sqrt(variance)
     drop = None
     if comparing := noise.get("comparison"):
@@ -76,7 +77,7 @@ def precision(
             else expected_mean_error(held_out, comparing)
         )
         drop = 1.0 if quality >= 0.5 else min(1.0, (critical_value() + critical_value(0.9)) * error)
-    together = 1 - (1 - CONFIDENCE) / len(ATTACKS[task])
+    together = 1 - (1 - CONFIDENCE) / len(ATTACKS[task] if task else TABLE_ATTACKS)
     return Precision(
         people,
         quality=min(0.5, quality),
@@ -87,7 +88,8 @@ def precision(
 
 def lottery_warning(settings: Settings, expected: Precision) -> str | None:
     """Warn if the gate has a limit on a figure that will be too rough to be held to one."""
-    figure, bounds = FIGURES[main_figure(settings.label.task)], settings.label.range
+    figure = FIGURES[main_figure(settings.task)]
+    bounds = settings.label.range if settings.label else None
     if (limit := getattr(settings.gate, figure.gate_key)) is None:
         return None
     margin = expected.quality * (bounds[1] - bounds[0] if bounds else 1)

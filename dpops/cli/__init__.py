@@ -19,6 +19,7 @@ from dpops.cli import (
     parties,
     plan,
     report,
+    sample,
     serve,
     spend,
     tradeoff,
@@ -43,7 +44,7 @@ app = typer.Typer(
 for command in (
     *(demo.demo, new.new, plan.plan, budget.init, cycle.run, cycle.stage, cycle.worker),
     *(budget.status, budget.history, budget.metrics, cycle.predict, audit.audit),
-    *(drift.drift, explain.explain, tradeoff.tradeoff),
+    *(drift.drift, explain.explain, sample.sample, tradeoff.tradeoff),
     *(deploy.gate, approval.approve, approval.reject, deploy.deploy, deploy.rollback),
     *(serve.serve, report.report),
     *(parties.allow, parties.share, parties.parties),

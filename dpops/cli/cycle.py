@@ -2,10 +2,10 @@
 
 import csv
 import io
-import re
 import sys
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,11 +15,13 @@ from dpops.cli import views
 from dpops.cli.console import DEFAULT_PROJECT, AsJson, CycleKey, ProjectFile, TableName
 from dpops.cycle import runner
 from dpops.cycle.context import Stage, StageContext
+from dpops.errors import InputError
 from dpops.operations import rehearse as rehearsal
 from dpops.operations.run_cycle import current_user
 from dpops.operations.worker import train_as_worker
 from dpops.project.project import Project
 from dpops.sources import named_source
+from dpops.spreadsheets import escape_formula
 
 Again = Annotated[bool, typer.Option("--again", help="Train even though nothing has changed.")]
 OverrideProbe = Annotated[
@@ -36,16 +38,22 @@ def run(
         bool, typer.Option("--rehearse", help="Run on dummy rows, for free.")
     ] = False,
     as_json: AsJson = False,
+    on: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --rehearse: public or synthetic rows to run on."),
+    ] = None,
 ) -> None:
     """Run one cycle: check, charge, train, measure, gate and deploy."""
+    if on and not rehearse:
+        raise InputError("--on needs --rehearse. A real cycle reads [data]. Nothing was spent.")
     project = Project.load(file)
     with views.progress_bar() as progress:
         if rehearse:
-            result = rehearsal.rehearse(project, progress)
+            result = rehearsal.rehearse(project, progress, on and on.expanduser())
         else:
             context = StageContext(project, key, again, current_user(), progress)
             result = runner.run_stages(replace(context, override_probe=override_probe))
-    views.finish(project, result, as_json)
+    views.finish(project, result, as_json, rehearsed_on_file=bool(on))
 
 
 def stage(
@@ -101,10 +109,4 @@ def predict(
     quoter = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_ALL)
     for row in chain([tuple(columns)], zip(*columns.values(), strict=True)):
         breaks = any(isinstance(cell, str) and "\r" in cell for cell in row)
-        (quoter if breaks else writer).writerow(map(_escape_formula, row))
-
-
-def _escape_formula(cell: object) -> object:
-    """Prefix a cell with an apostrophe if a spreadsheet would run it as a formula."""
-    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if risky and not re.fullmatch(r"[-+]\d+", str(cell)) else cell
+        (quoter if breaks else writer).writerow(map(escape_formula, row))

@@ -20,7 +20,9 @@ def new(
             metavar="DATA", help="A file, a folder, a pattern in quotes, or an address."
         ),
     ],
-    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
+    label: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column to predict.")
+    ] = None,
     person: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column of people's ids.")
     ] = None,
@@ -46,13 +48,20 @@ def new(
         str, typer.Option(metavar="LEARNER", help="boosted, or dp_sgd for a network.")
     ] = "boosted",
     table: TableName = None,
+    synthetic: Annotated[
+        bool, typer.Option("--synthetic", help="Draft a synthetic table. A label is then optional.")
+    ] = False,
 ) -> None:
     """Draft a project file from the data's columns. Reads raw rows, but copies no value."""
     if len(data) > 1:
         raise InputError('Give one DATA. A pattern needs quotes, as in "visits/*.csv".')
     if (person is not None) == one_row_per_person:
         raise InputError("Give either --person COLUMN or --one-row-per-person.")
-    if sum(map(bool, (positive, classes, bounds))) != 1:
+    if label is None and (positive or classes or bounds or not synthetic):
+        raise InputError("Give --label COLUMN. Only a --synthetic table can do without a label.")
+    if synthetic and kind != "boosted":
+        raise InputError("--kind is for a model. A draft's [synthetic] method can be edited.")
+    if label is not None and sum(map(bool, (positive, classes, bounds))) != 1:
         raise InputError(
             "Say what the label holds: --positive VALUE for yes or no, --class VALUE for each of "
             "several classes, or --range LOW HIGH for a number."
@@ -64,7 +73,15 @@ def new(
     file = file.expanduser()
     file = file / DEFAULT_PROJECT if file.is_dir() else file
     keys = {"column": label, "positive": positive, "classes": classes, "range": bounds}
-    found = write_draft(file, data[0], person, keys, encoding, kind, table)
+    found = write_draft(
+        file,
+        data[0],
+        person,
+        None if label is None else keys,
+        encoding,
+        None if synthetic else kind,
+        table,
+    )
     count = len(found.features)
     announce("Drafted", f"{file}, with {count} feature{'s' * (count > 1)}.", "green")
     for name, _, remark, *_ in found.left_out:

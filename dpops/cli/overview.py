@@ -19,6 +19,7 @@ SECTIONS = {
         "drift": "Compare new data with the deployed model's.",
         "predict": "Score a file with the serving model.",
         "explain": "Show what each feature does to the score.",
+        "sample": "Draw rows from a deployed synthetic table.",
     },
     "Release": {
         "gate": "Check whether a model may be deployed.",

@@ -6,6 +6,7 @@ import typer
 
 from dpops import extras
 from dpops.accounting import mechanisms
+from dpops.accounting.mechanisms.searches import ThresholdedHistogram
 from dpops.accounting.rdp import price
 from dpops.cli.console import (
     DEFAULT_PROJECT,
@@ -17,6 +18,7 @@ from dpops.cli.console import (
     say,
 )
 from dpops.cycle.allocation import cycle_part
+from dpops.project.domains import OTHER
 from dpops.project.project import Project
 from dpops.project.settings import Settings
 
@@ -89,7 +91,34 @@ def plan(
         ([e.name.replace("_", " "), e.block, e.mechanism, f"{100 * s:.3g}%"] for e, s in priced),
     )
     say(f"\n{WITHOUT_BLOCKS}\n" if not ahead.blocks else "")
+    if settings.synthetic:
+        _show_spending(ahead, len(settings.columns.features))
     _show_precision(settings, ahead, people)
+
+
+def _show_spending(ahead: "Forecast", width: int) -> None:
+    """Say how a synthetic table's method divides its share, and what width does to it."""
+    from dpops.noise.searches import threshold_of
+
+    paid = {entry.name: entry.mechanism for entry in ahead.plan.train}
+    if isinstance(training := paid["training"], mechanisms.Gaussian):
+        say(
+            f"Training is spread across {training.count:,} marginals of the {width} columns. Each "
+            f"count in them is off by about {training.noise_multiplier:,.0f} people. More columns "
+            "need more marginals, so four times the width doubles that."
+        )
+    elif isinstance(training, mechanisms.DpSgd):
+        say(
+            f"Training is spread across {training.steps:,} steps, each on "
+            f"{100 * training.sampling_rate:.3g}% of the people. A step's noise does not depend on "
+            f"the width, but the {width} columns share each clipped gradient."
+        )
+    if isinstance(values := paid.get("values"), ThresholdedHistogram):
+        say(
+            f"A value that is not listed is found if about {threshold_of(values):,.0f} of the "
+            f'people trained on have it. A rarer one is written as "{OTHER}".'
+        )
+    say()
 
 
 def _show_precision(settings: Settings, ahead: "Forecast", people: int | None) -> None:
@@ -99,7 +128,8 @@ def _show_precision(settings: Settings, ahead: "Forecast", people: int | None) -
         "binary": f"AUC, if {RARER_LABEL:.0%} are positive",
         "classes": "Accuracy",
         "regression": "Error, as a part of the range",
-    }[settings.label.task]
+        None: "Error of marginals",
+    }[settings.task]
     print_table(
         ["People", quality, "Visible drop", "Attack AUC"],
         (
@@ -107,10 +137,12 @@ def _show_precision(settings: Settings, ahead: "Forecast", people: int | None) -
             for p in ahead.precision
         ),
     )
-    say(
-        "\nA model that is worse than the one in service by max_quality_drop plus the visible drop "
-        "is blocked 19 times in 20."
-    )
+    say()
+    if not settings.synthetic:
+        say(
+            "A model that is worse than the one in service by max_quality_drop plus the visible "
+            "drop is blocked 19 times in 20."
+        )
     enough = f"a conclusive audit needs about {ahead.fewest_people:,} people or more."
     if people and people < ahead.fewest_people:
         risk = (

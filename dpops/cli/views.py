@@ -31,7 +31,7 @@ def show_reasons(outcome: str, reasons: Sequence[str]) -> None:
     announce(heading, reasons[0] if len(reasons) == 1 else f"for these reasons:{listed}", colour)
 
 
-def show_result(project: Project, result: CycleResult) -> None:
+def show_result(project: Project, result: CycleResult, *, rehearsed_on_file: bool = False) -> None:
     model = result.model
     if result.reasons:
         show_reasons(result.outcome, result.reasons)
@@ -45,6 +45,8 @@ def show_result(project: Project, result: CycleResult) -> None:
         announce(result.outcome.title(), f'the cycle "{result.cycle}".', "green")
     if model and not result.rehearsal and result.outcome != "unchanged":
         _show_figures(project, model.digest)
+    if rehearsed_on_file and model and model.figures:
+        _show_quality(Measurement(finite=True, **model.figures))
     for note in result.notes:
         say(note, "dim")
 
@@ -74,10 +76,8 @@ def _show_figures(project: Project, digest: str) -> None:
         status = budgets.status(model.charge.budget, project.cycle_share)
         count = budget_history.last_count(session, project.name)
     say(f"  model    {digest[:12]}, ε = {epsilon(model.epsilon)}")
-    for figure, estimate in measurement.quality.items() if measurement else ():
-        say(f"  quality  {TITLES[figure]} {estimate}")
-    if measurement and measurement.comparison:
-        say(f"  change   {quality_text.comparison(measurement.comparison)}")
+    if measurement:
+        _show_quality(measurement)
     show_evidence(evidence)
     if row:
         say(f"  drift    {drift_summary(drifts.figures(row))}")
@@ -91,6 +91,13 @@ def _show_figures(project: Project, digest: str) -> None:
         say(f"  people   {count}")
     if measurement:
         _show_quality_tables(measurement)
+
+
+def _show_quality(measurement: Measurement) -> None:
+    for figure, estimate in measurement.quality.items():
+        say(f"  quality  {quality_text.title(measurement, figure)} {estimate}")
+    if measurement.comparison:
+        say(f"  change   {quality_text.comparison(measurement.comparison)}")
 
 
 def _show_quality_tables(measurement: Measurement) -> None:
@@ -126,12 +133,14 @@ def _brief(estimate: Estimate | None, sign: str = "") -> str:
     return f"{estimate.value:{sign}.3f} ±{margin:.3f}"
 
 
-def finish(project: Project, result: CycleResult, as_json: bool) -> None:
+def finish(
+    project: Project, result: CycleResult, as_json: bool, *, rehearsed_on_file: bool = False
+) -> None:
     """Report the result, and exit with its status."""
     if as_json:
         print_json(result.to_json())
     else:
-        show_result(project, result)
+        show_result(project, result, rehearsed_on_file=rehearsed_on_file)
     raise typer.Exit(EXIT_STATUS.get(result.outcome, 0))
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from dpops.accounting.calibration import calibrate, filter_for
 from dpops.accounting.filter import Filter
 from dpops.accounting.mechanisms import DpSgd, Gaussian
+from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
+from dpops.errors import InputError
 from dpops.kinds.base import Demand, Request
-from dpops.learners.base import project_learner
+from dpops.learners.base import Searches, project_learner
 from dpops.ledger.blocks import ALL_BLOCKS, HOLDOUT, TRAIN
-from dpops.ledger.budgets import FOR_COUNTS, for_cycles
+from dpops.ledger.budgets import FOR_COUNTS, for_cycles, spend_of
 from dpops.ledger.charges import Entry
 from dpops.ledger.tables import BudgetRow
 from dpops.measure.costs import (
@@ -17,6 +19,7 @@ from dpops.measure.costs import (
     HISTOGRAMS_PER_RANGE,
 )
 from dpops.project.project import Project
+from dpops.project.schema import Schema, is_number
 
 # Parts of the training block's share. A person is in one block, so the held-out block has a whole
 # share of its own.
@@ -29,6 +32,9 @@ _HOLDOUT_WITHOUT_BLOCKS = 0.25
 SPARE_COUNTS = 24
 # Parts of a cycle's share, which everyone pays: for the probe's count, and for all its columns.
 _PROBE_PEOPLE, _PROBE_COLUMNS = 0.01, 0.01
+# A search for values takes this part of the δ that is left aside, so later ones always have some.
+_OF_DELTA_LEFT, _LEAST_DELTA = 0.1, 1e-40
+_NO_SEARCHES = Searches()
 
 
 @dataclass(frozen=True)
@@ -65,17 +71,43 @@ def limit_for(project: Project) -> Filter:
     return filter_for(budget.epsilon, budget.delta, run, share, budget.delta_aside or 0)  # type: ignore[type-var]
 
 
+def searches_for(project: Project, schema: Schema, budget: BudgetRow | None) -> Searches:
+    """What a cycle must find before it makes a synthetic table.
+
+    Raises:
+        InputError: A category's values must be found, and the budget has no δ aside for that.
+    """
+    names = schema.unsearched()
+    categories = [name for name in names if not is_number(schema.features[name])]
+    left = project.settings.budget.delta_aside or 0
+    if budget:
+        left = budget.delta_aside - spend_of(budget).delta
+    if categories and left < _LEAST_DELTA:
+        remedy = "set delta_aside under [budget], to a tenth of delta, before `dpops init`"
+        if budget:
+            remedy = "set some aside with `dpops amend --delta`"
+        raise InputError(
+            f'Finding the values of "{categories[0]}" needs a part of δ, and the budget has none '
+            f'set aside.\n  List them, as in {{ values = ["a", "b"] }}, or {remedy}.\n'
+            "  Nothing was spent."
+        )
+    return Searches(len(names) - len(categories), len(categories), _OF_DELTA_LEFT * left)
+
+
 def _demands(project: Project, block: str, *, compared: bool = False) -> dict[str, Demand]:
-    request = Request(project.settings.label.task, compared, project.settings.subgroup_columns)
+    request = Request(project.settings.task, compared, project.settings.subgroup_columns)
     demands = project_learner(project).produces.demands(request)
     return {name: demand for name, demand in demands.items() if demand.block == block}
 
 
-def _training_part(project: Project, for_ranges: float) -> float:
+def _training_part(project: Project, for_ranges: float, searches: Searches = _NO_SEARCHES) -> float:
     """What is left of the training block's share for the learner."""
     measuring = sum(demand.weight for demand in _demands(project, TRAIN).values())
     calibrating = _CALIBRATION * project.settings.model.calibrate
-    return 1 - _PEOPLE - for_ranges - measuring - _DRIFT - calibrating
+    others = sum(
+        part.weight for part in project_learner(project).other_mechanisms(searches).values()
+    )
+    return 1 - _PEOPLE - for_ranges - measuring - _DRIFT - calibrating - others
 
 
 def plan_cycle(
@@ -84,6 +116,7 @@ def plan_cycle(
     *,
     blocks: bool,
     ranges: int,
+    searches: Searches = _NO_SEARCHES,
     drift_share: float = 0.0,
     compared: bool = False,
     probed: bool = False,
@@ -106,7 +139,12 @@ def plan_cycle(
     if not blocks:
         weights = {TRAIN: 1 - _HOLDOUT_WITHOUT_BLOCKS, HOLDOUT: _HOLDOUT_WITHOUT_BLOCKS}
 
-    def entry(name: str, block: str, part: float, shape: DpSgd | Gaussian) -> Entry:
+    def entry(
+        name: str,
+        block: str,
+        part: float,
+        shape: DpSgd | Gaussian | Selection | ThresholdedHistogram,
+    ) -> Entry:
         mechanism = calibrate(shape, limit, share * weights[block] * part)  # type: ignore[type-var]
         return Entry(name, mechanism, block if blocks else ALL_BLOCKS)
 
@@ -126,12 +164,15 @@ def plan_cycle(
     train = [histograms("people", TRAIN, _PEOPLE)]
     if ranges:
         train.append(histograms(scales, TRAIN, for_ranges, each * ranges))
-    train.append(entry("training", TRAIN, _training_part(project, for_ranges), learner.mechanism()))
+    for name, (shape, part) in learner.other_mechanisms(searches).items():
+        train.append(entry(name, TRAIN, part, shape))
+    rest = _training_part(project, for_ranges, searches)
+    train.append(entry("training", TRAIN, rest, learner.mechanism()))
     if project.settings.model.calibrate:
         train.append(histograms("calibration", TRAIN, _CALIBRATION))
     measure = [histograms(name, *demand) for name, demand in _demands(project, TRAIN).items()]
     # One set of histograms describes the new model's data, and one compares with the deployed's.
-    columns = len(project.settings.features) + DRIFT_COLUMNS_BESIDES_FEATURES
+    columns = len(project.settings.columns.features) + DRIFT_COLUMNS_BESIDES_FEATURES
     measure.append(histograms("drift", TRAIN, _DRIFT, 2 * columns))
     held_out = _demands(project, HOLDOUT, compared=compared)
     measure += [histograms(name, *demand) for name, demand in held_out.items()]
@@ -139,11 +180,12 @@ def plan_cycle(
 
 
 def _plan_probe(project: Project, limit: Filter, share: float) -> tuple[Entry, ...]:
-    settings = project.settings
+    columns = project.settings.columns
     # A regression's label is probed as one more column.
+    probed = len(columns.features) + bool(columns.label and columns.label.range)
     parts = {
         "probe_people": (_PROBE_PEOPLE, 1),
-        "probe_columns": (_PROBE_COLUMNS, len(settings.features) + bool(settings.label.range)),
+        "probe_columns": (_PROBE_COLUMNS, probed),
     }
     return tuple(
         Entry(name, calibrate(Gaussian(noise_multiplier=1, count=count), limit, share * part))
@@ -167,4 +209,4 @@ def people_needed(project: Project, plan: CyclePlan) -> int:
     from dpops.audit.precision import fewest_people
 
     settings = project.settings
-    return settings.budget.min_people or fewest_people(settings.label.task, plan.measure)
+    return settings.budget.min_people or fewest_people(settings.task, plan.measure)

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from dpops import arguments, extras
 from dpops.cycle import probe
-from dpops.cycle.allocation import CyclePlan, plan_count, plan_cycle, uses_blocks
+from dpops.cycle.allocation import CyclePlan, plan_count, plan_cycle, searches_for, uses_blocks
 from dpops.cycle.context import StageContext
 from dpops.cycle.inputs import CheckedInputs, check_inputs
 from dpops.cycle.lookup import comparable_serving, deployment_fault, is_unfinished, summary
@@ -83,6 +83,7 @@ def admit_next_cycle(
         budget.limit,
         blocks=uses_blocks(project, budget),
         ranges=len(schema.unscaled()),
+        searches=searches_for(project, schema, budget),
         drift_share=budget.drift_share,
         compared=comparable_serving(session, project.name, schema.label) is not None,
         probed=probed.due,
@@ -125,7 +126,7 @@ def _check_comparable(session: Session, project: Project) -> None:
     limit = policies.in_force(session, project.name, project.settings.gate).max_quality_drop
     if limit is None or (serving := cycles.current_deployment(session, project.name)) is None:
         return
-    if not comparable_serving(session, project.name, project.settings.label):
+    if not comparable_serving(session, project.name, project.settings.columns.label):
         raise InputError(
             f"Version {serving.version} predicts another label, or takes other inputs than a "
             "table's columns, so a new model cannot be compared with it.\n  Take max_quality_drop "

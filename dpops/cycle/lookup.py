@@ -101,11 +101,12 @@ def deployed_reference(session: Session, project: str) -> DriftReference | None:
     )
 
 
-def comparable_serving(session: Session, project: str, label: Label) -> StoredModel | None:
+def comparable_serving(session: Session, project: str, label: Label | None) -> StoredModel | None:
     """The serving model, if it reads a project's columns and predicts this label."""
     serving = cycles.current_deployment(session, project)
     card = read_card(serving.model.card) if serving else None
-    if serving and isinstance(card, TableCard) and label.asks_the_same_as(card.table_schema.label):
+    its = card.table_schema.label if isinstance(card, TableCard) else None
+    if serving and label and its and label.asks_the_same_as(its):
         return StoredModel.from_row(serving.model)
     return None
 

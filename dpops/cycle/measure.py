@@ -95,11 +95,10 @@ def _measure(
     measurement = kind.measure(candidate, people, noise, delta, serving=rival, subgroup_columns=by)
     rows, quota, drift = people.train, noise.histograms("drift"), None
     counts = profile_counts(predictor, schema, rows, quota, keep_half=reference is not None)
-    labels = next(counted for counted in counts if counted.kind == "label")
-    like_chance = is_like_chance(
-        measurement.quality[main_figure(schema.label.task)], schema.label, labels
-    )
-    measurement = measurement.model_copy(update={"like_chance": like_chance})
+    if label := schema.label:
+        labels = next(counted for counted in counts if counted.kind == "label")
+        like_chance = is_like_chance(measurement.quality[main_figure(label.task)], label, labels)
+        measurement = measurement.model_copy(update={"like_chance": like_chance})
     if reference:
         if rival and rival.digest == reference.digest:
             reference = replace(reference, load=lambda: rival.predictor)

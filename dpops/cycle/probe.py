@@ -94,7 +94,7 @@ def run_probe(
     Returns:
         The reasons to refuse the delivery, and any warnings.
     """
-    from dpops.audit.precision import lottery_warning, precision
+    from dpops.audit.precision import RARER_LABEL, lottery_warning, precision
     from dpops.data.person_filter import PersonFilter
     from dpops.measure.probe import refusals
 
@@ -112,7 +112,8 @@ def run_probe(
             *([f"Only rows that pass [data] where count: {where}"] if where else []),
         ], ()
     by_label, people = counts.people.counts[:-1], counts.people.total
-    task, rarer = inputs.schema.label.task, max(by_label.min(), 1) / by_label.sum()
+    task = project.settings.task
+    rarer = max(by_label.min(), 1) / by_label.sum() if inputs.schema.label else RARER_LABEL
     expected = precision(task, plan.measure, max(1, round(people)), rarer)
     return [], tuple(filter(None, [lottery_warning(project.settings, expected)]))
 

@@ -21,10 +21,12 @@ from dpops.ledger import models, people, probes
 from dpops.ledger.spending import ChargeSnapshot, spend_once
 from dpops.ledger.tables import ChargeRow, ModelRow
 from dpops.noise.charged import ChargedNoise
+from dpops.project.domains import OTHER
 from dpops.project.schema import Schema
 
 # A model, the other charges that shaped it, and its fingerprint.
 _Trained = tuple[FitResult, set[int], str | None]
+_NOTABLE_SHARE = 0.1
 
 
 def run(context: StageContext) -> CycleResult:
@@ -44,7 +46,8 @@ def run(context: StageContext) -> CycleResult:
     with context.database.read() as session:
         cycle = paid_cycle(session, project, cycle.key)
         card, model = load_card(trained_model(session, cycle)), summary(session, project, cycle)
-    notes = (*_coarse_numbers(card.table_schema), *[UNKNOWN_START] * card.unknown_start)
+    notes = (*_coarse_numbers(card.table_schema), *_lost_values(card.table_schema))
+    notes += (UNKNOWN_START,) * card.unknown_start
     if passed and card.contents not in (None, passed.contents) and not context.source.versioned:
         notes += ("The table changed after the probe passed it. The model has the newer rows.",)
     return CycleResult("trained", context.key or cycle.key, (), model, notes)
@@ -69,11 +72,26 @@ def _coarse_numbers(schema: Schema) -> Iterator[str]:
         )
 
 
+def _lost_values(schema: Schema) -> Iterator[str]:
+    for name, domain in (schema.domains or {}).items():
+        if domain.other_share > _NOTABLE_SHARE:
+            yield (
+                f'About {domain.other_share:.0%} of people have a value of "{name}" that is '
+                "not listed or is too rare to be found. It is written as "
+                f'"{OTHER}". List its values to keep them.'
+            )
+        elif not any(domain.expected[:-1]):
+            yield f'"{name}" is written empty, since too few people have a value in it.'
+
+
 def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot) -> _Trained:
-    if type(charge.mechanisms["training"]) is not type(context.learner.mechanism()):
+    same_kind = ("columns" in charge.mechanisms) == bool(context.project.settings.synthetic)
+    if not same_kind or type(charge.mechanisms["training"]) is not type(
+        context.learner.mechanism()
+    ):
         raise InputError(
             "This cycle was charged for another learner than the project file now names.\n"
-            "  Change [model] kind back until the cycle has finished. It stays paid for."
+            "  Change [model] kind or [synthetic] back until the cycle has finished. It stays paid for."
         )
     extras.require(context.learner.extra)
     with context.database.read() as session:
@@ -110,7 +128,7 @@ def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot)
     up_to_date &= scaled.found_bins is None or not scaled.unscaled()
     up_to_date &= count is None or not {fingerprint, contents}.isdisjoint(count.fingerprint.split())
     known = {
-        "learner": context.project.settings.model.kind,
+        "learner": context.project.settings.learner,
         "contents": contents if up_to_date else None,
         "settings": context.settings_fingerprint(),
         "files": delivery.marks,

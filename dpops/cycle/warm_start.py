@@ -33,12 +33,15 @@ def cold_start(project: Project) -> WarmStart:
     settings = project.settings
     bins: dict[str, Bins] | None = {} if project_learner(project).uses_bins else None
     schema = Schema(**dict(settings.columns), found_bins=bins, listed_before_missing=True)
+    if settings.synthetic:
+        schema = schema.model_copy(update={"domains": {}})
     return WarmStart(schema, None, frozenset())
 
 
 def find_warm_start(session: Session, project: Project) -> WarmStart:
     earlier = models.of_project(session, project.name)
-    schema, ancestors = _reused_scales(cold_start(project).schema, earlier)
+    reused = _reused_domains if project.settings.synthetic else _reused_scales
+    schema, ancestors = reused(cold_start(project).schema, earlier)
     policy = policies.in_force(session, project.name, project.settings.gate)
     learner, serving = project_learner(project), cycles.current_deployment(session, project.name)
     for model in earlier if project.settings.training.warm_start else ():
@@ -57,6 +60,17 @@ def find_warm_start(session: Session, project: Project) -> WarmStart:
             ):
                 return WarmStart(schema, model, frozenset(ancestors))
     return WarmStart(schema, None, frozenset(ancestors))
+
+
+def _reused_domains(schema: Schema, earlier: Sequence[ModelRow]) -> tuple[Schema, set[int]]:
+    """Add the domains of the newest sound generator. Also return the charges behind them."""
+    ancestors: set[int] = set()
+    for model in earlier:
+        if (its := load_card(model).table_schema).domains:
+            ancestors.update(model.lineage)
+            if training_passed_its_audits(model):
+                return schema.with_domains_of(its), ancestors
+    return schema, ancestors
 
 
 def _reused_scales(schema: Schema, earlier: Sequence[ModelRow]) -> tuple[Schema, set[int]]:

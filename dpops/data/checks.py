@@ -23,12 +23,18 @@ from dpops.project.section import casefolded
 _FILES_DIFFER_HINT = "\n  If files are meant to differ in a column, name it in [data] files_differ."
 
 
-def check_contents(table: Table) -> None:
+def check_contents(table: Table, favoured: Label | None = None) -> None:
     """Raise InputError unless the files, together and one by one, match the project file."""
     # First, because the other errors quote file names, which might hold ids.
     refuse_named_after_people(table)
     if table.label:
         _refuse(_label_problems(table, table.label))
+    if (
+        favoured
+        and favoured.positive
+        and _holds_any(table, favoured.column, favoured.positive) is not True
+    ):
+        _refuse(iter([_never_positive(favoured)]))
     _refuse(_feature_problems(table))
     _refuse(spelling_problems(table), _FILES_DIFFER_HINT)
     _refuse(_file_problems(table), _FILES_DIFFER_HINT)
@@ -94,11 +100,16 @@ def _label_problems(table: Table, label: Label) -> Iterator[str]:
     elif label.positive:
         positive = " or ".join(f'"{value}"' for value in label.positive)
         if not occurs("label = 1"):
-            yield f"{column} never holds {positive}. Correct [label] positive."
+            yield _never_positive(label)
         if not occurs("label = 0"):
             yield f"{column} holds nothing but {positive}. Rows with no label are left out."
     elif label.range and not occurs("label BETWEEN ? AND ?", *label.range):
         yield f"{column} never lies in {list(label.range)}. Correct [label] range."
+
+
+def _never_positive(label: Label) -> str:
+    positive = " or ".join(f'"{value}"' for value in label.positive or ())
+    return f'the label column "{label.column}" never holds {positive}. Correct [label] positive.'
 
 
 def _feature_problems(table: Table) -> Iterator[str]:
@@ -112,15 +123,21 @@ def _feature_problems(table: Table) -> Iterator[str]:
             hits = f"SELECT bool_or({column} BETWEEN ? AND ?) FROM cells WHERE NOT isnan({column})"
             if table.ask(hits, *feature.range) is False:
                 yield f'the column "{name}" never lies in {list(feature.range)}. Correct its range.'
-        else:
-            hits = f"""
-                WITH occurring AS MATERIALIZED (SELECT DISTINCT {column} FROM cells)
-                SELECT bool_or(list_contains(canonical_list($1), cell))
-                FROM (SELECT canonical({column}) AS cell FROM occurring)
-                WHERE list_contains(canonical_list($1), cell)
-                    OR NOT list_contains(getvariable('missing'), cell)"""
-            if table.ask(hits, list(feature.values or ())) is False:
-                yield f'the column "{name}" holds none of its listed values. Correct the list.'
+        elif _holds_any(table, name, feature.values or ()) is False:
+            yield f'the column "{name}" holds none of its listed values. Correct the list.'
+
+
+def _holds_any(table: Table, name: str, values: Sequence[str]) -> bool | None:
+    """Whether a column of text holds one of these values. None if all of it is missing."""
+    column = table.column_of(name)
+    hits = f"""
+        WITH occurring AS MATERIALIZED (SELECT DISTINCT {column} FROM cells)
+        SELECT bool_or(list_contains(canonical_list($1), cell))
+        FROM (SELECT canonical({column}) AS cell FROM occurring)
+        WHERE list_contains(canonical_list($1), cell)
+            OR NOT list_contains(getvariable('missing'), cell)"""
+    found: bool | None = table.ask(hits, list(values))
+    return found
 
 
 def _file_problems(table: Table) -> Iterator[str]:

@@ -24,7 +24,8 @@ def write_dummy_rows(settings: Settings, file: Path, people: int) -> None:
     }
     tendency = draws[:3].sum(axis=0) + random.normal(0, 0.25, people)
     rank = (tendency.argsort().argsort() + 0.5) / people
-    columns[settings.label.column] = _label_cells(settings.label, rank)
+    if label := settings.columns.favoured or settings.label:
+        columns[label.column] = _label_cells(label, rank)
     if settings.data.person:
         columns[settings.data.person] = np.char.add("person-", np.arange(people).astype(str))
     with file.open("w", newline="", encoding="utf-8") as text:

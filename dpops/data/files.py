@@ -19,8 +19,8 @@ import duckdb
 from dpops.data import column_types, streams
 from dpops.data.csv_text import LONGEST_LINE, SEPARATORS, TextFile
 from dpops.errors import InputError, error_listing
+from dpops.project.file_tables import Dialect
 from dpops.project.section import casefolded, suggestion
-from dpops.project.settings import Dialect
 from dpops.sources.base import Fetched, File, Frame, TableRows
 from dpops.sources.bucket import PARQUET
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from dpops.data import column_types, values
 from dpops.data.table import Table
 from dpops.errors import InputError
-from dpops.project.settings import Dialect
+from dpops.project.file_tables import Dialect
 
 
 class Id(NamedTuple):

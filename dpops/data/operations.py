@@ -71,6 +71,11 @@ def canonical(text: str) -> str:
     return _WHOLE_NUMBER.sub(values.PLAIN_WHOLE_NUMBER, lower)
 
 
+def plainly_spelled(text: str) -> str:
+    """Trim the text and normalise whole numbers as `canonical` does, but keep its letter case."""
+    return _WHOLE_NUMBER.sub(values.PLAIN_WHOLE_NUMBER, text.partition("\0")[0].strip(_SPACES))
+
+
 class NumpyOperations:
     """`Operations` on arrays. Each distinct text is worked on once."""
 

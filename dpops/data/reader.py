@@ -10,9 +10,10 @@ from dpops.data.features import Features
 from dpops.data.person_filter import PersonFilter
 from dpops.data.population import Population, split
 from dpops.data.table import Table
+from dpops.project.file_tables import Data
 from dpops.project.schema import Columns, Feature, is_number
 from dpops.project.section import casefolded
-from dpops.project.settings import Data, Settings
+from dpops.project.settings import Settings
 from dpops.sources.base import Delivery
 
 
@@ -107,7 +108,10 @@ def checked_table(
         unlabelled=may_have_drifted,
         other_features=other_features,
     )
-    (check_form if may_have_drifted else check_contents)(table)
+    if may_have_drifted:
+        check_form(table)
+    else:
+        check_contents(table, columns.favoured)
     check_dates(table, _with_all_dates(columns, settings))
     return table
 

@@ -12,9 +12,9 @@ from dpops.data import column_types, files
 from dpops.data import values as cells
 from dpops.data.columns import Column, Text
 from dpops.errors import InputError
+from dpops.project.file_tables import Dialect
 from dpops.project.schema import Feature, Label, is_number
 from dpops.project.section import casefolded
-from dpops.project.settings import Dialect
 from dpops.sources.base import Fetched
 
 # Fault codes. Those from 0 up are also column numbers, and the features start at _FEATURES.

@@ -13,12 +13,17 @@ class Scorer:
         self._model = model
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
-        """Return a DataFrame with the columns of `dpops predict`, apart from the person's id."""
+        """Return a DataFrame with the columns of `dpops predict`, apart from the person's id.
+
+        A synthetic table returns as many new rows as it is given, whatever they hold.
+        """
         import pandas as pd
         from mlflow.exceptions import MlflowException
 
         import dpops
 
+        if hasattr(self._model, "sample"):
+            return pd.DataFrame(self._model.sample(max(1, len(model_input))))
         is_table = hasattr(self._model, "classes")
         try:
             rows = is_table and isinstance(model_input, list)

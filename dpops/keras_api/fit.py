@@ -26,7 +26,7 @@ from dpops.ledger.ledger import Charge
 from dpops.ledger.stored_results import Estimate, TrainingAudit
 from dpops.measure.outputs import UNMEASURABLE, OutputFormat
 from dpops.project.card import ArrayCard
-from dpops.project.settings import MAX_ROWS_PER_PERSON
+from dpops.project.file_tables import MAX_ROWS_PER_PERSON
 
 
 def fit(

@@ -28,11 +28,12 @@ class Request(NamedTuple):
     """What a cycle is to measure.
 
     Attributes:
+        task: The kind of label. Only a synthetic table may have none.
         compared: Whether there is a release in service to compare the new one with.
         subgroup_columns: The features for whose listed values quality is measured apart.
     """
 
-    task: Task
+    task: Task | None
     compared: bool = False
     subgroup_columns: Sequence[str] = ()
 

@@ -23,6 +23,7 @@ class ModelKind:
     """A `ReleaseKind` that is measured by its predictions for members and held-out people."""
 
     def demands(self, request: Request) -> dict[str, Demand]:
+        assert request.task
         attacks, binary = histograms_for(request.task), request.task == "binary"
         comparing = {"comparison": _COMPARISON} if request.compared else {}
         comparing |= {"serving_quality": _SERVING_ROC} if request.compared and binary else {}

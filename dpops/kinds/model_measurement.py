@@ -17,8 +17,8 @@ from dpops.measure.predictions import Predictions, predict_labelled
 from dpops.measure.quality import measure_roc, quality_by_subgroup
 from dpops.noise.charged import ChargedNoise
 from dpops.project.figures import main_figure
+from dpops.project.file_tables import MAX_SUBGROUPS
 from dpops.project.schema import Schema, is_number, listed_values
-from dpops.project.settings import MAX_SUBGROUPS
 
 
 def measure_model(
@@ -35,9 +35,9 @@ def measure_model(
         candidate.schema,
         people.holdout.one_for_each_person(),
     )
-    members = score_people(predictor, schema.label, people.train.one_for_each_person())
-    held_out = score_people(predictor, schema.label, rows)
-    found, roc = measure_scores(members, held_out, noise, schema.label.names, delta)
+    members = score_people(predictor, schema.predicted, people.train.one_for_each_person())
+    held_out = score_people(predictor, schema.predicted, rows)
+    found, roc = measure_scores(members, held_out, noise, schema.predicted.names, delta)
     own, comparison = held_out.predictions, None
     if serving and "comparison" in noise:
         comparison = _compare(own, roc, schema, serving, rows, noise)
@@ -63,7 +63,7 @@ def _compare(
             column = rows.other_columns.get(name)
         absent += [name] * (column is None)
         columns[name] = _blank(len(rows.labels), is_number(feature)) if column is None else column
-    other = predict_labelled(serving.predictor, schema.label, rows.labels, columns)
+    other = predict_labelled(serving.predictor, schema.predicted, rows.labels, columns)
     if roc:
         fits = roc, measure_roc(other, *map(noise.histograms, ("bin_edges", "serving_quality")))
         difference = compare_aucs(own, other, fits, noise.histograms("comparison"))

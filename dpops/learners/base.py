@@ -5,15 +5,16 @@ without NumPy, because the gate reads its `audits` on the base install. The test
 `tests/learners` are its contract, and `tests/toy_learner.py` is a whole example.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 from sqlalchemy.orm import Session
 
 from dpops import extras
 from dpops.accounting.mechanisms import DpSgd, Gaussian
+from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
 from dpops.errors import InputError
 from dpops.kinds.base import ReleaseKind
 from dpops.ledger.stored_results import TrainingAudit
@@ -28,10 +29,12 @@ if TYPE_CHECKING:
     from dpops.data.population import Rows
     from dpops.measure.predictions import Predictor
 
-# By the name that `[model] kind` and a model's card give them.
+# By the name that `[model] kind` or `[synthetic] method`, and a model's card, give them.
 LEARNERS = {
     "dp_sgd": "dpops.learners.dp_sgd.learner:DpSgdLearner",
     "boosted": "dpops.learners.boosted.learner:BoostedLearner",
+    "marginals": "dpops.learners.synthetic.learner:MarginalsLearner",
+    "deep": "dpops.learners.synthetic.learner:DeepLearner",
 }
 AUDITS = ("attacks", "canaries", "trainer")
 # Other libraries' trainers, which never run in a cycle, and the audits that can be made of them.
@@ -99,6 +102,21 @@ class FitResult:
     find_origin: Callable[[Session], Origin] = lambda session: Origin()
 
 
+class Searches(NamedTuple):
+    """How many of a synthetic table's columns a cycle must search, and the δ that it may take."""
+
+    numbers: int = 0
+    categories: int = 0
+    delta: float = 0.0
+
+
+class Part(NamedTuple):
+    """A mechanism, whose noise planning sets, and its part of the training block's share."""
+
+    mechanism: Gaussian | Selection | ThresholdedHistogram
+    weight: float
+
+
 class Learner(Protocol):
     """Trains one project's model.
 
@@ -117,6 +135,9 @@ class Learner(Protocol):
 
     def mechanism(self) -> DpSgd | Gaussian:
         """What training must be charged for. Planning replaces its noise multiplier."""
+
+    def other_mechanisms(self, searches: Searches) -> Mapping[str, Part]:
+        """What else its `fit` must be charged for, by name, beyond what every learner gets."""
 
     def architecture(self) -> str:
         """Describes the model. It enters the fingerprint, so it must differ between learners."""
@@ -145,7 +166,7 @@ def learner_class(name: str) -> type[Learner]:
 
 
 def project_learner(project: Project) -> Learner:
-    return learner_class(project.settings.model.kind)(project)
+    return learner_class(project.settings.learner)(project)
 
 
 def required_audits(name: str, *, in_cycle: bool) -> frozenset[str] | None:

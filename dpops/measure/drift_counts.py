@@ -45,7 +45,7 @@ def compare_to_reference(
     alike = {name for name in old.features if read_as.can_compute(old, name)}
     names = [c.name for c in counted if c.kind == "feature" and c.name in alike]
     columns = _binned(
-        reference.load() if alike == set(old.features) else None,
+        reference.load() if old.label and alike == set(old.features) else None,
         old,
         rows,
         names[: quota.left - DRIFT_COLUMNS_BESIDES_FEATURES],
@@ -74,9 +74,9 @@ def _binned(
     features = Features(schema, chosen.columns)
     for name in names:
         yield drift_bins.of_feature(encoder, name, features[name])
-    if label:
+    if label and schema.label:
         labelled = replace(rows, columns={})[~np.isnan(rows.labels)].one_for_each_person()
         yield drift_bins.of_label(schema.label, labelled.labels.astype(np.float64))
-    if predictor:
+    if predictor and schema.label:
         scores = predict_labelled(predictor, schema.label, chosen.labels, chosen.columns)
         yield drift_bins.of_score(schema.label, scores)

@@ -30,22 +30,33 @@ def find_bins(
     values: NDArray[np.float32], quota: HistogramQuota, declared: tuple[float, float] | None = None
 ) -> tuple[Bins, tuple[float, float] | None]:
     """Find bins, and the range that holds most values, given one value for each person."""
-    known, edges = values[~np.isnan(values)].astype(np.float64), _OCTAVES
+    edges, people, in_octaves = count_finely(values[~np.isnan(values)].astype(np.float64), quota)
+    blind = not np.delete(in_octaves, _ZERO).any()
+    chosen = coarse_edges(declared) if blind else _tails(in_octaves)
+    if not people.any():
+        return _bins(chosen, np.ones(len(chosen) + 1), blind), None
+    below = np.cumsum(people)[:-1]
+    chosen = np.union1d(chosen, edges_by_count(edges, people, _LEAST * quota.noise))
+    counts = np.diff(np.interp(chosen, edges, below), prepend=0, append=people.sum())
+    first, last = np.searchsorted(below, np.array([0.002, 0.998]) * people.sum())
+    low, high = 0.0 if first == np.searchsorted(edges, 0) else edges[first - 1], edges[last]
+    return _bins(chosen, counts, blind), (float(low), float(high)) if low < high else None
+
+
+def count_finely(known: Floats, quota: HistogramQuota) -> tuple[Floats, Floats, Floats]:
+    """Count people in cells that are finer where there are more of them.
+
+    Returns:
+        The cells' edges, the people in each cell, and the people in each power of two. Counts that
+        do not stand out from the noise are zero.
+    """
+    edges = _OCTAVES
     people = in_octaves = _in_use(quota.histogram(bin_indices(known, edges), len(edges) + 1))
     for _ in range(HISTOGRAMS_PER_BINS - 1):
         edges, parents = _divided(edges, people / (_LEAST * quota.noise))
         found = quota.histogram(bin_indices(known, edges), len(edges) + 1)
         people = _shared_out(people, parents, found)
-    blind = not np.delete(in_octaves, _ZERO).any()
-    chosen = _coarse(declared) if blind else _tails(in_octaves)
-    if not people.any():
-        return _bins(chosen, np.ones(len(chosen) + 1), blind), None
-    below = np.cumsum(people)[:-1]
-    chosen = np.union1d(chosen, _by_count(edges, people, _LEAST * quota.noise))
-    counts = np.diff(np.interp(chosen, edges, below), prepend=0, append=people.sum())
-    first, last = np.searchsorted(below, np.array([0.002, 0.998]) * people.sum())
-    low, high = 0.0 if first == np.searchsorted(edges, 0) else edges[first - 1], edges[last]
-    return _bins(chosen, counts, blind), (float(low), float(high)) if low < high else None
+    return edges, people, in_octaves
 
 
 def _bins(edges: Floats, counts: Floats, provisional: bool) -> Bins:
@@ -82,14 +93,14 @@ def _shared_out(people: Floats, parents: NDArray[np.int64], parts: Histogram) ->
     return np.where((sure > 0) & (people[parents] > 0), sure, np.maximum(spread, 0))
 
 
-def _by_count(edges: Floats, people: Floats, least: float) -> Floats:
-    """Choose edges with equal numbers of people between them.
+def edges_by_count(edges: Floats, people: Floats, least: float, most: int = _MOST_BINS) -> Floats:
+    """Choose up to `most` edges with equal numbers of people, `least` or more, between them.
 
     A value that many people share counts for one bin only, which leaves more bins for the rest.
     """
-    each = people.sum() / _MOST_BINS
-    for _ in range(_MOST_BINS):
-        each = max(least, np.minimum(people, each).sum() / _MOST_BINS)
+    each = people.sum() / most
+    for _ in range(most):
+        each = max(least, np.minimum(people, each).sum() / most)
     chosen, held = [], 0.0
     for edge, count in zip(edges, people[:-1], strict=True):
         held += count
@@ -113,7 +124,7 @@ def _tails(in_octaves: Floats) -> Floats:
     return edges
 
 
-def _coarse(declared: tuple[float, float] | None) -> Floats:
+def coarse_edges(declared: tuple[float, float] | None) -> Floats:
     """Edges for values of which nothing can be seen, such as a column's that is still blank."""
     steps = np.linspace(*declared, _COARSE_BINS + 1) if declared else _UNRANGED
     edges: Floats = np.union1d(steps.astype(np.float32), _OCTAVES[_ZERO - 1 : _ZERO + 1])
@@ -124,5 +135,5 @@ def bins_of(schema: Schema, name: str) -> Bins:
     """A number's bins. One that was added after its cycle was charged has fixed ones for now."""
     if found := (schema.found_bins or {}).get(name):
         return found
-    edges = _coarse(schema.range_of(name))
+    edges = coarse_edges(schema.range_of(name))
     return _bins(edges, np.ones(len(edges) + 1), provisional=True)

@@ -49,12 +49,12 @@ def _rules(listed: int) -> list[_Rule]:
     ]
 
 
-def fewest_rarer(label: Label, noise: float) -> int:
+def fewest_rarer(label: Label | None, noise: float) -> int:
     """How many people must be outside the commonest class, given the noise of a probe's count."""
+    if label is None or label.range:
+        return 0
     deviation = noise * math.sqrt(label_bin_count(label) - 1)
-    return (
-        0 if label.range else max(_FEWEST_RARER, math.ceil(_RARER_DEVIATIONS * deviation / 10) * 10)
-    )
+    return max(_FEWEST_RARER, math.ceil(_RARER_DEVIATIONS * deviation / 10) * 10)
 
 
 def refusals(
@@ -72,18 +72,19 @@ def refusals(
     return found[:_MAX_NAMED_COLUMNS] + [f"{more:,} more columns have such faults."] * (more > 0)
 
 
-def _of_people(people: Histogram, label: Label, needed: int) -> str | None:
+def _of_people(people: Histogram, label: Label | None, needed: int) -> str | None:
     by_label, blank, noise = people.counts[:-1], people.counts[-1], people.noise
     usable = by_label.sum()
     if blank - usable > _SURE * noise * math.sqrt(len(people.counts)):
         return f"Every feature is blank for {_about(Histogram(people.counts[-1:], noise))}."
     if usable < needed:
+        having = "a label and a feature" if label else "a feature"
         return (
-            f"It has {_about(Histogram(by_label, noise))} with a label and a feature, and a "
+            f"It has {_about(Histogram(by_label, noise))} with {having}, and a "
             f"conclusive audit needs {needed:,}. If the files have many more rows, check that "
             "each person has an id of their own, and that labels and features are filled in."
         )
-    if label.range:
+    if label is None or label.range:
         return None
     rarer = Histogram(by_label[by_label.argsort()[:-1]], noise)
     if rarer.total < (fewest := fewest_rarer(label, noise)):

@@ -89,9 +89,9 @@ class ProbeBins:
         columns = {name: _cells(encoder, name, column) for name, column in features.items()}
         blank = np.logical_and.reduce([cells == Cell.BLANK for cells in columns.values()])
         size = label_bin_count(schema.label)
-        if schema.label.range:
+        if schema.label and schema.label.range:
             columns[schema.label.column] = _cells(encoder, schema.label.column, labels)
-        else:
+        elif schema.label:
             people = labels.astype(np.int64) % size
         return cls(rows, np.where(blank, size, people), size + 1, columns, before)
 
@@ -109,13 +109,13 @@ class ProbeBins:
         return ProbeCounts(people, columns, self.before)
 
 
-def label_bin_count(label: Label) -> int:
-    return min(len(label.names) or 1, _MAX_CLASSES)
+def label_bin_count(label: Label | None) -> int:
+    return min(len(label.names) or 1, _MAX_CLASSES) if label else 1
 
 
 def probed_columns(schema: Schema) -> Schema:
     """The schema with a regression's label as one more feature, since it is probed as they are."""
-    if schema.label.range is None:
+    if schema.label is None or schema.label.range is None:
         return schema
     label = {schema.label.column: DeclaredFeature(range=schema.label.range)}
     return schema.model_copy(update={"features": schema.features | label})

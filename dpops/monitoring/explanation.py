@@ -49,7 +49,7 @@ class Explanation:
 
     @classmethod
     def of(cls, digest: str, schema: Schema, effects: Sequence[Effect]) -> "Explanation":
-        label = schema.label
+        label = schema.predicted
         unit = f"units of {label.column}" if label.range else "log-odds"
         ordered = sorted(effects, key=lambda effect: -effect.strength)
         features = [_described(effect, schema) for effect in ordered]

@@ -8,6 +8,12 @@ from dpops.monitoring.formatting import TITLES
 LIKE_CHANCE = "This model cannot be told from chance: its interval reaches what guessing scores."
 
 
+def title(measurement: Measurement, figure: str) -> str:
+    """A figure's name. For a synthetic table, it says which model the figure is of."""
+    is_downstream = "marginal_error" in measurement.quality and figure != "marginal_error"
+    return TITLES[figure] + " of a model trained on its rows" * is_downstream
+
+
 def comparison(found: Comparison) -> str:
     blank = ", ".join(f'"{name}"' for name in found.blank_columns)
     return (

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeVar
 
 from dpops.accounting.mechanisms import DpSgd, Gaussian, Mechanism
+from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
 
 if TYPE_CHECKING:
     from dpops.noise.histogram import HistogramQuota
 
-Kind = TypeVar("Kind", DpSgd, Gaussian)
+Kind = TypeVar("Kind", DpSgd, Gaussian, Selection, ThresholdedHistogram)
 
 
 class ChargedNoise:

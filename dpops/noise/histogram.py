@@ -1,7 +1,7 @@
 """Histograms and clipped sums with Gaussian noise, from which every released statistic is made."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,6 +81,21 @@ class HistogramQuota:
         """
         exact = clipped_by_person(people, np.clip(bins, 0, size - 1), values, size)
         return self._noised(exact.ravel()).reshape(exact.shape)
+
+    def mean_distance(self, histograms: Iterable[tuple[NDArray[np.int64], Floats]]) -> float:
+        """Return the noised mean L1 distance of some histograms from their expected counts.
+
+        A person moves each distance by at most 1, and so the mean. It uses up one of the quota.
+
+        Args:
+            histograms: For each, the bins as in `histogram`, and the counts that public or noised
+                figures predict.
+        """
+        distances = [
+            np.abs(np.bincount(np.clip(bins, 0, len(of) - 1), minlength=len(of)) - of).sum()
+            for bins, of in histograms
+        ]
+        return float(self._noised(np.array([np.mean(distances)]))[0])
 
     def _noised(self, exact: Floats) -> Floats:
         if self.left < 1:

@@ -22,9 +22,9 @@ from dpops.ledger.stored_results import Attack, Membership
 from dpops.measure.predictions import predict_labelled
 from dpops.operations.load_model import read_export
 from dpops.operations.score_files import existing, read_losses
+from dpops.project.file_tables import Dialect
 from dpops.project.policy import Policy
 from dpops.project.project import Project
-from dpops.project.settings import Dialect
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,9 @@ def run_audit(
         found = summarise([exactly("loss", scores[0], scores[1])], [], delta)
     elif own := read_export(Path(model)):
         groups = (_scored(own, existing(file), dialect) for file in (members, non_members))
-        found = exact_attacks(next(groups), next(groups), own.card.table_schema.label.names, delta)
+        found = exact_attacks(
+            next(groups), next(groups), own.card.table_schema.predicted.names, delta
+        )
     else:
         paths = existing(members), existing(non_members)
         extras.require("train")
@@ -133,7 +135,7 @@ def run_audit(
 def _scored(model: StoredModel, file: Path, dialect: Dialect) -> ScoredPeople:
     schema = model.card.table_schema
     dialect = dialect.model_copy(update={"missing": dialect.missing + schema.missing})
-    table = Table([file], dialect, schema.inputs(), schema.label)
-    labels = labels_of_each_class(table, schema.label, file)
-    predict = partial(predict_labelled, model.load(), schema.label, labels)
+    table = Table([file], dialect, schema.inputs(), schema.predicted)
+    labels = labels_of_each_class(table, schema.predicted, file)
+    predict = partial(predict_labelled, model.load(), schema.predicted, labels)
     return ScoredPeople.from_model(predict, table.columns(), math.nan)

@@ -47,7 +47,7 @@ def charged_audit(
         model = _paid_model(session, project, folder)
         stored, budget = StoredModel.from_row(model), model.charge.budget
         limit, allowed = budget.limit, PersonFilter.from_budget(session, project, budget)
-        secret = people.key_if_present(session)
+        secret, label = people.key_if_present(session), stored.card.table_schema.predicted
     if share is None:
         raise InputError(
             "Say what part of the budget the audit may spend, such as --share 0.02.\n"
@@ -64,7 +64,7 @@ def charged_audit(
     allowed = allowed if uses_blocks(project, budget) else replace(allowed, holdout_share=0)
     groups = _members_and_others(read_people(delivery, project.settings, schema, allowed))
 
-    shape = Gaussian(noise_multiplier=1, count=histograms_for(schema.label.task))
+    shape = Gaussian(noise_multiplier=1, count=histograms_for(label.task))
     entries = [charges.Entry(n, calibrate(shape, limit, share * w)) for n, w in _PARTS.items()]
     seen = [(part.name, part.version) for part in delivery.partitions]
     # The audit is known by its files' names and times, and by their rows if the key is here.
@@ -82,8 +82,8 @@ def charged_audit(
 
     def attack(paid: ChargeSnapshot) -> Measurement:
         chosen = (rows.one_for_each_person() for rows in groups)
-        inside, outside = (score_people(predictor, schema.label, rows) for rows in chosen)
-        noise, classes = ChargedNoise(paid.mechanisms), schema.label.names
+        inside, outside = (score_people(predictor, label, rows) for rows in chosen)
+        noise, classes = ChargedNoise(paid.mechanisms), label.names
         found = private_attacks(inside, outside, noise, classes, limit.delta)
         return Measurement(finite=predictor.finite, membership=found, extra=True)
 

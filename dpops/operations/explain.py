@@ -31,6 +31,7 @@ def explain(project: Project, name: str | None, asked: Sequence[str] = ()) -> Ex
         asked: Features to keep, each as FEATURE or, for one value of it, as FEATURE=VALUE.
     """
     stored = table_model(project, name, or_unshipped=True, revealing=True)
+    _ = stored.card.table_schema.predicted
     effects = stored_effects(stored.artifact.files()) or _by_scoring(stored)
     whole = Explanation.of(stored.artifact.digest, schema := stored.card.table_schema, effects)
     chosen = [_chosen(whole, effects, schema, one) for one in asked]
@@ -75,7 +76,7 @@ def _by_scoring(stored: StoredModel) -> list[Effect]:
             logs = np.log(np.maximum(answers["probabilities"], 1e-12, dtype=np.float64))
             return np.asarray(logs - logs.mean(axis=1, keepdims=True))
         scores = answers["score"].astype(np.float64)
-        return scores if encoder.schema.label.range else log_odds(scores)
+        return scores if encoder.schema.predicted.range else log_odds(scores)
 
     return partial_dependence(encoder, margins)
 

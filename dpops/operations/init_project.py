@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from dpops.cycle.allocation import limit_for, plan_check, plan_cycle, set_aside
+from dpops.cycle.allocation import limit_for, plan_check, plan_cycle, searches_for, set_aside
+from dpops.cycle.warm_start import cold_start
 from dpops.errors import InputError, LedgerError
 from dpops.gate import policies
 from dpops.ledger import budgets, people
@@ -44,7 +45,9 @@ def initialise(project: Project, name: str | None = None) -> Initialised:
         probed=settings.data.probe,
     )
     if settings.drift.share:
-        plan_check(limit, settings.drift.share / settings.drift.checks, len(settings.features))
+        plan_check(
+            limit, settings.drift.share / settings.drift.checks, len(settings.columns.features)
+        )
     if not budgets.allows(wanted.purposes, settings.purpose):
         raise InputError("The project's purpose must be among [budget] purposes, word for word.")
     new_ledger = False
@@ -53,6 +56,7 @@ def initialise(project: Project, name: str | None = None) -> Initialised:
     else:
         database = Database(project.ledger_url)
         if new_ledger := not database.exists():
+            searches_for(project, cold_start(project).schema, None)
             _refuse_to_start_again(database, project)
         identity = database.create() if new_ledger else database.open()
         if new_ledger and (home := project.place(".dpops")).is_dir():
@@ -62,7 +66,8 @@ def initialise(project: Project, name: str | None = None) -> Initialised:
     with database.write() as session:
         new_budget = False
         if not lock.registered(session, project.name):
-            new_budget = (budget := budgets.find(session, wanted.name)) is None
+            if new_budget := (budget := budgets.find(session, wanted.name)) is None:
+                searches_for(project, cold_start(project).schema, None)
             budget = budget or budgets.create(
                 session,
                 wanted.name,

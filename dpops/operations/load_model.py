@@ -5,16 +5,18 @@ import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpops import extras
-from dpops.arguments import is_address
+from dpops.arguments import is_address, whole_number
 from dpops.data.in_memory import raw_columns
+from dpops.data.synthetic_files import as_arrays
 from dpops.errors import InputError
 from dpops.learners.base import StoredModel
+from dpops.learners.synthetic.generator import MAX_ROWS, RowGenerator
 from dpops.project.card import TableCard
 from dpops.stores.bucket import Bucket
 from dpops.targets.artifact import NOTES, Artifact
@@ -30,7 +32,7 @@ class TableModel:
 
     def __init__(self, stored: StoredModel) -> None:
         self._schema, self._predictor = stored.card.table_schema, stored.load()
-        self.classes = tuple(self._schema.label.classes or ())
+        self.classes = tuple(self._schema.predicted.classes or ())
 
     def predict(self, columns: Any) -> dict[str, NDArray[Any]]:
         """Score rows. The scores are raw data about those rows, and are not private.
@@ -50,6 +52,33 @@ class TableModel:
         if "prediction" in answers:
             answers["prediction"] = np.array([n.decode() for n in answers["prediction"]], object)
         return answers
+
+
+class SyntheticTable:
+    """The generator of a synthetic table."""
+
+    def __init__(self, stored: StoredModel) -> None:
+        self._generator = cast(RowGenerator, stored.load())
+
+    def sample(self, rows: int) -> dict[str, NDArray[Any]]:
+        """Draw new rows. This is free, however many are drawn.
+
+        Args:
+            rows: How many, from 1 to 10,000,000.
+
+        Returns:
+            Each column's values, as floats, dates or text. A missing one is NaN, NaT or None.
+
+        Raises:
+            InputError: `rows` is not a whole number within its limits.
+        """
+        drawn = self._generator.draw(whole_number("rows", rows, 1, MAX_ROWS))
+        parts = [as_arrays(self._generator.schema, part) for part in drawn]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def predict(self, columns: Any) -> dict[str, NDArray[Any]]:
+        """Refuse, since a generator predicts nothing."""
+        raise InputError("This is a synthetic table, which predicts nothing. Call sample(rows).")
 
 
 class ArrayModel:
@@ -83,7 +112,7 @@ class ArrayModel:
         return {"score": found[:, 0] if found.shape[1:] == (1,) else found}
 
 
-def load(folder: str | os.PathLike[str]) -> TableModel | ArrayModel:
+def load(folder: str | os.PathLike[str]) -> TableModel | SyntheticTable | ArrayModel:
     """Load a model that dpops exported. This is free, and asks no gate.
 
     Args:
@@ -91,7 +120,7 @@ def load(folder: str | os.PathLike[str]) -> TableModel | ArrayModel:
             In a bucket, the version in service is taken.
 
     Returns:
-        The model, whose `predict` scores rows.
+        The model, whose `predict` scores rows, or a synthetic table, whose `sample` draws them.
 
     Raises:
         InputError: The folder holds no export of dpops, or an extra that it needs is not installed.
@@ -106,7 +135,9 @@ def load(folder: str | os.PathLike[str]) -> TableModel | ArrayModel:
     if not (path / NOTES).is_file():
         raise InputError(f"{path} holds no model that dpops exported: it lacks {NOTES}.")
     stored = read_export(path)
-    return TableModel(stored) if stored else ArrayModel(Artifact.from_folder(path))
+    if stored is None:
+        return ArrayModel(Artifact.from_folder(path))
+    return TableModel(stored) if stored.card.table_schema.label else SyntheticTable(stored)
 
 
 def read_export(folder: Path) -> StoredModel | None:

@@ -6,7 +6,14 @@ from functools import partial
 from dpops.accounting.filter import Filter
 from dpops.accounting.mechanisms import Gaussian
 from dpops.audit.precision import Precision, fewest_people, lottery_warning, precision
-from dpops.cycle.allocation import CyclePlan, limit_for, plan_cycle, set_aside, uses_blocks
+from dpops.cycle.allocation import (
+    CyclePlan,
+    limit_for,
+    plan_cycle,
+    searches_for,
+    set_aside,
+    uses_blocks,
+)
 from dpops.cycle.lookup import comparable_serving
 from dpops.cycle.warm_start import cold_start, find_warm_start
 from dpops.ledger import budgets, probes
@@ -48,18 +55,26 @@ def forecast(project: Project, people: int | None = None) -> Forecast:
             if lock.registered(session, project.name):
                 budget = lock.load_budget(session, project)
                 inherited = find_warm_start(session, project)
-                compared = comparable_serving(session, project.name, settings.label) is not None
+                compared = (
+                    comparable_serving(session, project.name, inherited.schema.label) is not None
+                )
             refused = probes.unsettled(session, budget)[budget.id] if budget else 0.0
     used = budgets.used_by_next(budget) if budget else 0.0
     drift_share, drift_used = set_aside(project, budget), budget.drift_used if budget else 0.0
     limit, blocks = budget.limit if budget else limit_for(project), uses_blocks(project, budget)
     ranges = len(inherited.schema.unscaled())
     planned = partial(
-        plan_cycle, project, limit, blocks=blocks, ranges=ranges, drift_share=drift_share
+        plan_cycle,
+        project,
+        limit,
+        blocks=blocks,
+        ranges=ranges,
+        searches=searches_for(project, inherited.schema, budget),
+        drift_share=drift_share,
     )
     plan = planned(compared=compared, probed=settings.data.probe, refused_share=refused)
     # Precision is forecast for a cycle that has a model to compare with, as all but the first do.
-    later, task = planned(compared=True, probed=settings.data.probe), settings.label.task
+    later, task = planned(compared=True, probed=settings.data.probe), settings.task
     expected = tuple(
         precision(task, later.measure, n) for n in ([people] if people else POPULATIONS)
     )
@@ -77,6 +92,6 @@ def forecast(project: Project, people: int | None = None) -> Forecast:
         warm_start=inherited.parent.digest if inherited.parent else None,
         precision=expected,
         fewest_people=fewest_people(task, plan.measure),
-        fewest_rarer=fewest_rarer(settings.label, probe.noise_multiplier),
+        fewest_rarer=fewest_rarer(inherited.schema.label, probe.noise_multiplier),
         warnings=tuple(filter(None, [lottery_warning(settings, expected[0]) if people else None])),
     )

@@ -11,7 +11,7 @@ from dpops.sources.base import Delivery, Source
 def predict(project: Project, source: Source, version: str | None = None) -> dict[str, list[Any]]:
     """Columns of answers, with a row for each of the source's rows, in their order."""
     stored = table_model(project, version)
-    delivery = Delivery.from_source(source)
+    classes, delivery = stored.card.table_schema.predicted.classes, Delivery.from_source(source)
     schema, person = stored.card.table_schema, project.settings.data.person
     columns, ids, has_ids = read_for_scoring(delivery, project.settings.data, schema)
     answers = stored.load().predict(columns, len(ids))
@@ -20,8 +20,8 @@ def predict(project: Project, source: Source, version: str | None = None) -> dic
         taken = person in ("score", "prediction") or person.startswith("score_")
         output[f"person_{person}" if taken else person] = ids
     output["score"] = list(answers["score"])
-    if schema.label.classes:
+    if classes:
         output["prediction"] = [name.decode() for name in answers["prediction"]]
-        for name, scores in zip(schema.label.classes, answers["probabilities"].T, strict=True):
+        for name, scores in zip(classes, answers["probabilities"].T, strict=True):
             output[f"score_{name}"] = list(scores)
     return output

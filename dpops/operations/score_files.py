@@ -9,7 +9,7 @@ import numpy as np
 from dpops.data.table import Table
 from dpops.errors import InputError
 from dpops.noise.histogram import Floats
-from dpops.project.settings import Dialect
+from dpops.project.file_tables import Dialect
 
 
 def existing(given: Any) -> Path:

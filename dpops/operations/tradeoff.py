@@ -30,9 +30,9 @@ from dpops.measure.predictions import predict_labelled
 from dpops.measure.quality import quality
 from dpops.noise.charged import ChargedNoise
 from dpops.project import lock
+from dpops.project.file_tables import DriftSettings, Measure
 from dpops.project.project import Project
-from dpops.project.settings import DriftSettings, Measure
-from dpops.sources.files import list_files, project_files
+from dpops.sources.files import public_file
 
 PUBLIC_EPSILONS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 MAX_TRIALS = 20
@@ -49,9 +49,7 @@ class Trial:
 
 def on_public_file(project: Project, file: Path, epsilons: Sequence[float]) -> list[Trial]:
     """Run trials on a public file. Nothing is charged or stored, and quality is almost exact."""
-    delivery = list_files(file)
-    if any(file.samefile(protected) for protected in _protected_files(project)):
-        raise InputError(f"{file} is among the project's protected files, so it is not public.")
+    delivery = public_file(project, file)
     plans = {e: _entries(project, e, uses_blocks(project, None)) for e in _valid(epsilons)}
     schema, everyone = cold_start(project).schema, PersonFilter(token_hex(), budgets.HOLDOUT_SHARE)
     people, trials = read_people(delivery, project.settings, schema, everyone), []
@@ -166,7 +164,7 @@ def _valid(epsilons: Sequence[float]) -> list[float]:
 
 def _entries(project: Project, epsilon: float, blocks: bool) -> list[Entry]:
     """What a single cycle would get from a whole budget of this ε, less its audit and drift."""
-    settings = project.settings
+    settings, _ = project.settings, cold_start(project).schema.predicted
     budget = settings.budget.model_copy(update={"epsilon": epsilon, "cycles": 1, "renew": None})
     model = settings.model.model_copy(update={"calibrate": False})
     changes = {"budget": budget, "drift": DriftSettings(), "model": model, "measure": Measure()}
@@ -177,15 +175,8 @@ def _entries(project: Project, epsilon: float, blocks: bool) -> list[Entry]:
     return [*plan.train, *(e for e in plan.measure if e.name in ("bin_edges", "quality"))]
 
 
-def _protected_files(project: Project) -> list[Path]:
-    try:
-        return project_files(project)
-    except InputError:  # Trials are most useful before any protected data has arrived.
-        return []
-
-
 def _quality(model: StoredModel, held_out: Rows, noise: ChargedNoise) -> dict[str, Estimate]:
-    label = model.card.table_schema.label
+    label = model.card.table_schema.predicted
     answers = predict_labelled(model.load(), label, held_out.labels, held_out.columns)
     return quality(answers, noise.histograms("bin_edges"), noise.histograms("quality"))[0]
 

@@ -6,10 +6,10 @@ from dpops.project.schema import Task
 
 
 class Figure(NamedTuple):
-    """A quality metric. It is the main metric for labels of the kind `task`."""
+    """A quality metric. It is the main metric for labels of the kind `task`, if it has one."""
 
     title: str
-    task: Task
+    task: Task | None
     gate_key: str
     higher_is_better: bool
 
@@ -18,9 +18,10 @@ FIGURES = {
     "auc": Figure("AUC", "binary", "min_auc", True),
     "accuracy": Figure("accuracy", "classes", "min_accuracy", True),
     "mae": Figure("mean absolute error", "regression", "max_mae", False),
+    "marginal_error": Figure("error of marginals", None, "max_marginal_error", False),
 }
 
 
-def main_figure(task: Task) -> str:
-    """The name of the metric by which models for this kind of label are judged."""
+def main_figure(task: Task | None) -> str:
+    """The name of the metric by which models for this kind of label, or for none, are judged."""
     return next(name for name, figure in FIGURES.items() if figure.task == task)

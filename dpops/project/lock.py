@@ -101,7 +101,8 @@ def load_budget(session: Session, project: Project) -> BudgetRow:
     if wanted.delta_aside not in (None, budget.first_delta_aside):
         raise InputError(
             f'The budget "{budget.name}" was made with delta_aside = '
-            f"{budget.first_delta_aside:g}, and [budget] must say the same."
+            f"{budget.first_delta_aside:g}, and [budget] must say the same or leave it out.\n"
+            "  `dpops amend --delta` sets more aside."
         )
     if bool(wanted.renew) != budget.renews:
         made = 'with renew = "new_people"' if budget.renews else "without renew"

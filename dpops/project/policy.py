@@ -43,6 +43,7 @@ class Policy(Section):
     approval_days: Annotated[Number, Field(gt=0, le=3650), Stricter(min)] = 7.0
     authenticated_only: Annotated[StrictBool, Stricter(max)] = False
     max_quality_drop: Annotated[Annotated[Number, Field(ge=0)] | None, Stricter(min)] = None
+    max_marginal_error: Annotated[_Proportion | None, Stricter(min)] = None
 
     @classmethod
     def from_ledger(cls, stored: Mapping[str, Any]) -> Self:

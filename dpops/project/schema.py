@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Discriminator, Field, Tag, model_validator
 
+from dpops.errors import InputError
+from dpops.project.domains import Domain, days_expression
 from dpops.project.expression_syntax import MAX_LENGTH
 from dpops.project.expressions import Node, Type, compile_expression
 from dpops.project.section import Cells, LongText, Name, Number, Section, casefolded
@@ -117,18 +119,31 @@ class Label(Section):
         return ("negative", "positive") if self.positive else self.classes or ()
 
 
+def label_as_feature(label: Label) -> Feature:
+    """The label's column as one more column of a synthetic table."""
+    return (
+        "category" if label.positive else DeclaredFeature(values=label.classes, range=label.range)
+    )
+
+
 class Columns(BaseModel, frozen=True):
     """What to read from the data. If `label` is None, no label column is needed.
 
     Attributes:
         dates: The format of each column that holds dates.
         missing: The cells that stand for no value.
+        favoured: The label of a synthetic table, whose column is one of the features.
     """
 
     features: dict[str, Feature]
     label: Label | None = None
     dates: dict[str, str] = {}
     missing: tuple[str, ...] = ()
+    favoured: Label | None = None
+
+    def holds_days(self, name: str) -> bool:
+        """Whether a feature is a column of dates that a synthetic table writes as dates."""
+        return expression_of(self.features[name]) == days_expression(name)
 
     def compiled(self, sql: str, wanted: Type) -> Node:
         """Compile an expression over the raw columns, or raise `ValueError`."""
@@ -220,21 +235,50 @@ class Schema(Columns, frozen=True):
     It is stored in the model's card, so later edits to the project file do not affect the model.
     """
 
-    label: Label
     found_ranges: dict[str, tuple[float, float]] = {}
     # None for a model that scales numbers by their range.
     found_bins: dict[str, Bins] | None = None
     # Whether a listed value that is also in `missing` counts as that value. Cards that lack this
     # key belong to models that read it as missing, and drift must be counted as they counted it.
     listed_before_missing: bool = False
+    # None unless the model generates a synthetic table.
+    domains: dict[str, Domain] | None = None
+
+    @property
+    def predicted(self) -> Label:
+        """The label, for callers that need a model that predicts one."""
+        if self.label is None:
+            raise InputError(
+                "This needs a model that predicts a label, and not a synthetic table.\n"
+                "  `dpops sample` draws a synthetic table's rows, and every cycle audits it."
+            )
+        return self.label
 
     def range_of(self, name: str) -> tuple[float, float] | None:
         """Return a feature's declared or estimated range, or None if it has neither."""
-        return declared_range(self.features[name]) or self.found_ranges.get(name)
+        domain = None if self.holds_days(name) else (self.domains or {}).get(name)
+        found = domain.range if domain else self.found_ranges.get(name)
+        return declared_range(self.features[name]) or found
+
+    def unsearched(self) -> list[str]:
+        """The columns of a synthetic table whose intervals or values are yet to be found."""
+        lacking = () if self.domains is None else self.features.keys() - self.domains.keys()
+        return sorted(name for name in lacking if not listed_values(self.features[name]))
+
+    def with_domains_of(self, earlier: "Schema") -> "Schema":
+        """Take over the domains, unless they are outdated, of the columns that mean the same."""
+        kept = {
+            name: domain
+            for name, domain in (earlier.domains or {}).items()
+            if name in self.features and self.means_the_same(name, earlier) and not domain.outdated
+        }
+        return self.model_copy(update={"domains": kept})
 
     def unscaled(self) -> list[str]:
         """The numbers whose bins, or whose range if the model has no bins, are yet to be found."""
         numbers = (name for name, feature in self.features.items() if is_number(feature))
+        if self.domains is not None:
+            return []
         if self.found_bins is None:
             return [name for name in numbers if not self.range_of(name)]
         return [name for name in numbers if name not in self.found_bins]

@@ -1,210 +1,53 @@
-"""The tables of `dpops.toml`."""
+"""The whole of `dpops.toml`, with the checks that compare one table with another."""
 
-import codecs
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self, get_args
 from urllib.parse import unquote
 
-from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from dpops.accounting.filter import MAX_ASIDE, MAX_DELTA, MAX_EPSILON, MIN_DELTA, MIN_EPSILON
-from dpops.arguments import is_address
-from dpops.project.date_formats import DateFormat
+from dpops.project.domains import MAX_COLUMNS, days_expression
 from dpops.project.expressions import Node
 from dpops.project.figures import FIGURES, main_figure
+from dpops.project.file_tables import (
+    MAX_SUBGROUPS,
+    Budget,
+    Data,
+    Deploy,
+    DriftSettings,
+    Measure,
+    Method,
+    Model,
+    PathText,
+    Synthetic,
+    Training,
+    without_credential,
+)
 from dpops.project.policy import Policy
 from dpops.project.schema import (
     MAX_FEATURES,
     Columns,
-    Expression,
+    DeclaredFeature,
     Feature,
     Label,
+    Task,
+    expression_of,
     is_number,
+    label_as_feature,
     listed_values,
 )
 from dpops.project.section import (
-    Cells,
-    Count,
     LongText,
     Name,
-    Number,
     Section,
     casefolded,
     suggestion,
 )
-from dpops.stores.login import CREDENTIAL_IN_ADDRESS, passwords_in
+from dpops.stores.login import CREDENTIAL_IN_ADDRESS
 
 PROJECT_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
-MAX_ROWS_PER_PERSON = 64
-MAX_SUBGROUP_COLUMNS, MAX_SUBGROUPS = 5, 50
-_Path = Annotated[LongText, Field(min_length=1)]
-
-
-def _without_credential(path: str, *, of_database: bool = False) -> str:
-    if is_address(path) and passwords_in(path, of_database=of_database):
-        raise ValueError(CREDENTIAL_IN_ADDRESS)
-    return path
-
-
-_Address = Annotated[_Path, AfterValidator(_without_credential)]
-_DatabaseAddress = Annotated[_Path, AfterValidator(partial(_without_credential, of_database=True))]
-
-# Encodings with escape sequences, whose effect can span cells or encode a line break.
-_STATEFUL_ENCODINGS = r"iso2022.*|utf-7|hz|.*escape|idna|punycode"
-
-
-class Dialect(Section):
-    """The `[data]` settings for parsing files, which cannot be inferred from their contents."""
-
-    missing: Cells = ()
-    decimal: Literal[".", ","] = "."
-    encoding: Name = "utf-8"
-    id_case: Literal["ignore", "keep"] | None = None
-    skip_rows_without_id: StrictBool = False
-    multiline: StrictBool = False
-    backslash_escapes: StrictBool = False
-    files_differ: tuple[Name, ...] = ()
-    dates: dict[Name, DateFormat] = Field(default_factory=dict)
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
-        try:
-            "a".encode(encoding)
-        except (LookupError, UnicodeError):
-            raise ValueError(
-                'must name a text encoding, such as "utf-8", "utf-16" or "windows-1252"'
-            ) from None
-        name = codecs.lookup(encoding).name
-        if re.fullmatch(_STATEFUL_ENCODINGS, name):
-            raise ValueError(
-                "names an encoding in which one cell can change how the next are read. Save the "
-                "files as UTF-8"
-            )
-        return {"utf-8-sig": "utf-8", "iso8859-1": "latin-1"}.get(name, name)
-
-
-class Data(Dialect):
-    """The `[data]` table: where the rows are, and which column identifies a person."""
-
-    path: _Address | None = None
-    url: _DatabaseAddress | None = None
-    table: Name | None = None
-    source: Name | None = None
-    person: Name | None = None
-    one_row_per_person: StrictBool = False
-    where: Expression | None = None
-    probe: StrictBool = False
-
-    @model_validator(mode="after")
-    def _names_one_source(self) -> Self:
-        if (self.path is None) == (self.url is None) or (self.url is None) != (self.table is None):
-            raise ValueError("needs either a path, for files, or both url and table")
-        return self
-
-    @model_validator(mode="after")
-    def _names_the_person(self) -> Self:
-        if (self.person is not None) == self.one_row_per_person:
-            raise ValueError('needs either person = "<id column>" or one_row_per_person = true')
-        return self
-
-
-class Budget(Section):
-    """The `[budget]` table: the privacy limit, and the number of cycles that it must cover."""
-
-    name: Name
-    epsilon: Annotated[Number, Field(ge=MIN_EPSILON, le=MAX_EPSILON)]
-    delta: Annotated[Number, Field(ge=MIN_DELTA, le=MAX_DELTA)]
-    cycles: Annotated[Count, Field(ge=1, le=100_000)]
-    unit: Name | None = None
-    ids: Name | None = None
-    rationale: LongText = ""
-    delta_aside: Annotated[Number, Field(ge=0, le=MAX_DELTA)] | None = None
-    purposes: Annotated[Cells, Field(min_length=1)] | None = None
-    renew: Literal["new_people"] | None = None
-    min_people: Annotated[Count, Field(ge=1, le=10**10)] | None = None
-
-    @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
-        if self.min_people and not self.renew:
-            raise ValueError('min_people needs renew = "new_people"')
-        if (self.delta_aside or 0) > MAX_ASIDE * self.delta:
-            raise ValueError(f"delta_aside is a part of delta, and at most {MAX_ASIDE:.0%} of it")
-        return self
-
-
-class DriftSettings(Section):
-    """The `[drift]` table: the budget share reserved for drift checks, and their threshold."""
-
-    # None keeps the share that another project of the same budget has reserved.
-    share: Annotated[Number, Field(ge=0, le=0.5)] | None = None
-    checks: Annotated[Count, Field(ge=1, le=1_000)] = 12
-    threshold: Annotated[Number, Field(gt=0, lt=1)] = 0.1
-
-
-class Model(Section):
-    """The `[model]` table: the learner and the model's architecture."""
-
-    kind: Name = "dp_sgd"
-    hidden: Annotated[tuple[Annotated[Count, Field(ge=1, le=8192)], ...], Field(max_length=16)] = ()
-    build: _Path | None = None
-    bins: StrictBool = False
-    calibrate: StrictBool = False
-    saved_model: StrictBool = False
-
-    @field_validator("build")
-    @classmethod
-    def _file_and_function(cls, build: str | None) -> str | None:
-        if build is not None:
-            file, _, function = build.rpartition(":")
-            if not file.endswith(".py") or not function.isidentifier():
-                raise ValueError('must name a file and a function, like "model.py:build"')
-        return build
-
-    @model_validator(mode="after")
-    def _hidden_or_build(self) -> Self:
-        if self.hidden and self.build:
-            raise ValueError("takes hidden or build, not both")
-        return self
-
-
-class Training(Section):
-    """The `[training]` table: the training hyperparameters."""
-
-    sampling_rate: Annotated[Number, Field(ge=1e-6, le=1)] = 0.04
-    steps: Annotated[Count, Field(ge=1, le=1_000_000)] = 500
-    clip_norm: Annotated[Number, Field(ge=1e-6, le=1e6)] = 2.0
-    clip_quantile: Annotated[Number, Field(ge=0.01, le=0.99)] | None = None
-    rows_per_person: Annotated[Count, Field(ge=1, le=MAX_ROWS_PER_PERSON)] = 1
-    learning_rate: Annotated[Number, Field(gt=0, le=100)] | None = None
-    warm_start: StrictBool = True
-
-
-class Measure(Section):
-    """The `[measure]` table: the features for whose listed values quality is measured apart."""
-
-    by: Annotated[Cells, Field(max_length=MAX_SUBGROUP_COLUMNS)] = ()
-
-
-class Deploy(Section):
-    """The `[deploy]` table: where models are deployed."""
-
-    path: _Address = "serving"
-    mlflow: _Address | None = None
-
-    @field_validator("mlflow")
-    @classmethod
-    def _is_a_server(cls, mlflow: str | None) -> str | None:
-        if mlflow is not None and not re.match(r"https?://[^/@?]+(/|$)", mlflow):
-            raise ValueError('must be a server\'s address, like "https://mlflow.example.org"')
-        return mlflow
-
-    @property
-    def has_path(self) -> bool:
-        """Whether models go to `path`. With `mlflow`, they do so only if it is given too."""
-        return self.mlflow is None or "path" in self.model_fields_set
 
 
 class Settings(Section):
@@ -212,13 +55,14 @@ class Settings(Section):
 
     name: Annotated[str, Field(pattern=PROJECT_NAME)]
     purpose: Annotated[LongText, Field(min_length=1)]
-    ledger: _Path | None = None
+    ledger: PathText | None = None
     data: Data
-    label: Label
+    label: Label | None = None
     features: Annotated[dict[Name, Feature], Field(min_length=1, max_length=MAX_FEATURES)]
     budget: Budget
     drift: DriftSettings = DriftSettings()
     model: Model = Model()
+    synthetic: Synthetic | None = None
     training: Training = Training()
     measure: Measure = Measure()
     gate: Policy = Policy()
@@ -229,14 +73,48 @@ class Settings(Section):
     def _no_secret_but_a_password(cls, ledger: str | None) -> str | None:
         """Version 0.1.0 took a password for the ledger itself, so that still works."""
         for witness in re.findall(r"[?&]witness=([^&]*)", ledger or ""):
-            _without_credential(unquote(witness), of_database=True)
+            without_credential(unquote(witness), of_database=True)
         if re.search(r"[?&](key|witness_login)=", ledger or ""):
             raise ValueError(CREDENTIAL_IN_ADDRESS)
         return ledger
 
     @model_validator(mode="after")
+    def _releases_one_kind(self) -> Self:
+        if self.model.kind in get_args(Method):
+            raise ValueError(f'"{self.model.kind}" is no [model] kind, but a [synthetic] method')
+        if not self.synthetic:
+            if self.label is None:
+                raise ValueError("label: is required, unless there is a [synthetic] table")
+            return self
+        for_models = {
+            "[model]": "model" in self.model_fields_set,
+            "[measure] by": self.measure.by,
+            "[gate] max_quality_drop": self.gate.max_quality_drop is not None,
+            "[training] rows_per_person": self.training.rows_per_person > 1,
+        }
+        if given := next(filter(for_models.get, for_models), None):
+            raise ValueError(f"{given} is for a predictive model, and cannot go with [synthetic]")
+        if not 2 <= (count := len(self.columns.features)) <= MAX_COLUMNS:
+            raise ValueError(f"a synthetic table has 2 to {MAX_COLUMNS} columns, not {count:,}")
+        return self
+
+    @model_validator(mode="after")
+    def _favoured_label_suits_its_column(self) -> Self:
+        if (label := (columns := self.columns).favoured) is None:
+            return self
+        feature = columns.features[label.column]
+        listed = set(map(casefolded, listed_values(feature)))
+        if expression_of(feature) or is_number(feature) != bool(label.range):
+            kind = "a number" if label.range else "a category"
+            raise ValueError(f'the label "{label.column}" must be {kind}, and no date or expr')
+        for value in label.positive or label.classes or () if listed else ():
+            if casefolded(value) not in listed:
+                raise ValueError(f'features.{label.column} does not list the label\'s "{value}"')
+        return self
+
+    @model_validator(mode="after")
     def _expressions_compile(self) -> Self:
-        columns, roles = self.columns, [self.data.person or "", self.label.column]
+        columns, roles = self.columns, self.roles
         compilers: dict[str, Callable[[], Node | None]] = {
             f"features.{name}: its expr": partial(columns.derivation, name)
             for name in self.features
@@ -260,7 +138,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _columns_have_one_role(self) -> Self:
         seen: set[str] = set()
-        for column in filter(None, [self.data.person, self.label.column, *self.features]):
+        for column in [*self.roles, *self.columns.features]:
             if casefolded(column) in seen:
                 raise ValueError(
                     f'the column "{column}" is named twice; it can be the person, the label or '
@@ -278,21 +156,26 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _gate_suits_label(self) -> Self:
-        own = FIGURES[main_figure(self.label.task)].gate_key
-        for key in (figure.gate_key for figure in FIGURES.values()):
-            if key != own and getattr(self.gate, key) is not None:
+        own = FIGURES[main_figure(self.task)].gate_key
+        for figure in FIGURES.values():
+            if getattr(self.gate, key := figure.gate_key) is None:
+                continue
+            needed = "label" if figure.task else "synthetic"
+            if getattr(self, needed) is None:
+                raise ValueError(f"[gate] {key} needs a [{needed}] table")
+            if figure.task not in (None, self.task):
                 raise ValueError(f"[gate] {key} does not apply to this kind of label; use {own}")
         return self
 
     @model_validator(mode="after")
     def _drop_is_a_proportion(self) -> Self:
-        if not self.label.range and (self.gate.max_quality_drop or 0) >= 0.5:
+        if self.task != "regression" and (self.gate.max_quality_drop or 0) >= 0.5:
             raise ValueError("[gate] max_quality_drop must be below 0.5: 0.02 means two points")
         return self
 
     @model_validator(mode="after")
     def _calibration_suits_label(self) -> Self:
-        if self.model.calibrate and not self.label.positive:
+        if self.model.calibrate and self.task != "binary":
             raise ValueError("[model] calibrate needs a yes-or-no label, with [label] positive")
         return self
 
@@ -306,6 +189,8 @@ class Settings(Section):
         )
         if given and self.model.kind == "boosted":
             raise ValueError(f'{given[0]} is for kind = "dp_sgd". A boosted model needs no tuning')
+        if given and self.learner == "marginals":
+            raise ValueError(f'{given[0]} is for method = "deep". Marginals need no tuning')
         return self
 
     @model_validator(mode="after")
@@ -332,11 +217,33 @@ class Settings(Section):
         return self
 
     @property
+    def learner(self) -> str:
+        return self.synthetic.method if self.synthetic else self.model.kind
+
+    @property
+    def task(self) -> Task | None:
+        return self.label.task if self.label else None
+
+    @property
+    def roles(self) -> list[str]:
+        """The columns that are read but are no feature: the person, and a model's label."""
+        label = None if self.synthetic else self.label
+        return list(filter(None, [self.data.person, label.column if label else None]))
+
+    @property
     def columns(self) -> Columns:
-        data = self.data
-        return Columns(
-            features=self.features, label=self.label, dates=data.dates, missing=data.missing
-        )
+        data, label, features = self.data, self.label, dict(self.features)
+        if not self.synthetic:
+            return Columns(features=features, label=label, dates=data.dates, missing=data.missing)
+        for name, feature in features.items():
+            if feature == "category" and casefolded(name) in map(casefolded, data.dates):
+                features[name] = DeclaredFeature(expr=days_expression(name))
+        if label:
+            spelled = {casefolded(name): name for name in features}
+            column = spelled.get(casefolded(label.column), label.column)
+            features.setdefault(column, label_as_feature(label))
+            label = label.model_copy(update={"column": column})
+        return Columns(features=features, favoured=label, dates=data.dates, missing=data.missing)
 
     @property
     def filter_inputs(self) -> dict[str, Feature]:

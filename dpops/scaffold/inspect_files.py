@@ -4,6 +4,7 @@ The privacy guarantee does not cover this step, and no cell's value is kept.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
 import duckdb
@@ -12,9 +13,9 @@ from dpops.data import files, values
 from dpops.data.csv_text import BackslashEscapes, guess_encoding
 from dpops.errors import InputError
 from dpops.project.date_formats import MONTHS
+from dpops.project.file_tables import Dialect
 from dpops.project.schema import MAX_FEATURES, Label
 from dpops.project.section import casefolded
-from dpops.project.settings import Dialect
 from dpops.scaffold.infer_dates import date_features, date_format
 from dpops.scaffold.infer_types import ColumnStats, guess
 from dpops.scaffold.template import Guess, Survey
@@ -63,21 +64,33 @@ _COLUMN_STATS = rf"""
 
 
 def survey(
-    paths: Sequence[Fetched], label: Label, person: str | None, encoding: str | None = None
+    paths: Sequence[Fetched],
+    label: Label | None,
+    person: str | None,
+    encoding: str | None = None,
+    *,
+    synthetic: bool = False,
 ) -> Survey:
     """Work out how to read these files and what kind each column is, for a draft."""
-    encoding = encoding or _encoding(paths)
+    encoding, look = encoding or _encoding(paths), partial(_survey, paths, label, person, synthetic)
     try:
-        return _survey(paths, label, person, Dialect(encoding=encoding))
+        return look(Dialect(encoding=encoding))
     except BackslashEscapes:
-        return _survey(paths, label, person, Dialect(encoding=encoding, backslash_escapes=True))
+        return look(Dialect(encoding=encoding, backslash_escapes=True))
 
 
-def _survey(paths: Sequence[Fetched], label: Label, person: str | None, dialect: Dialect) -> Survey:
-    db, roles = values.connect(), [label.column, *filter(None, [person])]
+def _survey(
+    paths: Sequence[Fetched],
+    label: Label | None,
+    person: str | None,
+    synthetic: bool,
+    dialect: Dialect,
+) -> Survey:
+    db, roles = values.connect(), list(filter(None, [label.column if label else None, person]))
+    amount = label.column if label and label.range else None
     layouts = [files.locate(db, path, roles, dialect) for path in paths]
     for layout in layouts:
-        _refuse_data_row_as_header(layout, label)
+        _refuse_data_row_as_header(layout, roles)
     headed = list(_by_header(db, layouts, roles))
     names = [*roles, *(column.name for column in headed if not column.remark)]
 
@@ -85,7 +98,7 @@ def _survey(paths: Sequence[Fetched], label: Label, person: str | None, dialect:
     sample = f"USING SAMPLE reservoir({rows} ROWS) REPEATABLE (0)"
     _gather(db, "sampled", layouts, names, "place, trimmed(cell), in_text FROM long", sample)
     db.execute(f"SET VARIABLE comma = ({_COMMA})")
-    labels = {casefolded(value) for value in label.positive or label.classes or ()}
+    labels = set(map(casefolded, label.positive or label.classes or ())) if label else set()
     known = {
         casefolded(word): word for word in _NO_VALUE + _NO_NUMBER if casefolded(word) not in labels
     }
@@ -98,7 +111,7 @@ def _survey(paths: Sequence[Fetched], label: Label, person: str | None, dialect:
     non_numeric = _non_numeric_cells(db, layouts, list(dict.fromkeys([*roles, *numeric])))
     # [data] missing holds for every column, so a word used as an id or label would drop rows.
     real_values = {casefolded(word) for word in _NO_NUMBER} & set().union(
-        *(non_numeric[name] for name in roles if name != label.column or not label.range)
+        *(non_numeric[name] for name in roles if name != amount)
     )
     dated = [name for name in names[len(roles) :] if name in stats and stats[name].dates > 0.5]
     days = _distinct_days(db, layouts, dated)
@@ -113,21 +126,26 @@ def _survey(paths: Sequence[Fetched], label: Label, person: str | None, dialect:
             Guess(name, None, fault) if fault else guess(name, stats.get(name), all_numbers=only)
         )
         is_boolean = column.kind and all(layout.type_of(name) == "BOOLEAN" for layout in layouts)
-        columns.append(_in_any_spelling(name) if is_boolean else column)
+        columns.append(_in_any_spelling(name) if is_boolean and not synthetic else column)
     numbers = [name for name, kind, *_ in columns if kind == "number"]
-    numbers += [label.column] if label.range else []
+    numbers += [amount] if amount else []
     typed = [*numbers, *dates]
     missing = [
         word
         for cell, word in known.items()
         if any(cell in non_numeric[name] for name in typed + (roles if word in _NO_VALUE else []))
     ]
-    columns += date_features(dates, [*roles, *(column.name for column in headed)])
+    if synthetic:
+        order = [column.name for column in headed]
+        columns += [Guess(name, "category", "dates, by [data.dates]") for name in dates]
+        columns.sort(key=lambda column: order.index(column.name))
+    else:
+        columns += date_features(dates, [*roles, *(column.name for column in headed)])
     comma = db.execute("SELECT getvariable('comma')").fetchall()[0][0]
     settings = dialect.model_dump() | {"missing": missing, "decimal": "," if comma else "."}
     ambiguous_names = {names[place] for (place,) in db.execute(_AMBIGUOUS).fetchall()}
     ambiguous = [name for name in numbers if name in ambiguous_names]
-    return Survey(Dialect.model_validate(settings), columns, ambiguous, dates)
+    return Survey(Dialect.model_validate(settings), columns, ambiguous, dates, synthetic)
 
 
 def _in_any_spelling(name: str) -> Guess:
@@ -137,13 +155,13 @@ def _in_any_spelling(name: str) -> Guess:
     return Guess(name, "category", "a flag", f"case when {yes} then 1 when {no} then 0 end", (0, 1))
 
 
-def _refuse_data_row_as_header(layout: files.FileLayout, label: Label) -> None:
+def _refuse_data_row_as_header(layout: files.FileLayout, roles: Sequence[str]) -> None:
     """Raise if the line that was taken for the header looks like a row of data.
 
     That happens if --label is given a value instead of a column's name. The draft would then
     contain a person's whole row as column names.
     """
-    if not layout.text:
+    if not (layout.text and roles):
         return
     above = islice(layout.text.records(), layout.skip)
     filled = [
@@ -151,7 +169,7 @@ def _refuse_data_row_as_header(layout: files.FileLayout, label: Label) -> None:
     ]
     if max(filled[1:], default=0) >= max(filled[0], 2):
         raise InputError(
-            f'{layout.file} has "{label.column}" on line {layout.line}, below a line that looks '
+            f'{layout.file} has "{roles[0]}" on line {layout.line}, below a line that looks '
             "like its header.\n  Give --label a column's name. If that line is the header, take "
             "out the lines above it."
         )

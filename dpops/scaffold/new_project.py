@@ -1,4 +1,4 @@
-"""Writes a first project file, given some data files and a label."""
+"""Writes a first project file, given some data files."""
 
 import glob
 import os
@@ -11,10 +11,10 @@ from pydantic import ValidationError
 
 from dpops.arguments import is_address
 from dpops.errors import InputError, error_listing
+from dpops.project.file_tables import Data, Dialect
 from dpops.project.project import problems
 from dpops.project.schema import Label
 from dpops.project.section import casefolded
-from dpops.project.settings import Data, Dialect
 from dpops.scaffold.inspect_files import survey
 from dpops.scaffold.template import LEARNER_SETTINGS, Survey, draft
 from dpops.sources import bucket
@@ -32,14 +32,15 @@ def write_draft(
     file: Path,
     given: str,
     person: str | None,
-    label_keys: dict[str, Any],
+    label_keys: dict[str, Any] | None,
     encoding: str | None = None,
-    learner: str = "boosted",
+    learner: str | None = "boosted",
     table: str | None = None,
 ) -> Survey:
     """Inspect the data at `given`, and write a project file to `file`.
 
     `given` is a file, a folder or a glob, here or at an address, or the database that has `table`.
+    With no `learner`, the project releases a synthetic table.
 
     Returns:
         What was found in the data.
@@ -50,23 +51,27 @@ def write_draft(
     """
     if os.path.lexists(file):
         raise InputError(f"{file} exists already, and stays as it is. Name a new file with -p.")
-    if learner not in LEARNER_SETTINGS:
+    if learner is not None and learner not in LEARNER_SETTINGS:
         raise InputError(f"--kind must be {' or '.join(LEARNER_SETTINGS)}.")
     keys, source = _locate(given, table, file.parent)
     try:
-        label = Label.model_validate(label_keys)
+        label = Label.model_validate(label_keys) if label_keys else None
         data = Data.model_validate(keys | {"person": person, "one_row_per_person": person is None})
         encoding = encoding and Dialect(encoding=encoding).encoding
     except ValidationError as error:
         raise error_listing("The options cannot be used:", problems(error)) from None
-    if casefolded(person or "") == casefolded(label.column):
+    if label and casefolded(person or "") == casefolded(label.column):
         raise InputError("--person and --label name the same column.")
-    found = survey(Delivery.from_source(source).read(), label, data.person, encoding)
+    found = survey(
+        Delivery.from_source(source).read(), label, data.person, encoding, synthetic=not learner
+    )
     if not found.features:
         reasons = [f'"{name}" {remark}' for name, _, remark, *_ in found.left_out]
         raise error_listing("The data has no column that could be a feature.", reasons)
     # A file's name may hold a date or a person's name, and the project's name is shown widely.
-    name = re.sub(r"[^a-z0-9]+", "-", label.column.lower())[:100].strip("-") or "model"
+    name = "synthetic"
+    if label and learner:
+        name = re.sub(r"[^a-z0-9]+", "-", label.column.lower())[:100].strip("-") or "model"
     text = draft(name, data, label, found, learner)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -8,9 +8,10 @@ from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
 from dpops.project.date_formats import UNDECIDED
+from dpops.project.domains import MAX_COLUMNS
 from dpops.project.figures import FIGURES, main_figure
+from dpops.project.file_tables import Data, Dialect
 from dpops.project.schema import Label
-from dpops.project.settings import Data, Dialect
 
 # This many features, even if all are categories, stay within the limit on a model's inputs.
 _MAX_FEATURES = 300
@@ -22,6 +23,26 @@ LEARNER_SETTINGS = {
     "dp_sgd": 'kind = "dp_sgd"\nbins = true\nhidden = [16]{calibrate}\n'
     "\n[training]\nclip_norm = 2.5",
 }
+_ABOUT_FEATURES = """\
+# Decide: take out what is not known yet when a prediction is made.
+# A "number" spends a little budget to find its bins, once, and a "category" is hashed. Where you
+# know a category's values without looking at the rows, write { values = ["a", "b"] }."""
+_ABOUT_COLUMNS = """\
+# Decide: keep only the columns that the table needs, since each adds noise to the others.
+# A "number" or a "category" spends budget to find its values, and rare ones are lost. Where you
+# know them without looking at the rows, write { values = ["a", "b"] } or { range = [0, 120] }."""
+_DELTA_ASIDE = """
+# The part of δ that pays for finding the values of a "category". To join a budget that exists, take
+# this line out.
+delta_aside = 1e-7"""
+_SYNTHETIC = """\
+[synthetic]
+# Or "deep", a network that needs dpops[train]. `dpops plan` shows how each spends.
+method = "marginals"
+
+[gate]
+# To block a table whose pairs of columns are this far from held-out people's, remove the #.
+# max_marginal_error = 0.1"""
 
 
 class Guess(NamedTuple):
@@ -43,6 +64,12 @@ class Survey:
     # Columns of numbers in which the decimal mark could as well separate thousands.
     ambiguous: Sequence[str] = ()
     dates: Mapping[str, str] = field(default_factory=dict)
+    synthetic: bool = False
+
+    @property
+    def most_features(self) -> int:
+        # A synthetic table's label is one more column.
+        return MAX_COLUMNS - 1 if self.synthetic else _MAX_FEATURES
 
     @property
     def undecided_dates(self) -> list[str]:
@@ -59,34 +86,32 @@ class Survey:
 
     @property
     def features(self) -> list[Guess]:
-        return [column for column in self.columns if column.kind][:_MAX_FEATURES]
+        return [column for column in self.columns if column.kind][: self.most_features]
 
     @property
     def left_out(self) -> list[Guess]:
-        taken, late = set(self.features), f"comes after a draft's {_MAX_FEATURES} features"
+        taken, late = set(self.features), f"comes after a draft's {self.most_features} features"
         rest = (column for column in self.columns if column not in taken)
         return [Guess(name, None, late if kind else remark) for name, kind, remark, *_ in rest]
 
 
-def draft(name: str, data: Data, label: Label, survey: Survey, learner: str) -> str:
-    """Return the text of the project file."""
+def draft(name: str, data: Data, label: Label | None, survey: Survey, learner: str | None) -> str:
+    """Return the text of the project file. With no learner, it is for a synthetic table."""
+    purpose = f"Predict {label.column}" if label and learner else "Share synthetic rows"
+    release = _lines(_model_and_gate(label, learner)) if label and learner else _SYNTHETIC
     return f"""\
 # Before `dpops init`, decide the lines marked "Decide". `dpops plan` shows their effect for free.
 name = {_toml(name)}
 # Decide: why the data is used. It is recorded with every charge.
-purpose = {_toml(f"Predict {label.column}")}
+purpose = {_toml(purpose)}
 
 [data]
 {_lines(_data(data, survey.dialect))}
 # A few noised counts refuse an unusable delivery, for 2% of a cycle.
 probe = true
 {_lines(_dates(survey))}
-[label]
-{_lines(_label(label, survey))}
-
-# Decide: take out what is not known yet when a prediction is made.
-# A "number" spends a little budget to find its bins, once, and a "category" is hashed. Where you
-# know a category's values without looking at the rows, write {{ values = ["a", "b"] }}.
+{_lines(_label(label, survey)) if label else ""}
+{_ABOUT_FEATURES if learner else _ABOUT_COLUMNS}
 [features]
 {_lines(_features(survey))}
 
@@ -96,13 +121,13 @@ name = "people"
 # Decide: the most that all models and figures together may ever reveal of one person.
 # `dpops init` fixes both. A lower ε is more private; keep δ well below 1 / the number of people.
 epsilon = 1.0
-delta = 1e-6
+delta = 1e-6{"" if learner else _DELTA_ASIDE}
 # Decide: why this limit is right for these people. The report quotes it.
 rationale = ""
 # Decide: how many trainings share the budget. It does not refill, and fewer get less noise each.
 cycles = 4
 
-{_lines(_model_and_gate(label, learner))}
+{release}
 """
 
 
@@ -144,10 +169,12 @@ def _dates(survey: Survey) -> Iterator[str]:
 
 
 def _label(label: Label, survey: Survey) -> Iterator[str]:
+    yield "[label]"
     if label.column in survey.ambiguous:
         yield f"# Decide: the column {survey.ambiguity}."
     for key, value in label.model_dump(exclude_none=True).items():
         yield f"{key} = {_toml(value[0] if key == 'positive' and len(value) == 1 else value)}"
+    yield ""
 
 
 def _features(survey: Survey) -> Iterator[str]:

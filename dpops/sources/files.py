@@ -63,6 +63,18 @@ def project_files(project: Project) -> list[Path]:
     return files
 
 
+def public_file(project: Project, file: Path) -> Delivery:
+    """A delivery of a file that is to be read with no charge, unless it is one of the project's."""
+    delivery = list_files(file)
+    try:
+        protected = project_files(project)
+    except InputError:  # Free runs are most useful before any protected data has arrived.
+        return delivery
+    if any(map(file.samefile, protected)):
+        raise InputError(f"{file} is among the project's protected files, so it is not public.")
+    return delivery
+
+
 def matching(pattern: str, folder: Path) -> list[Path]:
     """The files that a pattern matches. If a file has that very name, it alone is returned.
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from dpops.learners.boosted import fit, sums
+from dpops.learners import sums
+from dpops.learners.boosted import fit
 from dpops.learners.boosted.residuals import Residuals
 from dpops.noise import histogram
 from dpops.noise.generator import Generator

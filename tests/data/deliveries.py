@@ -6,8 +6,8 @@ import duckdb
 
 from dpops.data.checks import check_contents
 from dpops.data.table import Table
+from dpops.project.file_tables import Dialect
 from dpops.project.schema import Label
-from dpops.project.settings import Dialect
 
 
 def write_csv(file, columns, encoding="utf-8"):

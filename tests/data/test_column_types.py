@@ -9,8 +9,8 @@ import pytest
 from dpops.data.ids import canonical_ids, ids_in
 from dpops.data.table import Table
 from dpops.errors import InputError
+from dpops.project.file_tables import Dialect
 from dpops.project.schema import DeclaredFeature, Label
-from dpops.project.settings import Dialect
 from tests.data.deliveries import checked, held, write_parquet
 
 UUIDS = ["0a1b2c3d-0000-4000-8000-00000000000a", "0a1b2c3d-0000-4000-8000-00000000000b"]

@@ -14,8 +14,8 @@ from dpops.data.csv_text import LONGEST_LINE
 from dpops.data.files import MAX_COLUMNS, locate
 from dpops.data.table import Table
 from dpops.errors import InputError
+from dpops.project.file_tables import Dialect
 from dpops.project.schema import Label
-from dpops.project.settings import Dialect
 
 FEATURES = {"dose": "number", "ward": "category"}
 HEADER = "id,dose,ward,back\n"

@@ -5,8 +5,8 @@ from dpops.data.ids import person_index_from_ids
 from dpops.data.population import split
 from dpops.data.table import Table
 from dpops.errors import InputError
+from dpops.project.file_tables import Dialect
 from dpops.project.schema import Label
-from dpops.project.settings import Dialect
 
 FEATURES = {"dose": "number", "ward": "category"}
 BINARY = Label(column="back", positive="1")

@@ -8,7 +8,7 @@ import pytest
 
 from dpops.data.table import Table
 from dpops.errors import InputError
-from dpops.project.settings import Dialect
+from dpops.project.file_tables import Dialect
 from dpops.sources import project_source, table
 from dpops.sources.base import Delivery
 from dpops.stores.login import Login

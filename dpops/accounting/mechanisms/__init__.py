@@ -10,6 +10,7 @@ from typing import Any, ClassVar, get_args
 from dpops.accounting import validation
 from dpops.accounting.mechanisms.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
 from dpops.accounting.mechanisms.local_dp import RandomizedResponse, Rappor
+from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
 from dpops.accounting.mechanisms.training import FederatedRounds, Pate, ShuffledSgd
 from dpops.accounting.validation import MIN_NOISE as MIN_NOISE
 from dpops.errors import InputError, LedgerError
@@ -100,6 +101,8 @@ Mechanism = (
     | ShuffledSgd
     | Pate
     | FederatedRounds
+    | Selection
+    | ThresholdedHistogram
     | Composed
 )
 _KINDS: dict[str, type[Mechanism]] = {kind.kind: kind for kind in get_args(Mechanism)}

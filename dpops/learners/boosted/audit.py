@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-from dpops.accounting.mechanisms import DpSgd, Gaussian
-from dpops.accounting.rdp import price
-from dpops.audit.canaries import large_enough, one_run_test, score_checks
+from dpops.accounting.mechanisms import Gaussian
+from dpops.audit.canaries import large_enough
 from dpops.learners.boosted.ensemble import Ensemble
 from dpops.learners.boosted.knowledge import Knowledge
 from dpops.learners.boosted.residuals import Residuals
-from dpops.learners.boosted.sums import NoisedSums
+from dpops.learners.sums import NoisedSums
 from dpops.ledger.stored_results import Check, TrainingAudit
 from dpops.noise.histogram import Floats, HistogramQuota
 
@@ -37,12 +36,7 @@ def audit_boosting(
     Args:
         replayed: What boosting made of the same noised sums, with a dummy row for the real ones.
     """
-    included, made = sums.included.astype(int), len(sums.released)
-    test, of_test = one_run_test(sums.scores, included, price(mechanism))
-    # Everyone is in every sum, so the scores are those of DP-SGD that samples everyone.
-    steps = DpSgd(
-        sampling_rate=1, noise_multiplier=mechanism.noise_multiplier, steps=mechanism.count
-    )
+    made = len(sums.released)
     same = learnt.to_files() == replayed.to_files()
     which = "the same" if same else "another"
     direct = [
@@ -59,8 +53,7 @@ def audit_boosting(
             detail=f"the noised sums without the rows give {which} model",
         ),
     ]
-    canaries = [of_test, *score_checks(sums.scores, included, steps)]
-    return TrainingAudit(canary_test=test, canaries=canaries, direct=direct)
+    return sums.canary_audit(mechanism).model_copy(update={"direct": direct})
 
 
 def dummy_quota(count: int, noise: float = 1.0) -> HistogramQuota:

@@ -50,7 +50,7 @@ class Booster:
         seed: int,
         progress: Callable[[int], None] = lambda left: None,
     ) -> None:
-        self._rows, self._label, self._progress = rows, encoder.schema.label, progress
+        self._rows, self._label, self._progress = rows, encoder.schema.predicted, progress
         self._random = np.random.default_rng(seed)
         self._shapes = {name: priors.number_shapes(bins) for name, bins in encoder.bins.items()}
         outputs = len(self._label.classes or [0])

@@ -17,8 +17,8 @@ from dpops.learners.boosted.effects import effects
 from dpops.learners.boosted.knowledge import Knowledge
 from dpops.learners.boosted.predictor import BoostedPredictor
 from dpops.learners.boosted.residuals import Residuals
-from dpops.learners.boosted.sums import NoisedSums, RecordedSums, Sums
 from dpops.learners.notes import export_notes
+from dpops.learners.sums import NoisedSums, RecordedSums, Sums
 from dpops.measure.ranges import estimate_count_and_scales
 from dpops.measure.score_calibration import fit_calibration
 from dpops.noise.histogram import Floats, HistogramQuota
@@ -33,7 +33,7 @@ MAX_CLASSES, MAX_VALUES = 100, 2_500_000
 
 def check_boosted(project: Project, architecture: str, schema: Schema) -> None:
     """Refuse a model that would be too large, and try a few sums and the export on dummy rows."""
-    encoder, outputs = CellEncoder(schema), len(schema.label.classes or [0])
+    encoder, outputs = CellEncoder(schema), len(schema.predicted.classes or [0])
     if outputs > MAX_CLASSES or sum(encoder.sizes.values()) * outputs > MAX_VALUES:
         raise InputError(
             f"A boosted model takes at most {MAX_CLASSES} classes, and {MAX_VALUES:,} values: its "
@@ -71,7 +71,9 @@ def fit_boosted(project: Project, architecture: str, run: TrainingRun) -> FitRes
     _keep_freed_memory()
     order = np.argsort(run.rows.person_index, kind="stable")
     cells = {name: column[order] for name, column in encoder.cells(run.rows.columns).items()}
-    labels = np.clip(run.rows.labels[order].astype(np.float64), *schema.label.range or (0, None))
+    labels = np.clip(
+        run.rows.labels[order].astype(np.float64), *schema.predicted.range or (0, None)
+    )
     sums = NoisedSums(HistogramQuota(mechanism), run.rows.person_index[order])
     learnt = boost(cells, labels, sums, run.progress)
     recorded = RecordedSums(sums.released, sums.noise)

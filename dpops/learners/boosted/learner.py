@@ -6,7 +6,7 @@ from dpops import extras
 from dpops.accounting.mechanisms import Gaussian
 from dpops.kinds.base import ReleaseKind
 from dpops.kinds.model import ModelKind
-from dpops.learners.base import AUDITS, FitResult, StoredModel, TrainingRun
+from dpops.learners.base import AUDITS, FitResult, Part, Searches, StoredModel, TrainingRun
 from dpops.project.card import TableCard
 from dpops.project.project import Project
 from dpops.project.schema import Schema
@@ -32,6 +32,9 @@ class BoostedLearner:
         """Return the number of sums, with a placeholder noise multiplier of 1."""
         features = len(self._project.settings.features)
         return Gaussian(noise_multiplier=1, count=_SUMS_PER_FEATURE * features + _SUMS_FOR_TREES)
+
+    def other_mechanisms(self, searches: Searches) -> dict[str, Part]:
+        return {}
 
     def architecture(self) -> str:
         return "boosted curves and trees"

@@ -35,7 +35,7 @@ class BoostedPredictor:
     def predict(self, columns: Mapping[str, Column], rows: int) -> dict[str, NDArray[Any]]:
         slope, intercept = self.calibration or (1, 0)
         margins = slope * self.model.margins(self.encoder.cells(columns)) + intercept
-        if classes := (label := self.encoder.schema.label).classes:
+        if classes := (label := self.encoder.schema.predicted).classes:
             probabilities = softmax(margins, axis=1).astype(np.float32)
             names = np.array([name.encode() for name in classes], object)
             return {

@@ -8,7 +8,7 @@ from dpops.learners.boosted.cells import Cells
 from dpops.learners.boosted.ensemble import DEPTH, Ensemble, Term
 from dpops.learners.boosted.evidence import Evidence
 from dpops.learners.boosted.losses import Loss
-from dpops.learners.boosted.sums import Sums
+from dpops.learners.sums import Sums
 from dpops.noise.histogram import Floats, Histogram
 
 

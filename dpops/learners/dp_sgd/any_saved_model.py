@@ -20,9 +20,9 @@ from dpops.learners.dp_sgd.export import by_rows, call_signature
 from dpops.learners.dp_sgd.row_by_row import FAILURES
 from dpops.learners.saved_model.backend import tf
 from dpops.measure.predictions import Predictions
+from dpops.project.file_tables import Dialect
 from dpops.project.schema import Feature, Label
 from dpops.project.section import casefolded
-from dpops.project.settings import Dialect
 from dpops.targets.artifact import NOTES
 
 

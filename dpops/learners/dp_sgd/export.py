@@ -48,7 +48,7 @@ def export_tabular(
 
     def margins(numbers: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
         logits = network(inputs=encoder.expand(numbers, slots))["logits"]
-        low, high = encoder.schema.label.range or (-1, 1)
+        low, high = encoder.schema.predicted.range or (-1, 1)
         return (high - low) / 2 * logits + (high + low) / 2
 
     slope = calibration[0] if calibration else 1

@@ -8,7 +8,7 @@ from dpops.accounting.mechanisms import DpSgd
 from dpops.errors import InputError
 from dpops.kinds.base import ReleaseKind
 from dpops.kinds.model import ModelKind
-from dpops.learners.base import AUDITS, FitResult, StoredModel, TrainingRun
+from dpops.learners.base import AUDITS, FitResult, Part, Searches, StoredModel, TrainingRun
 from dpops.project.card import TableCard
 from dpops.project.project import Project
 from dpops.project.schema import Schema
@@ -33,6 +33,9 @@ class DpSgdLearner:
         """Return the configured DP-SGD mechanism, with a placeholder noise multiplier of 1."""
         training = self._project.settings.training
         return DpSgd(sampling_rate=training.sampling_rate, noise_multiplier=1, steps=training.steps)
+
+    def other_mechanisms(self, searches: Searches) -> dict[str, Part]:
+        return {}
 
     def architecture(self) -> str:
         """Identify the network by its hidden sizes, or by its build function and file hash."""

@@ -28,7 +28,7 @@ _DIRECT = "direct"
 
 def project_step(project: Project, encoder: NetworkEncoder, rate: float = 0.01) -> Step:
     """Build the project's model and its training step, and test the step on dummy rows."""
-    label, training = encoder.schema.label, project.settings.training
+    label, training = encoder.schema.predicted, project.settings.training
     if (inputs := len(encoder.inputs)) > MAX_INPUTS:
         raise InputError(
             f"The features expand to {inputs:,} inputs, and the limit is {MAX_INPUTS:,}. "
@@ -66,7 +66,7 @@ def learning_rate(project: Project, mechanism: DpSgd, *, warm: bool) -> float:
 
 def encode_rows(rows: Rows, encoder: NetworkEncoder) -> Batch:
     """Encode rows as a training batch. A regression's labels are scaled to [-1, 1]."""
-    labels = _targets(rows.labels, encoder.schema.label)
+    labels = _targets(rows.labels, encoder.schema.predicted)
     return Batch(encoder.encode(rows.columns, len(labels)), labels)
 
 

@@ -33,7 +33,7 @@ def table_signatures(
         found = margins(*encoded(encoder, {column: given[name] for column, name in names.items()}))
         if calibration:
             found = calibration[0] * found + calibration[1]
-        return _outputs(found, encoder.schema.label)
+        return _outputs(found, encoder.schema.predicted)
 
     specs = {
         name: tf.TensorSpec([None], tf.float32 if column in numbers else tf.string, name)

@@ -40,7 +40,7 @@ class ModelColumns:
     """
 
     person: str | None
-    label: str
+    label: str | None
     features: list[str]
     earlier: list[str]
 
@@ -175,10 +175,14 @@ def _read(
 def _columns(settings: Settings, stored: Sequence[ModelRow]) -> ModelColumns:
     cards = (read_card(model.card) for model in stored)
     schemas = [card.table_schema for card in cards if isinstance(card, TableCard)]
-    read = {name for schema in schemas for name in (*schema.inputs(), schema.label.column)}
-    inputs = list(settings.columns.inputs(settings.data.where))
-    earlier = sorted(read - {settings.label.column, *inputs})
-    return ModelColumns(settings.data.person, settings.label.column, inputs, earlier)
+    read = {name for schema in schemas for name in schema.inputs()}
+    read |= {schema.label.column for schema in schemas if schema.label}
+    columns = settings.columns
+    inputs, label = (
+        list(columns.inputs(settings.data.where)),
+        columns.label.column if columns.label else None,
+    )
+    return ModelColumns(settings.data.person, label, inputs, sorted(read - {label, *inputs}))
 
 
 def _people(session: Session, budget: BudgetRow) -> float | None:

@@ -77,13 +77,18 @@ def notice(budget: BudgetStatus, settings: Settings, terms: Terms, table: PartyT
         )
     if any(party.epsilon for party in table.parties):
         effect += " We have passed some results to other parties, and they count towards the limit."
+    makes, use = "", "the model can still be used to make predictions about you"
+    if settings.synthetic:
+        makes = ", which makes up records that resemble real ones"
+        use = "the made-up records can still show what is typical of people like you"
     return [
-        f"We use records about you to train a computer model. Its purpose: {settings.purpose}",
+        f"We use records about you to train a computer model{makes}. Its purpose: "
+        + settings.purpose,
         "We add random noise while the model learns, and to the figures that we take of it, to "
         "limit what they can reveal about you. The method is called differential privacy. We set "
         f"one limit for each person, for all versions of the model together, and {stop} {effect}",
-        "This does not hide your records from those who may read them, and the model can still be "
-        "used to make predictions about you. Your rights over your records are unchanged.",
+        f"This does not hide your records from those who may read them, and {use}. Your rights "
+        "over your records are unchanged.",
     ]
 
 

@@ -1,17 +1,19 @@
-"""The noised sums from which a boosted model is made, with the canaries that travel in them.
+"""The noised sums behind boosting and marginals, with the canaries that travel in them.
 
 A canary is a dummy person with a spike in a coordinate of their own, outside the model's cells. It
 is clipped and noised by the same call as everyone else, and a fair coin decides if it takes part.
 """
 
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpops.audit.canaries import CANARIES, SPIKE
-from dpops.learners.boosted.cells import Cells
+from dpops.accounting.mechanisms import DpSgd, Gaussian
+from dpops.accounting.rdp import price
+from dpops.audit.canaries import CANARIES, SPIKE, one_run_test, score_checks
+from dpops.ledger.stored_results import TrainingAudit
 from dpops.noise.generator import Generator
 from dpops.noise.histogram import Floats, HistogramQuota
 
@@ -24,7 +26,7 @@ class Sums(Protocol):
     @property
     def left(self) -> int: ...
 
-    def by_cell(self, cells: Cells, vectors: Floats, size: int) -> Floats: ...
+    def by_cell(self, cells: NDArray[np.integer[Any]], vectors: Floats, size: int) -> Floats: ...
 
 
 class NoisedSums:
@@ -50,7 +52,7 @@ class NoisedSums:
     def left(self) -> int:
         return self._quota.left
 
-    def by_cell(self, cells: Cells, vectors: Floats, size: int) -> Floats:
+    def by_cell(self, cells: NDArray[np.integer[Any]], vectors: Floats, size: int) -> Floats:
         width = vectors.shape[1]
         line, column = np.divmod(self._canaries, width)
         spikes = SPIKE * np.eye(width).take(column, axis=1)
@@ -64,6 +66,17 @@ class NoisedSums:
         self.released.append(found[:size].copy())
         return found[:size]
 
+    def canary_audit(self, charged: Gaussian) -> TrainingAudit:
+        """Test the canaries' scores against the mechanism that was charged for these sums."""
+        included = self.included.astype(int)
+        test, of_test = one_run_test(self.scores, included, price(charged))
+        # Everyone is in every sum, so the scores are those of DP-SGD that samples everyone.
+        steps = DpSgd(
+            sampling_rate=1, noise_multiplier=charged.noise_multiplier, steps=charged.count
+        )
+        checks = [of_test, *score_checks(self.scores, included, steps)]
+        return TrainingAudit(canary_test=test, canaries=checks)
+
 
 class RecordedSums:
     """`Sums` that ignore the rows, and repeat what an earlier run released."""
@@ -75,5 +88,5 @@ class RecordedSums:
     def left(self) -> int:
         return len(self._waiting)
 
-    def by_cell(self, cells: Cells, vectors: Floats, size: int) -> Floats:
+    def by_cell(self, cells: NDArray[np.integer[Any]], vectors: Floats, size: int) -> Floats:
         return np.resize(self._waiting.pop(), (size, vectors.shape[1]))

@@ -1,0 +1,1 @@
+"""Benchmarks of synthetic tables. `make synthetic` runs them."""
