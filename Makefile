@@ -9,7 +9,7 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode
 ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo demo-tfx airflow test test-without-onednn test-accounting test-long test-airflow test-mlflow test-tfx test-wheel accuracy speed speed-sources lint constraints
+.PHONY: demo demo-tfx airflow test test-without-onednn test-accounting test-long test-airflow test-mlflow test-tfx test-wheel accuracy synthetic speed speed-sources lint constraints
 
 demo: .venv/.train
 	$(BIN)/dpops demo
@@ -56,6 +56,9 @@ accuracy: .venv-accuracy/.ready .venv-data/.ready
 	$(ONE_THREAD) .venv-accuracy/bin/python -m benchmarks.accuracy; status=$$?; \
 	.venv-accuracy/bin/python -m benchmarks.cycle_time .venv-data/bin/python && exit $$status
 
+synthetic: .venv/.dev .venv-dpmm/.ready
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.synthetic .venv-dpmm/bin/python $(ARGS)
+
 speed: .venv/.train $(TFX)/.ready .venv-opacus/.ready
 	$(BIN)/python -m benchmarks.speed $(TFX)/bin/python .venv-opacus/bin/python
 
@@ -70,7 +73,7 @@ lint: .venv/.dev
 
 # Pins hold no download addresses. Existing pins stay unless ARGS=--upgrade.
 constraints: $(UV)
-	$(COMPILE) pyproject.toml --extra train --extra web --extra airflow --extra postgres --extra s3 --extra mlflow --group dev -o constraints/main.txt $(ARGS)
+	$(COMPILE) pyproject.toml --extra train --extra web --extra airflow --extra postgres --extra s3 --extra mlflow --extra synthetic --group dev -o constraints/main.txt $(ARGS)
 	printf 'apache-airflow[celery]\nnumpy>=2\n' | $(COMPILE) - -o constraints/airflow.txt $(ARGS)
 	echo pytest | $(COMPILE) pyproject.toml - --extra tfx --extra tf-privacy \
 		--python-platform x86_64-manylinux_2_39 -o constraints/tfx.txt $(ARGS)
@@ -86,7 +89,7 @@ $(BIN)/python: | $(UV)
 	touch $@
 
 .venv/.dev: pyproject.toml constraints/main.txt | $(BIN)/python $(UV)
-	$(INSTALL) --python $(BIN)/python -c constraints/main.txt -e '.[train,web,airflow,postgres,s3,mlflow]' --group dev
+	$(INSTALL) --python $(BIN)/python -c constraints/main.txt -e '.[train,web,airflow,postgres,s3,mlflow,synthetic]' --group dev
 	touch $@ .venv/.train
 
 .venv-base/.ready: pyproject.toml constraints/main.txt | $(UV)
@@ -139,4 +142,9 @@ $(TFX)/.ready: pyproject.toml constraints/tfx.txt | $(TFX)/bin/python $(UV)
 .venv-opacus/.ready:
 	$(PYTHON) -m venv --clear .venv-opacus
 	.venv-opacus/bin/pip install --quiet torch==2.13.0 'opacus==1.6.*'
+	touch $@
+
+.venv-dpmm/.ready: | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .venv-dpmm
+	$(INSTALL) --python .venv-dpmm/bin/python dpmm==0.1.9
 	touch $@

@@ -7,9 +7,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -20,11 +20,14 @@ from benchmarks.tables import PublicTable, Row, read, write
 _BINS = 8
 
 
-@dataclass(frozen=True)
-class Made:
-    rows: list[Row]
+class Scores(NamedTuple):
+    auc: float
+    error: float
     seconds: float
     gigabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.auc:.3f} | {self.error:.3f} | {self.seconds:.0f} s | {self.gigabytes:.1f} GB"
 
 
 class Experiment:
@@ -49,7 +52,7 @@ class Experiment:
 
     def by_dpops(
         self, method: str, epsilon: float = 1, *, listed: bool = True, cycles: int = 1
-    ) -> Made:
+    ) -> Scores:
         """Spend a whole budget. With `listed`, the categories' values are declared."""
         table = self.table
         features = dict.fromkeys(table.numbers.split(), '"number"')
@@ -77,7 +80,18 @@ class Experiment:
                 timed([*dpops, "sample", "--rows", str(len(self.real)), "-o", "out.csv"], folder)
             )
             seconds, gigabytes = zip(*runs, strict=True)
-            return Made(read(Path(folder, "out.csv")), sum(seconds), max(gigabytes))
+            codes = self.binned(read(Path(folder, "out.csv")))
+        return self.scores(codes, sum(seconds), max(gigabytes))
+
+    def by_dpmm(self, python: str, method: str) -> Scores:
+        """dpmm gets the rows in the very bins in which it is scored, and pays nothing for them."""
+        peer = str(Path(__file__).with_name("peer.py"))
+        sizes = ",".join(str(self.sizes[name]) for name in self.columns)
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(Path(folder, "real.npy"), self.binned(self.real))
+            command = [os.path.abspath(python), peer, method, "real.npy", sizes, "out.npy"]
+            costs = timed(command, folder)
+            return self.scores(np.load(Path(folder, "out.npy")), *costs)
 
     def binned(self, rows: list[Row]) -> np.ndarray:
         """A column of codes for each column: a number's bin, or a category's place in its list."""
@@ -117,9 +131,8 @@ class Experiment:
             roc_auc_score(unseen[:, -1] == positive, trees.predict_proba(unseen[:, :-1])[:, 1])
         )
 
-    def scores(self, made: Made) -> tuple[float, float, float, float]:
-        codes = self.binned(made.rows)
-        return self.auc(codes), self.pair_error(codes), made.seconds, made.gigabytes
+    def scores(self, codes: np.ndarray, seconds: float, gigabytes: float) -> Scores:
+        return Scores(self.auc(codes), self.pair_error(codes), seconds, gigabytes)
 
 
 def timed(command: list[str], folder: str) -> tuple[float, float]:
