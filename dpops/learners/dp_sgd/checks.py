@@ -64,7 +64,9 @@ def _tested(step: Step) -> Step:
 
     def predict() -> tf.Tensor:
         inputs = (spec.expand or example_batch.packed)(*map(tf.constant, example_batch[:1].inputs))
-        return scored(spec.model, inputs)
+        # Keras names a scope after the model's class, and an outermost one cannot begin with "_".
+        with tf.name_scope("predict"):
+            return scored(spec.model, inputs)
 
     predict_graph = tf.function(predict, autograph=False).get_concrete_function().graph
     spec.model._clear_losses()

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from dpops.data.columns import Column, Text
 from dpops.data.levels import domain_of, levels_of, within_range
@@ -23,6 +24,10 @@ _SURE, _LEAST = 4.0, 3.0
 _FEWEST_CELLS, _MOST_CELLS = 3, 16
 # A domain is outdated if this share of people has left it, or if the people have grown this much.
 _LEFT, _GROWTH = 0.02, 3
+# Small shares are shrunk towards each other if a column has this many of them.
+_FEWEST_POOLED = 5
+_GRID, _EM_STEPS, _TINY = 33, 30, 1e-12
+_DIV = 2.5
 
 
 @dataclass(frozen=True)
@@ -97,15 +102,31 @@ def count_columns(
 
 
 def level_shares(domain: Domain, counted: Marginal) -> Floats:
-    """Project the noised shares of the levels in use onto the nearest that are a distribution."""
-    used = np.array(domain.expected) | (counted.shares > _SURE * np.sqrt(counted.variance))
+    """Estimate the shares of the levels in use, as a distribution."""
+    noise = np.sqrt(counted.variance)
+    used = np.array(domain.expected) | (counted.shares > _SURE * noise)
     used[-1] |= not used.any()
-    falling = np.sort(counted.shares[used])[::-1]
-    cuts = (np.cumsum(falling) - 1) / np.arange(1, len(falling) + 1)
     # If they add up to less than 1, the rest are in levels that cannot be seen, and not in these.
-    cut = max(float(cuts[falling > cuts][-1]), min(0.0, falling[0] - 1e-9))
-    shares = np.where(used, np.maximum(counted.shares - cut, 0), 0)
+    noised = counted.shares - max(0, counted.shares[used].sum() - 1) / used.sum()
+    shares = np.where(used, np.maximum(noised, _TINY), 0)
+    small = used & (noised < _SURE * noise)
+    if small.sum() >= _FEWEST_POOLED:
+        shares[small] = _posterior_means(noised[small], noise[small])
     return np.asarray(shares / shares.sum())
+
+
+def _posterior_means(noised: Floats, noise: Floats) -> Floats:
+    """Shrink small shares towards each other, under the prior that fits them best.
+
+    This is empirical Bayes (Kiefer and Wolfowitz, 1956). EM fits the prior, on a grid.
+    """
+    grid = np.linspace(_TINY, _SURE * noise.max(), _GRID)
+    likelihoods = softmax(-(((noised[:, None] - grid) / noise[:, None]) ** 2) / 2, axis=1)
+    posterior = likelihoods
+    for _ in range(_EM_STEPS):
+        posterior = likelihoods * (posterior.mean(axis=0) + _TINY)
+        posterior /= posterior.sum(axis=1, keepdims=True)
+    return posterior @ grid
 
 
 def _search(schema: Schema, name: str, column: Column, quotas: ColumnQuotas) -> Domain:
@@ -122,9 +143,11 @@ def _search(schema: Schema, name: str, column: Column, quotas: ColumnQuotas) -> 
 def _with_cells(domain: Domain, counted: Marginal, people: float, *, keep_rare: bool) -> Domain:
     """Group the levels into as many cells as the noise allows."""
     shares, noise = level_shares(domain, counted), math.sqrt(counted.variance[0])
-    most = min(_MOST_CELLS, max(_FEWEST_CELLS, round(noise**-0.5 / 2.5)))
+    most = min(_MOST_CELLS, max(_FEWEST_CELLS, round(noise**-0.5 / _DIV)))
     if domain.values is None:
-        cells = _neighbours(shares, _LEAST * noise, most)
+        # A number with few values is often a code, so each of them gets a cell, as in a category.
+        few = (shares > 0).sum() <= 2 * most
+        cells = _neighbours(shares, _LEAST * noise, len(shares) ** 2 if few else most)
     else:
         cells = _commonest(shares, 0 if keep_rare else _LEAST * noise, 2 * most)
     changes = {
