@@ -75,7 +75,7 @@ lint: .venv/.dev
 constraints: $(UV)
 	$(COMPILE) pyproject.toml --extra train --extra web --extra airflow --extra postgres --extra s3 --extra mlflow --extra synthetic --group dev -o constraints/main.txt $(ARGS)
 	printf 'apache-airflow[celery]\nnumpy>=2\n' | $(COMPILE) - -o constraints/airflow.txt $(ARGS)
-	echo pytest | $(COMPILE) pyproject.toml - --extra tfx --extra tf-privacy \
+	echo pytest | $(COMPILE) pyproject.toml - --extra tfx --extra tf-privacy --extra synthetic \
 		--python-platform x86_64-manylinux_2_39 -o constraints/tfx.txt $(ARGS)
 
 $(UV):
@@ -136,7 +136,7 @@ $(TFX)/bin/python: | $(UV)
 	scripts/tfx_python.sh $(TFX) $(UV)
 
 $(TFX)/.ready: pyproject.toml constraints/tfx.txt | $(TFX)/bin/python $(UV)
-	$(INSTALL) --python $(TFX)/bin/python -c constraints/tfx.txt -e '.[tfx,tf-privacy]' pytest
+	$(INSTALL) --python $(TFX)/bin/python -c constraints/tfx.txt -e '.[tfx,tf-privacy,synthetic]' pytest
 	touch $@
 
 .venv-opacus/.ready:

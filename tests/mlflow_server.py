@@ -58,12 +58,12 @@ def registry(folder):
     return serving(folder, "server", *store, "--artifacts-destination", str(folder / "artifacts"))
 
 
-def pyfunc_scores(server, address, file, folder):
+def pyfunc_scores(server, address, file, folder, column="score"):
     """The scores of a CSV file's rows, from `mlflow.pyfunc` where dpops is not installed."""
     code = f"""
 import importlib.util, mlflow.pyfunc, pandas
 assert importlib.util.find_spec("dpops") is None
-print(*mlflow.pyfunc.load_model({address!r}).predict(pandas.read_csv({str(file)!r}))["score"])
+print(*mlflow.pyfunc.load_model({address!r}).predict(pandas.read_csv({str(file)!r}))[{column!r}])
 """
     variables = environment(MLFLOW_TRACKING_URI=server)
     done = subprocess.run(

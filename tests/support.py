@@ -14,6 +14,7 @@ import numpy as np
 from dpops.cli import main
 from dpops.project.project import Project
 
+SYNTHETIC = ("marginals", "deep")
 # The limit is loose and the population large for it, so that no audit is inconclusive by chance.
 PROJECT = """\
 name = "clinic"
@@ -112,12 +113,14 @@ class Clinic:
         return self
 
     def with_learner(self, kind, *lines):
-        """Train with this learner, and these further lines under [model]."""
-        if kind == "boosted":
+        """Train with this learner, and these further lines under [model] or [synthetic]."""
+        table = f'[model]\nkind = "{kind}"'
+        if kind in SYNTHETIC:
+            table = f'[synthetic]\nmethod = "{kind}"'
+            self.edit("delta = 1e-6", "delta = 1e-6\ndelta_aside = 1e-7")
+        if kind in ("boosted", "marginals"):
             self.edit("steps = 40\nsampling_rate = 0.1\nlearning_rate = 0.1\n", "")
-        return self.edit(
-            "[training]", "\n".join(["[model]", f'kind = "{kind}"', *lines, "[training]"])
-        )
+        return self.edit("[training]", "\n".join([table, *lines, "[training]"]))
 
     def set_gate(self, *lines):
         head = self.file.read_text().partition("[gate]")[0]

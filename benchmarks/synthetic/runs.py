@@ -6,7 +6,6 @@ import random
 import subprocess
 import sys
 import tempfile
-import time
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
@@ -27,21 +26,20 @@ class Scores(NamedTuple):
     gigabytes: float
 
     def __str__(self) -> str:
-        return f"{self.auc:.3f} | {self.error:.3f} | {self.seconds:.0f} s | {self.gigabytes:.1f} GB"
+        return f"{self.auc:.3f} | {self.error:.4f} | {self.seconds:.0f} s | {self.gigabytes:.1f} GB"
 
 
 class Experiment:
     """One row of each person of a public table, and other people on whom models are tested."""
 
-    def __init__(self, table: PublicTable, people: int | None = None) -> None:
+    def __init__(self, table: PublicTable) -> None:
         self.table, self.columns = table, [*table.features, table.label]
-        given, self.unseen = map(self._one_row_each, table.given_and_unseen())
-        self.real = given[:people]
+        self.real, self.unseen = map(self._one_row_each, table.given_and_unseen())
         self.values = {
-            name: sorted({row[name].strip() for row in (*given, *self.unseen)} - {""})
+            name: sorted({row[name].strip() for row in (*self.real, *self.unseen)} - {""})
             for name in (*table.categories.split(), table.label)
         }
-        self._edges = {name: _edges(_numbers(given, name)) for name in table.numbers.split()}
+        self._edges = {name: _edges(_numbers(self.real, name)) for name in table.numbers.split()}
         self.sizes = {name: len(edges) + 1 for name, edges in self._edges.items()}
         self.sizes |= {name: len(values) + 1 for name, values in self.values.items()}
 
@@ -50,9 +48,7 @@ class Experiment:
         person = self.table.person
         return list({row[person]: row for row in rows}.values()) if person else rows
 
-    def by_dpops(
-        self, method: str, epsilon: float = 1, *, listed: bool = True, cycles: int = 1
-    ) -> Scores:
+    def by_dpops(self, method: str, epsilon: float = 1, *, listed: bool = True) -> Scores:
         """Spend a whole budget. With `listed`, the categories' values are declared."""
         table = self.table
         features = dict.fromkeys(table.numbers.split(), '"number"')
@@ -62,7 +58,7 @@ class Experiment:
             'name = "table"\npurpose = "Benchmark"\n[data]\npath = "real.csv"\nperson = "person"',
             f'[label]\ncolumn = "{table.label}"\npositive = "{table.positive}"\n[features]',
             *(f'"{name}" = {feature}' for name, feature in features.items()),
-            f'[budget]\nname = "people"\nepsilon = {epsilon}\ndelta = 1e-6\ncycles = {cycles}',
+            f'[budget]\nname = "people"\nepsilon = {epsilon}\ndelta = 1e-6\ncycles = 1',
             "" if listed else "delta_aside = 1e-7",
             f'[synthetic]\nmethod = "{method}"\n[gate]\nallow_inconclusive = true',
         ]
@@ -75,7 +71,7 @@ class Experiment:
             write(Path(folder, "real.csv"), rows)
             dpops = [sys.executable, "-m", "dpops"]
             timed([*dpops, "init"], folder)
-            runs = [timed([*dpops, "run", "--again"], folder) for _ in range(cycles)]
+            runs = [timed([*dpops, "run"], folder)]
             runs.append(
                 timed([*dpops, "sample", "--rows", str(len(self.real)), "-o", "out.csv"], folder)
             )
@@ -92,6 +88,11 @@ class Experiment:
             command = [os.path.abspath(python), peer, method, "real.npy", sizes, "out.npy"]
             costs = timed(command, folder)
             return self.scores(np.load(Path(folder, "out.npy")), *costs)
+
+    def baselines(self) -> tuple[float, float]:
+        """The AUC from the real rows, and the error of a table whose columns are independent."""
+        real = self.binned(self.real)
+        return self.auc(real), self.pair_error(np.random.default_rng(0).permuted(real, axis=0))
 
     def binned(self, rows: list[Row]) -> np.ndarray:
         """A column of codes for each column: a number's bin, or a category's place in its list."""
@@ -136,8 +137,7 @@ class Experiment:
 
 
 def timed(command: list[str], folder: str) -> tuple[float, float]:
-    """Run a command, and return the seconds that it took and its peak memory in gigabytes."""
-    began = time.perf_counter()
+    """Run a command, and return its seconds of CPU time and its peak memory in gigabytes."""
     with tempfile.TemporaryFile("w+") as output:
         process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
@@ -145,7 +145,7 @@ def timed(command: list[str], folder: str) -> tuple[float, float]:
         if status:
             output.seek(0)
             raise SystemExit(f"{' '.join(command)} failed:\n{output.read()}")
-    return time.perf_counter() - began, usage.ru_maxrss / 2**20
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
 
 
 def _numbers(rows: list[Row], name: str) -> np.ndarray:

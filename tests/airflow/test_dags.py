@@ -92,6 +92,16 @@ def test_dags_test_runs_a_cycle_in_the_workers_interpreter_and_fails_when_blocke
     assert clinic.versions == ["1"]
 
 
+def test_the_same_dag_deploys_a_synthetic_table(clinic, tmp_path):
+    clinic.with_learner("marginals").ready()
+    airflow = LocalAirflow(tmp_path / "airflow", DPOPS_PROJECT=str(clinic.file))
+    shutil.copy(ROOT / "dags/retraining.py", airflow.dags)
+    airflow.migrate()
+    ran = airflow.command("dags", "test", "retraining")
+    assert ran.returncode == 0, ran.stdout
+    assert (clinic.serving / "1/rows.csv").is_file()
+
+
 def test_installing_the_provider_moved_no_package_of_an_existing_airflow(worker_python, in_python):
     pins = "(f'{d.name}=={d.version}' for d in importlib.metadata.distributions())"
     code = f"import importlib.metadata; print(*{pins})"

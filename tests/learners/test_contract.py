@@ -43,7 +43,7 @@ def test_its_stored_model_has_learnt_and_names_its_learner(trained):
     clinic = trained[0]
     (paid,) = clinic("history", "--json").json["history"]
     assert paid["measurement"]["quality"]["auc"]["value"] > 0.7
-    assert trained[2].model.card.learner == clinic.project.settings.model.kind
+    assert trained[2].model.card.learner == clinic.project.settings.learner
 
 
 def test_it_takes_its_noise_from_the_charge_and_cannot_train_twice_on_one(trained):

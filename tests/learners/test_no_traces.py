@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from dpops.learners.base import LEARNERS
-from tests.support import Clinic
+from tests.support import SYNTHETIC, Clinic
 
 ID, WARD, PLAN, DOSE = "Planted-Patient", "Planted-Ward", "Planted-Plan", "173.28125"
 # The text in any letter case, and the number as memory holds it. A float32 is four bytes, which
@@ -64,7 +64,8 @@ def found(request, tmp_path_factory):
     clinic = Clinic(root / "clinic").edit("cycles = 3", 'cycles = 3\nrenew = "new_people"')
     clinic.with_learner(request.param)
     with (clinic.folder / "visits/1.csv").open("a") as visits:
-        for i in range(400):
+        # A synthetic table is meant to show the values that many people share.
+        for i in range(8 if request.param in SYNTHETIC else 400):
             print(f"{ID}-{i},40,{DOSE},{PLAN},{WARD},{'yes' if i % 2 else 'no'}", file=visits)
     clinic.ready()
     (root / "home").mkdir()

@@ -112,6 +112,13 @@ def test_pyfunc_and_models_serve_score_as_predict_does(deployed, server, tmp_pat
         assert (refused.status_code, "dose" in refused.text) == (400, True)
 
 
+def test_a_registered_synthetic_table_draws_a_row_for_each_that_it_is_given(clinic, server):
+    registering(clinic.with_learner("marginals"), server).ready(cycles=1)
+    address, file = f"models:/{clinic.project.name}@champion", clinic.folder / "visits/1.csv"
+    ages = pyfunc_scores(server, address, file, clinic.folder, column="age")
+    assert (len(ages), min(ages), max(ages)) == (4000, 18, 90)
+
+
 def test_a_version_has_the_ledger_s_facts_and_noised_figures_alone(deployed, client, folder):
     version, model = champion(client, deployed), deployed("deploy", "--json").json["model"]
     assert model["path"] == f"models:/{version.name}/1"

@@ -60,6 +60,7 @@ def test_cycles_ledgers_and_pages_work_on_the_oldest_versions(wheel, tmp_path):
         "tests/cli/test_help.py",
         "tests/data",
         "tests/ledger/test_database.py",
+        "tests/kinds/test_table.py",
         "tests/monitoring/test_api.py",
         "tests/monitoring/test_pages.py",
         "tests/noise",

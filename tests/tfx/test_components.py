@@ -156,6 +156,12 @@ def test_a_boosted_model_needs_its_saved_model_and_is_then_pushed(clinic):
     assert (clinic.serving / "1/saved_model.pb").is_file()
 
 
+def test_a_synthetic_table_is_pushed(clinic):
+    clinic.with_learner("marginals").ready()
+    assert main(["-p", str(clinic.file)]) == 0
+    assert (clinic.serving / "1/rows.csv").read_text().startswith("age,dose,plan,ward,returned\n")
+
+
 @pytest.mark.parametrize("keys", ['path = "s3://bucket/*.csv"', 'url = "sqlite:///a"\ntable = "b"'])
 def test_rows_in_a_bucket_or_a_table_are_not_copied(tmp_path, keys):
     clinic = Clinic(tmp_path, people=10).edit('path = "visits/*.csv"', keys)

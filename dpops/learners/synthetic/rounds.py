@@ -20,7 +20,7 @@ from dpops.learners.synthetic.marginal import Marginal, with_new
 _MAX_SIZE = 100_000
 _MOST_FITS, _ITERATIONS, _LAST_ITERATIONS = 24, 40, 400
 # The model's marginals are estimated from rows that it draws: this many over all candidates.
-_COUNTED_ROWS, _FEWEST_ROWS, _MOST_ROWS = 30_000_000, 20_000, 100_000
+_COUNTED_ROWS, _FEWEST_ROWS, _MOST_ROWS, _ROWS_PER_PERSON = 30_000_000, 20_000, 100_000, 4
 _LABEL_ROUNDS = 0.4
 # The part of a marginal's noise that is left in a model, which shrinks and pools its measurements.
 _NOISE_LEFT = 0.5
@@ -44,6 +44,7 @@ def learn_marginals(
     with_label = [c for c in candidates if label and len(c) == 2 and names.index(label.column) in c]
     label_rounds = min(len(with_label), math.ceil(_LABEL_ROUNDS * rounds))
     rows = min(_MOST_ROWS, max(_FEWEST_ROWS, _COUNTED_ROWS // len(candidates)))
+    rows = min(rows, math.ceil(_ROWS_PER_PERSON * counted.divisor))
     each = math.ceil((rounds - label_rounds) / _MOST_FITS) or 1
     fresh: list[Clique] = []
     for done in range(rounds):
