@@ -51,6 +51,10 @@ def new(
     synthetic: Annotated[
         bool, typer.Option("--synthetic", help="Draft a synthetic table. A label is then optional.")
     ] = False,
+    column: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Any column, if neither --person nor --label names one."),
+    ] = None,
 ) -> None:
     """Draft a project file from the data's columns. Reads raw rows, but copies no value."""
     if len(data) > 1:
@@ -81,6 +85,7 @@ def new(
         encoding,
         None if synthetic else kind,
         table,
+        column,
     )
     count = len(found.features)
     announce("Drafted", f"{file}, with {count} feature{'s' * (count > 1)}.", "green")

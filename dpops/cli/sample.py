@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dpops import extras
-from dpops.cli.console import DEFAULT_PROJECT, ProjectFile, announce
+from dpops.cli.console import DEFAULT_PROJECT, ProjectFile, announce, say
 from dpops.project.project import Project
 
 
@@ -25,6 +25,8 @@ def sample(
     extras.require("data")
     from dpops.operations.sample import sample as draw
 
-    digest = draw(project, rows, output.expanduser(), version)
+    digest, escaped = draw(project, rows, output.expanduser(), version)
     drawn = f"{rows:,} synthetic row{'s' * (rows > 1)} of model {digest[:12]}"
     announce("Wrote", f"{drawn} to {output}. Nothing was spent.", "green")
+    if escaped:
+        say("  An apostrophe keeps a spreadsheet from running some cells. Parquet needs none.")

@@ -74,12 +74,20 @@ def _coarse_numbers(schema: Schema) -> Iterator[str]:
 
 def _lost_values(schema: Schema) -> Iterator[str]:
     for name, domain in (schema.domains or {}).items():
-        if domain.other_share > _NOTABLE_SHARE:
+        if domain.left_share > _NOTABLE_SHARE:
             yield (
-                f'About {domain.other_share:.0%} of people have a value of "{name}" that is '
-                "not listed or is too rare to be found. It is written as "
-                f'"{OTHER}". List its values to keep them.'
+                f'About {domain.left_share:.0%} of people have a value of "{name}" that is unlike '
+                "any of an earlier cycle, so this table shows it poorly. If the data is right, the "
+                "next cycle finds the new values, unless they must be added to a list."
             )
+        elif domain.other_share > _NOTABLE_SHARE:
+            fault = "is too large to be found. Scale it down with an expr"
+            if domain.values is not None:
+                fault = (
+                    f'is not listed or is too rare to be found. It is written as "{OTHER}". List '
+                    "its values to keep them"
+                )
+            yield f'About {domain.other_share:.0%} of people have a value of "{name}" that {fault}.'
         elif not any(domain.expected[:-1]):
             yield f'"{name}" is written empty, since too few people have a value in it.'
 
@@ -91,7 +99,8 @@ def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot)
     ):
         raise InputError(
             "This cycle was charged for another learner than the project file now names.\n"
-            "  Change [model] kind or [synthetic] back until the cycle has finished. It stays paid for."
+            "  Change [model] kind or [synthetic] back until the cycle has finished. It stays "
+            "paid for."
         )
     extras.require(context.learner.extra)
     with context.database.read() as session:

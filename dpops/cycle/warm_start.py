@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from sqlalchemy.orm import Session
 
 from dpops.gate import policies
-from dpops.gate.findings import audit_objections, training_passed_its_audits
+from dpops.gate.findings import audit_objections, findings, training_passed_its_audits
 from dpops.gate.quality import drop_objections
 from dpops.learners.base import project_learner
 from dpops.ledger import cycles, drifts, models
 from dpops.ledger.tables import DeploymentRow, ModelRow
 from dpops.project.card import TableCard
+from dpops.project.policy import Policy
 from dpops.project.project import Project
 from dpops.project.schema import Bins, Schema
 
@@ -40,9 +41,11 @@ def cold_start(project: Project) -> WarmStart:
 
 def find_warm_start(session: Session, project: Project) -> WarmStart:
     earlier = models.of_project(session, project.name)
-    reused = _reused_domains if project.settings.synthetic else _reused_scales
-    schema, ancestors = reused(cold_start(project).schema, earlier)
     policy = policies.in_force(session, project.name, project.settings.gate)
+    if project.settings.synthetic:
+        schema, ancestors = _reused_domains(cold_start(project).schema, earlier, policy)
+    else:
+        schema, ancestors = _reused_scales(cold_start(project).schema, earlier)
     learner, serving = project_learner(project), cycles.current_deployment(session, project.name)
     for model in earlier if project.settings.training.warm_start else ():
         card = load_card(model)
@@ -62,13 +65,17 @@ def find_warm_start(session: Session, project: Project) -> WarmStart:
     return WarmStart(schema, None, frozenset(ancestors))
 
 
-def _reused_domains(schema: Schema, earlier: Sequence[ModelRow]) -> tuple[Schema, set[int]]:
+def _reused_domains(
+    schema: Schema, earlier: Sequence[ModelRow], policy: Policy
+) -> tuple[Schema, set[int]]:
     """Add the domains of the newest sound generator. Also return the charges behind them."""
     ancestors: set[int] = set()
     for model in earlier:
         if (its := load_card(model).table_schema).domains:
-            ancestors.update(model.lineage)
-            if training_passed_its_audits(model):
+            ancestors.update(model.lineage, (row.charge_id for row in model.measurements))
+            # A domain holds text from the rows, so a failed attack rules it out too.
+            failed = any(found.outcome == "fail" for found in findings(model, policy))
+            if training_passed_its_audits(model) and not failed:
                 return schema.with_domains_of(its), ancestors
     return schema, ancestors
 

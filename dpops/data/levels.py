@@ -1,6 +1,7 @@
 """Turns a synthetic table's values into levels and cells, and levels back into values."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,8 +33,16 @@ def levels_of(schema: Schema, name: str, domain: Domain, column: Column | Floats
         known |= {canonical(value): at for at, value in enumerate(domain.values or ())}
         of_values = [known.get(canonical(value), last - 1) for value in column.values]
         return np.array(of_values, np.int64).take(column.codes)
-    units = np.rint(within_range(schema, name, column.astype(np.float64)) * 10.0**domain.decimals)
+    units = in_units(schema, name, domain, column)
     return np.where(np.isnan(units), last, np.searchsorted(domain.edges, units))
+
+
+def in_units(
+    schema: Schema, name: str, domain: Domain, numbers: NDArray[np.floating[Any]]
+) -> Floats:
+    """Each number as a whole count of its column's last decimal, as it would be written."""
+    within = within_range(schema, name, numbers.astype(np.float64))
+    return np.asarray(np.rint(within * 10.0**domain.decimals))
 
 
 def within_range(schema: Schema, name: str, numbers: Floats) -> Floats:
@@ -68,7 +77,7 @@ def values_of(
     if domain.values is not None:
         return Text(np.array([*domain.values, OTHER, ""], object), levels)
     ends = np.array([domain.edges[0] - 1, *domain.edges, domain.edges[-1] + 1, np.nan])
-    widths, places = np.diff(ends), random.random(len(levels))
+    widths, places = np.maximum(np.diff(ends), 1), random.random(len(levels))
     if len(used := np.flatnonzero(shares[:-1])) > 2:
         # An outermost level is wide, and most of its people lie near the level next to it.
         for outer, inner in ((used[0], used[1]), (used[-1], used[-2])):

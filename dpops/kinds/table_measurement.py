@@ -9,13 +9,13 @@ from dpops.audit.copies import COPY_SCORES, copy_scores
 from dpops.audit.roc import ScoreHistograms, summarise
 from dpops.data.columns import Column
 from dpops.data.features import Features
-from dpops.data.levels import CellMatrix, Values, cells_of, domain_of
+from dpops.data.levels import CellMatrix, Values, cells_of
 from dpops.data.population import Population
 from dpops.kinds.base import Loaded
 from dpops.ledger.stored_results import Measurement
 from dpops.measure.bins import bin_indices
 from dpops.measure.downstream import predict_from_synthetic
-from dpops.measure.marginal_error import marginal_error
+from dpops.measure.marginal_error import comparable_bins, marginal_error
 from dpops.measure.quality import quality
 from dpops.noise.charged import ChargedNoise
 from dpops.noise.histogram import Floats
@@ -51,8 +51,8 @@ def measure_table(
         Features(schema, block.one_for_each_person().columns)
         for block in (people.train, people.holdout)
     )
-    synthetic = cells_of(schema, rows, names)
-    cuts = np.unique(np.quantile(generator.density_ratio(synthetic), _DENSITY_CUTS))
+    densities = generator.density_ratio(cells_of(schema, rows, names))
+    cuts = np.unique(np.quantile(densities, _DENSITY_CUTS))
 
     def by_density(group: Mapping[str, Column]) -> Indices:
         return bin_indices(generator.density_ratio(cells_of(schema, group, names)), cuts)
@@ -71,13 +71,8 @@ def measure_table(
             ("copies", by_copies, COPY_SCORES),
         )
     ]
-    sizes, quota = (
-        [domain_of(schema, n).cell_count for n in names],
-        noise.histograms("marginal_error"),
-    )
-    figures = {
-        "marginal_error": marginal_error(synthetic, cells_of(schema, held_out, names), sizes, quota)
-    }
+    binned = comparable_bins(schema, rows, held_out)
+    figures = {"marginal_error": marginal_error(*binned, noise.histograms("marginal_error"))}
     label = schema.favoured
     ranks = "bin_edges" if label and label.positive else "quality"
     if label and ranks in noise:

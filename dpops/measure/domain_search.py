@@ -11,7 +11,7 @@ from dpops.measure.bins import bin_indices
 from dpops.measure.feature_bins import coarse_edges, count_finely, edges_by_count
 from dpops.noise.histogram import Floats, HistogramQuota
 from dpops.noise.searches import ThresholdQuota
-from dpops.project.domains import Domain
+from dpops.project.domains import OTHER, Domain
 from dpops.project.schema import MAX_VALUES
 
 _MOST_INTERVALS = 32
@@ -25,18 +25,21 @@ _FEW_DECIMALS, _DIGITS = 4, 6
 _ROOM_ABOVE = np.array([1.1, 1.25, 1.5, 2, 4])
 
 
-def category_domain(column: Text, missing: tuple[str, ...], quota: ThresholdQuota) -> Domain:
+def category_domain(
+    column: Text, missing: tuple[str, ...], quota: ThresholdQuota, known: tuple[str, ...] = ()
+) -> Domain:
     """Find the values that many people share. Each is written in its commonest spelling.
 
     Spellings are counted apart, since one that a single person uses would reveal that person.
+    The `known` values are public, and are kept however rare they are.
     """
     people: Counter[str] = Counter()
     counts = np.bincount(column.codes.astype(np.int64), minlength=len(column.values))
     for value, count in zip(column.values, counts.tolist(), strict=True):
         people[plainly_spelled(value)] += count
-    blanks = set(map(canonical, ("", *missing)))
+    blanks = set(map(canonical, ("", OTHER, *missing)))
     common = [value for value in quota.common_values(people) if canonical(value) not in blanks]
-    spelled = {canonical(value): value for value in reversed(common[:MAX_VALUES])}
+    spelled = {canonical(value): value for value in reversed([*known, *common][:MAX_VALUES])}
     return Domain.of_values(tuple(spelled[value] for value in sorted(spelled)))
 
 
@@ -53,13 +56,23 @@ def number_domain(
         borders,
         edges[common[:-1] | common[1:]],
         edges_by_count(edges, people, _LEAST * quota.noise, _MOST_INTERVALS),
+        _even_steps(edges, people, quota.noise),
         borders.max() * _ROOM_ABOVE if (borders > 0).any() else coarse_edges(declared),
     ]
     units, of_cells = (np.floor(of * 10.0**decimals) for of in (np.concatenate(chosen), edges))
     units, expected = np.unique(units), np.zeros(len(np.unique(units)) + 2, bool)
     # A cell that is narrower than the last decimal may hold no number that can be written.
     expected[bin_indices(of_cells[1:][used[1:-1] & (np.diff(of_cells) > 0)], units)] = True
+    expected[:-2] |= used[np.searchsorted(of_cells, units)]
     return Domain(edges=tuple(units.tolist()), decimals=decimals, expected=tuple(expected.tolist()))
+
+
+def _even_steps(edges: Floats, people: Floats, noise: float) -> Floats:
+    """Edges that divide each crowded cell evenly, since a column's own count has less noise."""
+    each = max(people.sum() / _MOST_INTERVALS, _LEAST * noise / 2)
+    cells = zip(edges[:-1], edges[1:], (people[1:-1] / each).astype(int), strict=True)
+    steps = [np.linspace(low, high, parts + 1) for low, high, parts in cells if parts > 1]
+    return np.concatenate([edges[:0], *steps])
 
 
 def _decimals(

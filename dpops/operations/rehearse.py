@@ -36,6 +36,10 @@ _NO_IDS = (
     'The file has no column "{person}", so each row was taken for a person. Training then gets '
     "three quarters of a cycle's share, and is a little noisier than with ids."
 )
+_IDS = (
+    'The file has the column "{person}", which synthetic rows never have. If it is about the '
+    "budget's people, these figures are not private: treat them as raw data."
+)
 _NO_FILTER = "The file lacks columns that [data] where reads, so every row was kept."
 
 
@@ -80,6 +84,8 @@ def _on_file(project: Project, file: Path) -> tuple[Data, Policy, list[str]]:
     if (person := settings.data.person) and casefolded(person) not in present:
         changes |= {"person": None, "one_row_per_person": True, "id_case": None}
         notes.append(_NO_IDS.format(person=person))
+    elif person:
+        notes.append(_IDS.format(person=person))
     if any(casefolded(name) not in present for name in settings.filter_inputs):
         changes["where"] = None
         notes.append(_NO_FILTER)

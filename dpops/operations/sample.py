@@ -10,10 +10,18 @@ from dpops.data.synthetic_files import write_csv, write_parquet
 from dpops.errors import InputError
 from dpops.learners.synthetic.generator import MAX_ROWS, RowGenerator
 from dpops.project.project import Project
+from dpops.sources.files import protected_files
+from dpops.spreadsheets import escape_formula
 
 
-def sample(project: Project, rows: int, output: Path, version: str | None = None) -> str:
-    """Write new rows to a new file, whose name gives its format. Returns the generator's digest."""
+def sample(
+    project: Project, rows: int, output: Path, version: str | None = None
+) -> tuple[str, bool]:
+    """Write new rows to a new file, whose name gives its format.
+
+    Returns:
+        The generator's digest, and whether any name or value had to be escaped for spreadsheets.
+    """
     rows = arguments.whole_number("--rows", rows, 1, MAX_ROWS)
     if (form := output.suffix.lower()) not in (".csv", ".parquet"):
         raise InputError(f"The name of the output must end in .csv or .parquet, unlike {output}.")
@@ -28,13 +36,20 @@ def sample(project: Project, rows: int, output: Path, version: str | None = None
     except OSError as error:
         raise InputError(f"Cannot write {output}: {error.strerror}.") from None
     try:
+        if any(map(output.samefile, protected_files(project))):
+            raise InputError(
+                f"{output} matches [data] path, so the next cycle would take it for data. "
+                "Name a file elsewhere."
+            )
         _write(generator, rows, output, as_parquet=form == ".parquet")
     except BaseException as error:
         output.unlink()
         if isinstance(error, OSError):
             raise InputError(f"Cannot write {output}: {error.strerror}.") from None
         raise
-    return stored.artifact.digest
+    domains = generator.schema.domains or {}
+    texts = [*domains, *(value for domain in domains.values() for value in domain.values or ())]
+    return stored.artifact.digest, form == ".csv" and any(escape_formula(t) != t for t in texts)
 
 
 def _write(generator: RowGenerator, rows: int, output: Path, *, as_parquet: bool) -> None:

@@ -23,7 +23,9 @@ class Domain(BaseModel, frozen=True):
             stands out from the noise.
         cells: The cell of each level. It is empty until the levels have been counted.
         people: The noised number of people when the cells were made.
-        other_share: The noised share of people who then had any other value.
+        other_share: The noised share of people who then had any other value, or a number above
+            the last edge.
+        left_share: The noised share of people who have since moved to levels that were not in use.
         outdated: Whether the data has outgrown it, so that the next cycle makes a new one.
     """
 
@@ -34,6 +36,7 @@ class Domain(BaseModel, frozen=True):
     cells: tuple[int, ...] = ()
     people: float = 0
     other_share: float = 0
+    left_share: float = 0
     outdated: bool = False
 
     @classmethod

@@ -145,6 +145,11 @@ class Columns(BaseModel, frozen=True):
         """Whether a feature is a column of dates that a synthetic table writes as dates."""
         return expression_of(self.features[name]) == days_expression(name)
 
+    def label_values(self, name: str) -> tuple[str, ...]:
+        """The values that `[label]` names, if this is a synthetic table's label."""
+        label = self.favoured
+        return (label.positive or label.classes or ()) if label and label.column == name else ()
+
     def compiled(self, sql: str, wanted: Type) -> Node:
         """Compile an expression over the raw columns, or raise `ValueError`."""
         declared: dict[str, Type] = {
@@ -315,4 +320,5 @@ class Schema(Columns, frozen=True):
         formats = {
             casefolded(of): form for of, form in self.dates.items() if casefolded(of) in read
         }
-        return node, formats, is_number(feature), declared_range(feature), listed_values(feature)
+        named = listed_values(feature) or self.label_values(name)
+        return node, formats, is_number(feature), declared_range(feature), named

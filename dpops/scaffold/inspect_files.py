@@ -70,9 +70,14 @@ def survey(
     encoding: str | None = None,
     *,
     synthetic: bool = False,
+    column: str | None = None,
 ) -> Survey:
-    """Work out how to read these files and what kind each column is, for a draft."""
-    encoding, look = encoding or _encoding(paths), partial(_survey, paths, label, person, synthetic)
+    """Work out how to read these files and what kind each column is, for a draft.
+
+    The header is the line that holds the person, the label and `column`, as far as they are given.
+    """
+    encoding = encoding or _encoding(paths)
+    look = partial(_survey, paths, label, person, column, synthetic)
     try:
         return look(Dialect(encoding=encoding))
     except BackslashEscapes:
@@ -83,14 +88,16 @@ def _survey(
     paths: Sequence[Fetched],
     label: Label | None,
     person: str | None,
+    known_column: str | None,
     synthetic: bool,
     dialect: Dialect,
 ) -> Survey:
     db, roles = values.connect(), list(filter(None, [label.column if label else None, person]))
     amount = label.column if label and label.range else None
-    layouts = [files.locate(db, path, roles, dialect) for path in paths]
+    named = [*roles, *filter(None, [known_column])]
+    layouts = [files.locate(db, path, named, dialect) for path in paths]
     for layout in layouts:
-        _refuse_data_row_as_header(layout, roles)
+        _refuse_data_row_as_header(layout, named)
     headed = list(_by_header(db, layouts, roles))
     names = [*roles, *(column.name for column in headed if not column.remark)]
 
@@ -155,21 +162,27 @@ def _in_any_spelling(name: str) -> Guess:
     return Guess(name, "category", "a flag", f"case when {yes} then 1 when {no} then 0 end", (0, 1))
 
 
-def _refuse_data_row_as_header(layout: files.FileLayout, roles: Sequence[str]) -> None:
+def _refuse_data_row_as_header(layout: files.FileLayout, named: Sequence[str]) -> None:
     """Raise if the line that was taken for the header looks like a row of data.
 
     That happens if --label is given a value instead of a column's name. The draft would then
     contain a person's whole row as column names.
     """
-    if not (layout.text and roles):
+    if not layout.text:
         return
+    if not named:
+        raise InputError(
+            "With neither --person nor --label, give --column with the name of any one column.\n"
+            "  It shows that the file has a header. Otherwise a person's row could become the "
+            "table's column names."
+        )
     above = islice(layout.text.records(), layout.skip)
     filled = [
         sum(bool(cell.strip()) for cell in row) for row in (layout.header, *(r for _, r in above))
     ]
     if max(filled[1:], default=0) >= max(filled[0], 2):
         raise InputError(
-            f'{layout.file} has "{roles[0]}" on line {layout.line}, below a line that looks '
+            f'{layout.file} has "{named[0]}" on line {layout.line}, below a line that looks '
             "like its header.\n  Give --label a column's name. If that line is the header, take "
             "out the lines above it."
         )
@@ -215,6 +228,8 @@ def _non_numeric_cells(
     db: duckdb.DuckDBPyConnection, layouts: Sequence[files.FileLayout], names: Sequence[str]
 ) -> dict[str, set[str | None]]:
     """Return each column's non-numeric cells: known placeholders, and None for any other text."""
+    if not names:
+        return {}
     select = f"""DISTINCT place,
             CASE WHEN list_contains(getvariable('known'), lower(trimmed(cell)))
             THEN lower(trimmed(cell)) END, in_text

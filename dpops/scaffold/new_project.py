@@ -36,11 +36,12 @@ def write_draft(
     encoding: str | None = None,
     learner: str | None = "boosted",
     table: str | None = None,
+    column: str | None = None,
 ) -> Survey:
     """Inspect the data at `given`, and write a project file to `file`.
 
     `given` is a file, a folder or a glob, here or at an address, or the database that has `table`.
-    With no `learner`, the project releases a synthetic table.
+    With no `learner`, the project releases a synthetic table. `column` is any name in the header.
 
     Returns:
         What was found in the data.
@@ -63,7 +64,12 @@ def write_draft(
     if label and casefolded(person or "") == casefolded(label.column):
         raise InputError("--person and --label name the same column.")
     found = survey(
-        Delivery.from_source(source).read(), label, data.person, encoding, synthetic=not learner
+        Delivery.from_source(source).read(),
+        label,
+        data.person,
+        encoding,
+        synthetic=not learner,
+        column=column,
     )
     if not found.features:
         reasons = [f'"{name}" {remark}' for name, _, remark, *_ in found.left_out]

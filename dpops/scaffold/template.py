@@ -41,8 +41,8 @@ _SYNTHETIC = """\
 method = "marginals"
 
 [gate]
-# To block a table whose pairs of columns are this far from held-out people's, remove the #.
-# max_marginal_error = 0.1"""
+# Blocks a table whose pairs of columns are this far, from 0 to 1, from held-out people's.
+max_marginal_error = 0.2"""
 
 
 class Guess(NamedTuple):

@@ -1,5 +1,6 @@
 """Local files as a data source. A file's version is its modification time."""
 
+import filecmp
 import glob
 import os
 import re
@@ -13,8 +14,8 @@ from dpops.errors import InputError
 from dpops.project.project import Project
 from dpops.sources.base import Delivery, Partition
 
-# What Spark and Hadoop leave beside a table's parts.
-MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\w+)")
+# What Spark and Hadoop leave beside a table's parts, and a synthetic table's own exported rows.
+NOT_DATA = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\w+)|dpops-rows\.csv")
 
 
 @dataclass(frozen=True)
@@ -63,15 +64,19 @@ def project_files(project: Project) -> list[Path]:
     return files
 
 
+def protected_files(project: Project) -> list[Path]:
+    """The files on this machine that hold the project's data. There may be none."""
+    pattern = (project.settings.data.path or "").removeprefix("file://")
+    return matching(pattern, project.file.parent) if pattern else []
+
+
 def public_file(project: Project, file: Path) -> Delivery:
     """A delivery of a file that is to be read with no charge, unless it is one of the project's."""
     delivery = list_files(file)
-    try:
-        protected = project_files(project)
-    except InputError:  # Free runs are most useful before any protected data has arrived.
-        return delivery
-    if any(map(file.samefile, protected)):
-        raise InputError(f"{file} is among the project's protected files, so it is not public.")
+    if any(filecmp.cmp(file, other, shallow=False) for other in protected_files(project)):
+        raise InputError(
+            f"{file} is among the project's protected files, or a copy of one, so it is not public."
+        )
     return delivery
 
 
@@ -86,7 +91,7 @@ def matching(pattern: str, folder: Path) -> list[Path]:
     if (folder / pattern).is_dir() and Path(pattern).suffix.lower() == ".parquet":
         pattern = os.path.join(glob.escape(pattern), "**", "*.parquet")
     found = (folder / name for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True)))
-    return distinct(file for file in found if file.is_file() and not MARKER.fullmatch(file.name))
+    return distinct(file for file in found if file.is_file() and not NOT_DATA.fullmatch(file.name))
 
 
 def distinct(files: Iterable[Path]) -> list[Path]:

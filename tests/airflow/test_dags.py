@@ -99,7 +99,7 @@ def test_the_same_dag_deploys_a_synthetic_table(clinic, tmp_path):
     airflow.migrate()
     ran = airflow.command("dags", "test", "retraining")
     assert ran.returncode == 0, ran.stdout
-    assert (clinic.serving / "1/rows.csv").is_file()
+    assert (clinic.serving / "1/dpops-rows.csv").is_file()
 
 
 def test_installing_the_provider_moved_no_package_of_an_existing_airflow(worker_python, in_python):

@@ -24,7 +24,7 @@ def test_the_university_gets_the_first_table_and_not_the_second(public_data, tmp
         assert dpops("run", "--json").json["outcome"] == "deployed"
         shared = dpops("share", version, "--with", "university", "--to", tmp_path / version)
         assert shared.status == status, shared.text
-    (table,) = tmp_path.glob("[12]/rows.csv")
+    (table,) = tmp_path.glob("[12]/dpops-rows.csv")
     rows = list(csv.DictReader(table.read_text().splitlines()))
     assert "patient_nbr" not in rows[0]
     assert {"Cardiology", "(other)", ""} < {row["medical_specialty"] for row in rows}

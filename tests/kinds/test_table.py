@@ -9,7 +9,7 @@ from dpops.data.population import Population, Rows
 from dpops.kinds.base import Loaded, Request
 from dpops.kinds.table import TableKind
 from dpops.ledger.blocks import HOLDOUT, TRAIN
-from dpops.measure.marginal_error import marginal_error
+from dpops.measure.marginal_error import comparable_bins, marginal_error
 from dpops.noise.charged import ChargedNoise
 from dpops.noise.histogram import HistogramQuota
 from tests.synthetic.tables import FEATURES, Lab, customers
@@ -75,3 +75,15 @@ def test_the_interval_of_the_error_of_marginals_covers_the_true_one(agreeing):
         found.append(marginal_error(independent, held_out, (6, 6), quota))
     assert np.mean([each.low <= true <= each.high for each in found]) >= 0.95
     assert np.mean([each.value for each in found]) == pytest.approx(true, abs=0.015)
+
+
+@pytest.mark.parametrize("lost", ["shop", "age"])
+def test_values_that_the_table_has_lost_count_as_errors(lost, tmp_path):
+    own = {"shop": np.arange(3000).astype(str), "age": np.full(3000, 1e30)}
+    table = customers(3000) | {lost: own[lost]}
+    generator = Lab(tmp_path).fit(table).model.load()
+    schema = generator.schema
+    binned = comparable_bins(schema, generator.exported_rows(), raw_columns(table, schema))
+    found = marginal_error(*binned, HistogramQuota(Gaussian(noise_multiplier=1, count=2)))
+    assert found.value == pytest.approx(2 / 3, abs=0.03)
+    assert schema.domains[lost].other_share > 0.9

@@ -2,12 +2,15 @@
 
 import csv
 import random
+import shutil
 
 import duckdb
 import numpy as np
 import pytest
 
 import dpops
+from dpops.sources.files import project_files
+from tests.monitoring.shown import Document, serving
 from tests.support import Clinic, dpops_command
 
 pytestmark = pytest.mark.usefixtures("_seeded")
@@ -32,7 +35,7 @@ def clinic(deployed, tmp_path):
 
 
 def test_the_deployed_rows_have_the_columns_and_no_id(deployed):
-    rows = read(deployed.serving / "1/rows.csv")
+    rows = read(deployed.serving / "1/dpops-rows.csv")
     assert (list(rows[0]), len(rows)) == (COLUMNS, pytest.approx(3200, rel=0.1))
     assert {row["ward"] for row in rows} == {"north", "south", ""}
     assert all(18 <= int(row["age"]) <= 90 for row in rows)
@@ -68,6 +71,14 @@ def test_a_bad_sample_is_refused_and_changes_no_file(deployed, tmp_path, rows, n
     assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"]
 
 
+def test_synthetic_rows_are_never_taken_for_new_data(clinic):
+    ran = clinic("sample", "--rows", 5, "-o", clinic.folder / "visits/new.csv")
+    assert (ran.status, "matches [data] path" in ran.text) == (2, True)
+    assert [file.name for file in project_files(clinic.edit("visits/*", "**/*").project)] == [
+        "1.csv"
+    ]
+
+
 def test_commands_for_predictive_models_say_what_this_is(deployed):
     for command in (
         ("predict", deployed.folder / "visits/1.csv"),
@@ -76,6 +87,16 @@ def test_commands_for_predictive_models_say_what_this_is(deployed):
     ):
         ran = deployed(*command)
         assert (ran.status, "synthetic" in ran.text) == (2, True), ran.text
+
+
+def test_the_pages_show_the_table_s_evidence(deployed):
+    digest = deployed("status", "--json").json["serving"]["digest"]
+    with serving(deployed) as url:
+        overview, page = (Document.in_chromium(url + of) for of in ("", f"/models/{digest}"))
+    assert "version 1 is serving" in overview.text
+    for shown in ("error of marginals", "AUC of a model trained on its rows", "copies", "density"):
+        assert shown in page.text
+    page.assert_inert_and_self_contained()
 
 
 def test_the_evidence_reaches_history_metrics_and_the_report(deployed, tmp_path):
@@ -90,13 +111,14 @@ def test_the_evidence_reaches_history_metrics_and_the_report(deployed, tmp_path)
         assert text in report
 
 
-@pytest.mark.parametrize("limit", ["max_marginal_error = 0.001", "min_auc = 0.99"])
+@pytest.mark.parametrize("limit", ["max_marginal_error = 0.1", "min_auc = 0.99"])
 def test_a_limit_on_quality_blocks(clinic, limit):
     # The next delivery's wards are new, so the table writes them as "(other)" for now.
     file = clinic.add_visits(12_000)
     file.write_text(file.read_text().replace("north", "east"))
     ran = clinic.set_gate(limit)("run", "--json")
     assert (ran.status, [f"misses {limit}" in text for text in ran.json["reasons"]]) == (3, [True])
+    assert 'of "ward" that is unlike any of an earlier cycle' in " ".join(ran.json["notes"])
 
 
 def test_later_cycles_spend_no_more_delta_and_the_last_one_fits(clinic):
@@ -115,7 +137,7 @@ def test_a_party_gets_the_table_within_its_allowance(clinic, tmp_path):
     for epsilon, status in ((1, 3), (8, 0)):
         clinic("allow", "lab", "--epsilon", epsilon, "--reason", "Research")
         assert clinic("share", 1, "--with", "lab", "--to", tmp_path / "out").status == status
-    assert read(tmp_path / "out/rows.csv") == read(clinic.serving / "1/rows.csv")
+    assert read(tmp_path / "out/dpops-rows.csv") == read(clinic.serving / "1/dpops-rows.csv")
     assert len(dpops.load(tmp_path / "out").sample(3)["ward"]) == 3
 
 
@@ -140,10 +162,26 @@ def test_a_model_is_rehearsed_on_synthetic_rows_but_not_on_its_own_data(deployed
     ran = model("run", "--rehearse", "--on", tmp_path / "rows.csv", "--json")
     assert ran.json["model"]["figures"]["quality"]["auc"]["value"] > 0.8
     assert "never to sign a model off" in " ".join(ran.json["notes"])
-    own = model("run", "--rehearse", "--on", model.folder / "visits/1.csv")
-    assert (own.status, "not public" in own.text) == (2, True)
+    own = model.folder / "visits/1.csv"
+    for file in (own, shutil.copy(own, tmp_path / "copy.csv")):
+        ran = model("run", "--rehearse", "--on", file)
+        assert (ran.status, "not public" in ran.text) == (2, True)
+    model.edit('"visits/', f'"file://{own.parent}/')
+    assert "not public" in model("run", "--rehearse", "--on", own).text
     assert model("run", "--on", tmp_path / "rows.csv").status == 2
     assert (model.used, model.versions) == (0, [])
+
+
+def test_a_draft_never_takes_a_person_s_row_for_the_header(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (file := tmp_path / "in.csv").write_text("flu,Braga\ngout,Porto\n" * 50)
+    new = ("new", file, "--synthetic", "--one-row-per-person")
+    assert "--column" in dpops_command(*new).text
+    assert dpops_command(*new, "--column", "illness").status == 2
+    assert list(tmp_path.iterdir()) == [file]
+    file.write_text("illness,town\n" + file.read_text())
+    assert dpops_command(*new, "--column", "illness").status == 0
+    assert 'illness = "category"' in (tmp_path / "dpops.toml").read_text()
 
 
 def test_a_draft_with_no_label_keeps_dates_and_text_in_postgresql(tmp_path, postgres, monkeypatch):

@@ -27,8 +27,8 @@ def no_noise(patch):
 
 
 def values_from_the_rows(patch):
-    def search(column, missing, quota, real=columns.category_domain):
-        real(column, missing, quota)
+    def search(column, *rest, real=columns.category_domain):
+        real(column, *rest)
         return Domain.of_values(tuple(sorted(set(column.values[column.codes]))))
 
     patch.setattr(columns, "category_domain", search)
@@ -108,7 +108,7 @@ def copied_rows(patch):
 @pytest.mark.parametrize(
     ("plant", "reason"),
     [
-        (copied_rows, "membership"),
+        (copied_rows, "attacks failed"),
         (no_noise, "less noise"),
         (values_from_the_rows, "other domains"),
     ],
@@ -126,4 +126,5 @@ def test_a_faulty_table_is_blocked_and_gives_no_rows(plant, reason, clinic, monk
         clinic("share", digest, "--with", "lab", "--to", out),
     ):
         assert refused.status in (2, 3), refused.text
+    assert "Thresholded histogram" in clinic("plan").out, "its values must be found again"
     assert (out.is_file(), list(out.glob("*"))) == (False, [])

@@ -107,3 +107,22 @@ def test_shrinking_many_small_shares_halves_their_error():
     found = level_shares(Domain.of_values(tuple(map(str, range(61)))), counted)
     assert (found.sum(), found.min()) == pytest.approx((1, 0))
     assert np.abs(found - true).sum() < np.abs(np.maximum(noised, 0) - true).sum() / 2
+
+
+def test_a_label_that_is_too_rare_to_be_found_is_kept(tmp_path):
+    table = customers(4000) | {"ill": np.where(np.arange(4000) < 80, "yes", "no")}
+    lab = Lab(tmp_path, f'{FEATURES}\n[label]\ncolumn = "ill"\npositive = "yes"', epsilon=1.5)
+    lab.fit(table)
+    assert np.mean(lab.sample()["ill"] == "yes") == pytest.approx(0.02, abs=0.012)
+
+
+def test_numbers_in_a_narrow_range_stay_near_it(tmp_path):
+    (lab := Lab(tmp_path, epsilon=0.5)).fit(customers(6000) | {"age": 2019 + np.arange(6000) % 5})
+    assert np.mean(abs(lab.sample()["age"] - 2021) <= 3) > 0.85
+
+
+def test_a_relation_that_chance_explains_is_not_fitted(tmp_path):
+    table = dict(zip("abcde", np.random.default_rng(0).normal(size=(5, 3000)), strict=True))
+    lab = Lab(tmp_path, "\n".join(f'{name} = "number"' for name in table), epsilon=20)
+    scopes = lab.fit(table).model.load().model.scopes
+    assert sum(len(scope) > 1 for scope in scopes) <= 1

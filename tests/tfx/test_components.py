@@ -159,7 +159,11 @@ def test_a_boosted_model_needs_its_saved_model_and_is_then_pushed(clinic):
 def test_a_synthetic_table_is_pushed(clinic):
     clinic.with_learner("marginals").ready()
     assert main(["-p", str(clinic.file)]) == 0
-    assert (clinic.serving / "1/rows.csv").read_text().startswith("age,dose,plan,ward,returned\n")
+    assert (
+        (clinic.serving / "1/dpops-rows.csv")
+        .read_text()
+        .startswith("age,dose,plan,ward,returned\n")
+    )
 
 
 @pytest.mark.parametrize("keys", ['path = "s3://bucket/*.csv"', 'url = "sqlite:///a"\ntable = "b"'])

@@ -27,7 +27,8 @@ _LEFT, _GROWTH = 0.02, 3
 # Small shares are shrunk towards each other if a column has this many of them.
 _FEWEST_POOLED = 5
 _GRID, _EM_STEPS, _TINY = 33, 30, 1e-12
-_DIV = 2.5
+# Cells allow for at least this part of the sampling error, so that they are not fitted to chance.
+_SAMPLING = 0.15
 
 
 @dataclass(frozen=True)
@@ -96,8 +97,9 @@ def count_columns(
             is_label = schema.favoured is not None and name == schema.favoured.column
             domain = _with_cells(domain, new, divisor, keep_rare=is_label)
         # Each delivery brings later dates, so those are searched for every time.
-        outdated = schema.holds_days(name) or _is_outgrown(domain, new, divisor)
-        domains[name] = domain.model_copy(update={"outdated": outdated})
+        left, grown = _share_that_left(domain, new), divisor > _GROWTH * domain.people
+        outdated = schema.holds_days(name) or left > _LEFT or grown
+        domains[name] = domain.model_copy(update={"outdated": outdated, "left_share": left})
     return CountedColumns(schema.model_copy(update={"domains": domains}), people, by_level)
 
 
@@ -126,7 +128,7 @@ def _posterior_means(noised: Floats, noise: Floats) -> Floats:
     for _ in range(_EM_STEPS):
         posterior = likelihoods * (posterior.mean(axis=0) + _TINY)
         posterior /= posterior.sum(axis=1, keepdims=True)
-    return posterior @ grid
+    return np.asarray(posterior @ grid)
 
 
 def _search(schema: Schema, name: str, column: Column, quotas: ColumnQuotas) -> Domain:
@@ -134,7 +136,7 @@ def _search(schema: Schema, name: str, column: Column, quotas: ColumnQuotas) -> 
         return Domain.of_values(listed)
     if isinstance(column, Text):
         assert quotas.values
-        return category_domain(column, schema.missing, quotas.values)
+        return category_domain(column, schema.missing, quotas.values, schema.label_values(name))
     assert quotas.bins
     numbers = within_range(schema, name, column.astype(np.float64))
     return number_domain(numbers, declared_range(feature), quotas.bins)
@@ -143,7 +145,8 @@ def _search(schema: Schema, name: str, column: Column, quotas: ColumnQuotas) -> 
 def _with_cells(domain: Domain, counted: Marginal, people: float, *, keep_rare: bool) -> Domain:
     """Group the levels into as many cells as the noise allows."""
     shares, noise = level_shares(domain, counted), math.sqrt(counted.variance[0])
-    most = min(_MOST_CELLS, max(_FEWEST_CELLS, round(noise**-0.5 / _DIV)))
+    error = max(noise, _SAMPLING / math.sqrt(people))
+    most = min(_MOST_CELLS, max(_FEWEST_CELLS, round(error**-0.5 / 2.5)))
     if domain.values is None:
         # A number with few values is often a code, so each of them gets a cell, as in a category.
         few = (shares > 0).sum() <= 2 * most
@@ -154,7 +157,7 @@ def _with_cells(domain: Domain, counted: Marginal, people: float, *, keep_rare: 
         "cells": tuple(np.unique(cells, return_inverse=True)[1].tolist()),
         "expected": tuple((np.array(domain.expected) | (shares > 0)).tolist()),
         "people": people,
-        "other_share": 0 if domain.values is None else float(shares[-2]),
+        "other_share": float(shares[-2]),
     }
     return domain.model_copy(update=changes)
 
@@ -177,9 +180,10 @@ def _commonest(shares: Floats, least: float, most: int) -> Sequence[int]:
     return list(np.minimum(ranks, last).tolist())
 
 
-def _is_outgrown(domain: Domain, counted: Marginal, people: float) -> bool:
+def _share_that_left(domain: Domain, counted: Marginal) -> float:
+    """The share of people who are in levels that were not in use when the cells were made."""
     noise = math.sqrt(counted.variance[0])
     outside = counted.shares[~np.array(domain.expected) & (counted.shares > _SURE * noise)].sum()
     if domain.other_share:
         outside += max(0, counted.shares[-2] - domain.other_share - _SURE * noise)
-    return bool(outside > _LEFT or people > _GROWTH * domain.people)
+    return float(outside)

@@ -22,7 +22,7 @@ from dpops.learners.synthetic.network import Network
 from dpops.noise.histogram import Floats
 from dpops.project.schema import Schema
 
-GENERATOR, ROWS = "generator.json", "rows.csv"
+GENERATOR, ROWS = "generator.json", "dpops-rows.csv"
 MAX_ROWS = 10_000_000
 # An export has a row for each person that it was made from, within these limits.
 _FEWEST_ROWS, _MOST_VALUES = 1_000, 1_000_000

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # Parts of the training block's share: for each column's search, and for all searches of its kind.
 _EACH_NUMBER, _ALL_NUMBERS, _EACH_CATEGORY, _ALL_CATEGORIES = 0.01, 0.08, 0.015, 0.12
 _COLUMNS, _SELECTION = 0.15, 0.05
-_MARGINALS_PER_COLUMN = 3
+_MARGINALS_PER_COLUMN = 4
 
 
 class _TableLearner:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from dpops.noise.histogram import Floats
 _SURE = 4.0
 # An earlier marginal that disagrees gets this many times the gap as its error.
 _DISTRUST = 4.0
+# In deviations of the chi-squared statistic, the evidence that a relation needs.
+_RELATED = 3.0
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,14 @@ class Marginal:
         variance = 1 / (1 / self.variance + 1 / other.variance)
         shares = (self.shares / self.variance + other.shares / other.variance) * variance
         return Marginal(self.columns, shares, variance)
+
+    def shows_a_relation(self, people: float) -> bool:
+        """Whether its columns are farther from independent than noise and sampling explain."""
+        alone = [np.maximum(self.of([name]).shares, 1e-9) for name in self.columns]
+        expected = reduce(np.multiply.outer, [shares / shares.sum() for shares in alone])
+        squares = ((self.shares - expected) ** 2 / (self.variance + expected / people)).sum()
+        freedom = expected.size - sum(len(shares) - 1 for shares in alone) - 1
+        return bool(squares > freedom + _RELATED * math.sqrt(2 * freedom))
 
     def checked_against(self, newer: "Marginal") -> "Marginal":
         """Return it with more variance if the newer one shows that the data has moved since."""

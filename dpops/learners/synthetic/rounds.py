@@ -23,7 +23,7 @@ _MOST_FITS, _ITERATIONS, _LAST_ITERATIONS = 24, 40, 400
 _COUNTED_ROWS, _FEWEST_ROWS, _MOST_ROWS, _ROWS_PER_PERSON = 30_000_000, 20_000, 100_000, 4
 _LABEL_ROUNDS = 0.4
 # The part of a marginal's noise that is left in a model, which shrinks and pools its measurements.
-_NOISE_LEFT = 0.5
+_NOISE_LEFT = 0.7
 
 
 def learn_marginals(
@@ -47,9 +47,15 @@ def learn_marginals(
     rows = min(rows, math.ceil(_ROWS_PER_PERSON * counted.divisor))
     each = math.ceil((rounds - label_rounds) / _MOST_FITS) or 1
     fresh: list[Clique] = []
+
+    def fit(iterations: int) -> GraphicalModel:
+        # A relation that chance explains would only tell an attacker who the members are.
+        real = (m for m in known if len(m.columns) == 1 or m.shows_a_relation(counted.divisor))
+        return estimator.fit(list(real), iterations)
+
     for done in range(rounds):
         if done == 0 or (done >= label_rounds and (done - label_rounds) % each == 0):
-            drawn = estimator.fit(known, _ITERATIONS).draw(rows, random)
+            drawn = fit(_ITERATIONS).draw(rows, random)
             offered = with_label if done < label_rounds else candidates
             expected = [(c, count(drawn, c, sizes) * counted.divisor / rows) for c in offered]
             cells = np.array([len(counts) for _, counts in expected])
@@ -63,7 +69,7 @@ def learn_marginals(
         )
         known = with_new(known, new)
         progress()
-    return estimator.fit(known, _LAST_ITERATIONS), known
+    return fit(_LAST_ITERATIONS), known
 
 
 def _eligibility(
