@@ -93,10 +93,12 @@ def lottery_warning(settings: Settings, expected: Precision) -> str | None:
     if (limit := getattr(settings.gate, figure.gate_key)) is None:
         return None
     margin = expected.quality * (bounds[1] - bounds[0] if bounds else 1)
-    if margin <= (_LOTTERY_OF_ERROR * limit if bounds else _LOTTERY):
+    if margin <= (_LOTTERY if figure.higher_is_better else _LOTTERY_OF_ERROR * limit):
         return None
+    remedies = ", plan fewer cycles, or use max_quality_drop instead"
+    remedies = " or plan fewer cycles" if settings.synthetic else remedies
     return (
         f"{figure.gate_key} = {limit:g} is a lottery: with about {expected.people:,} people the "
         f"{figure.title} is measured to ±{margin:.2g}, so noise may block a good model or pass a "
-        "poor one. Loosen the limit, plan fewer cycles, or use max_quality_drop instead."
+        f"poor one. Loosen the limit{remedies}."
     )

@@ -81,7 +81,7 @@ def _lost_values(schema: Schema) -> Iterator[str]:
                 "next cycle finds the new values, unless they must be added to a list."
             )
         elif domain.other_share > _NOTABLE_SHARE:
-            fault = "is too large to be found. Scale it down with an expr"
+            fault = "lies outside all that the search found. If it is huge, scale it with an expr"
             if domain.values is not None:
                 fault = (
                     f'is not listed or is too rare to be found. It is written as "{OTHER}". List '

@@ -16,6 +16,9 @@ from dpops.project.policy import Policy
 from dpops.project.project import Project
 from dpops.project.schema import Bins, Schema
 
+# Fixed, since the project's own limit may change between a cycle's charge and its training.
+_STRONG_ATTACK = Policy(max_attack_auc=0.75)
+
 
 @dataclass(frozen=True)
 class WarmStart:
@@ -41,11 +44,9 @@ def cold_start(project: Project) -> WarmStart:
 
 def find_warm_start(session: Session, project: Project) -> WarmStart:
     earlier = models.of_project(session, project.name)
+    reused = _reused_domains if project.settings.synthetic else _reused_scales
+    schema, ancestors = reused(cold_start(project).schema, earlier)
     policy = policies.in_force(session, project.name, project.settings.gate)
-    if project.settings.synthetic:
-        schema, ancestors = _reused_domains(cold_start(project).schema, earlier, policy)
-    else:
-        schema, ancestors = _reused_scales(cold_start(project).schema, earlier)
     learner, serving = project_learner(project), cycles.current_deployment(session, project.name)
     for model in earlier if project.settings.training.warm_start else ():
         card = load_card(model)
@@ -65,19 +66,16 @@ def find_warm_start(session: Session, project: Project) -> WarmStart:
     return WarmStart(schema, None, frozenset(ancestors))
 
 
-def _reused_domains(
-    schema: Schema, earlier: Sequence[ModelRow], policy: Policy
-) -> tuple[Schema, set[int]]:
-    """Add the domains of the newest sound generator. Also return the charges behind them."""
-    ancestors: set[int] = set()
+def _reused_domains(schema: Schema, earlier: Sequence[ModelRow]) -> tuple[Schema, set[int]]:
+    """Add the newest generator's domains, unless it leaks. Also return the charges behind them."""
     for model in earlier:
         if (its := load_card(model).table_schema).domains:
-            ancestors.update(model.lineage, (row.charge_id for row in model.measurements))
-            # A domain holds text from the rows, so a failed attack rules it out too.
-            failed = any(found.outcome == "fail" for found in findings(model, policy))
-            if training_passed_its_audits(model) and not failed:
-                return schema.with_domains_of(its), ancestors
-    return schema, ancestors
+            # A domain holds text from the rows, so a strong attack rules it out too.
+            outcomes = [found.outcome for found in findings(model, _STRONG_ATTACK)]
+            sound = training_passed_its_audits(model) and "fail" not in outcomes
+            ancestors = {*model.lineage, *(row.charge_id for row in model.measurements)}
+            return schema.with_domains_of(its) if sound else schema, ancestors
+    return schema, set()
 
 
 def _reused_scales(schema: Schema, earlier: Sequence[ModelRow]) -> tuple[Schema, set[int]]:

@@ -13,7 +13,7 @@ from dpops.ledger.stored_results import Estimate
 from dpops.measure.estimates import critical_value
 from dpops.noise.histogram import Floats, HistogramQuota
 from dpops.noise.sampler import Indices
-from dpops.project.schema import Schema, listed_values
+from dpops.project.schema import Schema
 
 _NUMBER_BINS, _CATEGORY_BINS = 6, 12
 
@@ -24,7 +24,7 @@ def comparable_bins(
     """Sort both tables into bins that come from the synthetic rows. Also count each column's bins.
 
     The generator's own cells would hide what it has lost. Here, a number beyond all synthetic ones
-    and a value that the search did not find each have a bin that no synthetic row is in.
+    and a value that is written as "(other)" each have a bin that no synthetic row is in.
     """
     found = [
         _value_bins(schema, name, synthetic[name], held_out[name])
@@ -53,7 +53,7 @@ def _value_bins(schema: Schema, name: str, *both: Column | Floats) -> tuple[Indi
     made, real = (levels_of(schema, name, domain, of) for of in both)
     counts = np.bincount(made, minlength=domain.level_count)
     bins = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _CATEGORY_BINS - 1)
-    lost = (real == domain.level_count - 2) & (not listed_values(schema.features[name]))
+    lost = real == domain.level_count - 2
     return bins[made], np.where(lost, bins.max() + 1, bins[real]), int(bins.max()) + 2
 
 

@@ -23,8 +23,8 @@ class Domain(BaseModel, frozen=True):
             stands out from the noise.
         cells: The cell of each level. It is empty until the levels have been counted.
         people: The noised number of people when the cells were made.
-        other_share: The noised share of people who then had any other value, or a number above
-            the last edge.
+        other_share: The noised share of people who then had any other value, or a number beyond
+            the edges.
         left_share: The noised share of people who have since moved to levels that were not in use.
         outdated: Whether the data has outgrown it, so that the next cycle makes a new one.
     """
@@ -46,6 +46,11 @@ class Domain(BaseModel, frozen=True):
     @property
     def level_count(self) -> int:
         return len(self.expected)
+
+    @property
+    def open_levels(self) -> list[int]:
+        """The levels that hold whatever the domain lacks."""
+        return [-2] if self.values is not None else [0, -2]
 
     @property
     def cell_count(self) -> int:

@@ -104,6 +104,11 @@ def _survey(
     rows = max(min(_SAMPLED_ROWS, _SAMPLED_CELLS // len(names)) // len(layouts), 20)
     sample = f"USING SAMPLE reservoir({rows} ROWS) REPEATABLE (0)"
     _gather(db, "sampled", layouts, names, "place, trimmed(cell), in_text FROM long", sample)
+    if known_column and _has_its_name_as_a_value(db, names, known_column):
+        raise InputError(
+            f'"{known_column}" is also a value in its own column, so the first line seems to be a '
+            "row of data.\n  Add a header to the file."
+        )
     db.execute(f"SET VARIABLE comma = ({_COMMA})")
     labels = set(map(casefolded, label.positive or label.classes or ())) if label else set()
     known = {
@@ -186,6 +191,13 @@ def _refuse_data_row_as_header(layout: files.FileLayout, named: Sequence[str]) -
             "like its header.\n  Give --label a column's name. If that line is the header, take "
             "out the lines above it."
         )
+
+
+def _has_its_name_as_a_value(
+    db: duckdb.DuckDBPyConnection, names: Sequence[str], name: str
+) -> bool:
+    places = db.execute("SELECT DISTINCT place FROM sampled WHERE lower(cell) = lower(?)", [name])
+    return any(casefolded(names[place]) == casefolded(name) for (place,) in places.fetchall())
 
 
 def _encoding(paths: Sequence[Fetched]) -> str:

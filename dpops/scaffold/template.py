@@ -41,8 +41,9 @@ _SYNTHETIC = """\
 method = "marginals"
 
 [gate]
-# Blocks a table whose pairs of columns are this far, from 0 to 1, from held-out people's.
-max_marginal_error = 0.2"""
+# Blocks a table whose pairs of columns are this far, from 0 to 1, from held-out people's. This
+# stops only a worthless one. Tighten it when you have seen the first table's figure.
+max_marginal_error = 0.5"""
 
 
 class Guess(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from dpops.errors import InputError, StoreUnavailable
 from dpops.sources.base import Partition
-from dpops.sources.files import NOT_DATA
+from dpops.sources.files import is_data
 from dpops.sources.remote_file import RemoteFile
 from dpops.stores.bucket import Bucket
 
@@ -96,7 +96,7 @@ def _below(bucket: Bucket, folder: str, parts: Sequence[str]) -> Iterator[_Entry
         if fnmatchcase(name, first) and (visible or first.startswith(".")):
             if rest and is_folder:
                 yield from _below(bucket, path, rest)
-            elif not (rest or is_folder or NOT_DATA.fullmatch(name)):
+            elif not (rest or is_folder) and is_data(name, first):
                 yield entry
 
 

@@ -15,7 +15,7 @@ from dpops.project.project import Project
 from dpops.sources.base import Delivery, Partition
 
 # What Spark and Hadoop leave beside a table's parts, and a synthetic table's own exported rows.
-NOT_DATA = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\w+)|dpops-rows\.csv")
+_NOT_DATA = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\w+)|dpops-rows\.csv")
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def project_files(project: Project) -> list[Path]:
 
 def protected_files(project: Project) -> list[Path]:
     """The files on this machine that hold the project's data. There may be none."""
-    pattern = (project.settings.data.path or "").removeprefix("file://")
+    pattern = re.sub(r"^(file|local)://", "", project.settings.data.path or "")
     return matching(pattern, project.file.parent) if pattern else []
 
 
@@ -91,7 +91,13 @@ def matching(pattern: str, folder: Path) -> list[Path]:
     if (folder / pattern).is_dir() and Path(pattern).suffix.lower() == ".parquet":
         pattern = os.path.join(glob.escape(pattern), "**", "*.parquet")
     found = (folder / name for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True)))
-    return distinct(file for file in found if file.is_file() and not NOT_DATA.fullmatch(file.name))
+    last = os.path.basename(pattern)
+    return distinct(file for file in found if file.is_file() and is_data(file.name, last))
+
+
+def is_data(name: str, pattern: str) -> bool:
+    """Whether to read a file whose name this pattern matches. A wildcard passes over some names."""
+    return name == pattern or not _NOT_DATA.fullmatch(name)
 
 
 def distinct(files: Iterable[Path]) -> list[Path]:

@@ -77,10 +77,11 @@ def test_the_interval_of_the_error_of_marginals_covers_the_true_one(agreeing):
     assert np.mean([each.value for each in found]) == pytest.approx(true, abs=0.015)
 
 
-@pytest.mark.parametrize("lost", ["shop", "age"])
-def test_values_that_the_table_has_lost_count_as_errors(lost, tmp_path):
-    own = {"shop": np.arange(3000).astype(str), "age": np.full(3000, 1e30)}
-    table = customers(3000) | {lost: own[lost]}
+@pytest.mark.parametrize(
+    ("lost", "step"), [("shop", 1), ("member", 1), ("age", 1e30), ("age", -1e20)]
+)
+def test_values_that_the_table_has_lost_count_as_errors(lost, step, tmp_path):
+    table = customers(3000) | {lost: step * np.arange(1, 3001)}
     generator = Lab(tmp_path).fit(table).model.load()
     schema = generator.schema
     binned = comparable_bins(schema, generator.exported_rows(), raw_columns(table, schema))

@@ -77,6 +77,8 @@ def test_synthetic_rows_are_never_taken_for_new_data(clinic):
     assert [file.name for file in project_files(clinic.edit("visits/*", "**/*").project)] == [
         "1.csv"
     ]
+    (named,) = project_files(clinic.edit("**/*", "serving/*/1/dpops-rows").project)
+    assert named == clinic.serving / "1/dpops-rows.csv"
 
 
 def test_commands_for_predictive_models_say_what_this_is(deployed):
@@ -133,6 +135,11 @@ def test_later_cycles_spend_no_more_delta_and_the_last_one_fits(clinic):
     assert budget()["delta_aside_spent"] == pytest.approx(1e-8)
 
 
+def test_a_gate_that_is_tightened_after_the_charge_leaves_the_cycle_trainable(clinic):
+    assert clinic("stage", "charge", "--again", "--cycle", "two").status == 0
+    assert clinic.set_gate("max_attack_auc = 0.5")("stage", "train", "--cycle", "two").status == 0
+
+
 def test_a_party_gets_the_table_within_its_allowance(clinic, tmp_path):
     for epsilon, status in ((1, 3), (8, 0)):
         clinic("allow", "lab", "--epsilon", epsilon, "--reason", "Research")
@@ -177,7 +184,7 @@ def test_a_draft_never_takes_a_person_s_row_for_the_header(tmp_path, monkeypatch
     (file := tmp_path / "in.csv").write_text("flu,Braga\ngout,Porto\n" * 50)
     new = ("new", file, "--synthetic", "--one-row-per-person")
     assert "--column" in dpops_command(*new).text
-    assert dpops_command(*new, "--column", "illness").status == 2
+    assert [dpops_command(*new, "--column", name).status for name in ("illness", "flu")] == [2, 2]
     assert list(tmp_path.iterdir()) == [file]
     file.write_text("illness,town\n" + file.read_text())
     assert dpops_command(*new, "--column", "illness").status == 0

@@ -157,7 +157,7 @@ def _with_cells(domain: Domain, counted: Marginal, people: float, *, keep_rare: 
         "cells": tuple(np.unique(cells, return_inverse=True)[1].tolist()),
         "expected": tuple((np.array(domain.expected) | (shares > 0)).tolist()),
         "people": people,
-        "other_share": float(shares[-2]),
+        "other_share": float(shares[domain.open_levels].sum()),
     }
     return domain.model_copy(update=changes)
 
@@ -185,5 +185,7 @@ def _share_that_left(domain: Domain, counted: Marginal) -> float:
     noise = math.sqrt(counted.variance[0])
     outside = counted.shares[~np.array(domain.expected) & (counted.shares > _SURE * noise)].sum()
     if domain.other_share:
-        outside += max(0, counted.shares[-2] - domain.other_share - _SURE * noise)
+        outside += max(
+            0, counted.shares[domain.open_levels].sum() - domain.other_share - _SURE * noise
+        )
     return float(outside)
