@@ -183,7 +183,8 @@ def show_payments(payments: Sequence[Payment], project: str) -> None:
             "; ".join([state, *paid.remarks]),
         ]
 
-    figures = {TITLES[f] for p in payments if p.measurement for f in p.measurement.quality}
+    measured = (paid.measurement.quality for paid in payments if paid.measurement)
+    figures = {TITLES[next(iter(found))] for found in measured if found}
     quality = figures.pop() if len(figures) == 1 else "quality"
     headings = ["Cycle", "Date", "ε spent", "Used", quality[0].upper() + quality[1:]]
     print_table([*headings, "Change", "Attack AUC", "Outcome"], map(row, payments))

@@ -67,8 +67,9 @@ def _coarse_numbers(schema: Schema) -> Iterator[str]:
             )
     for name in schema.provisional():
         yield (
-            f'Too few people had a value other than 0 in "{name}", so it has coarse bins until a '
-            "cycle has seen more. Declaring its range, or narrowing it, starts a new search."
+            f'The noise hid any value other than 0 in "{name}", so it has coarse bins until a '
+            "cycle has more people with one. Declaring its range, or narrowing it, "
+            "starts a new search."
         )
 
 

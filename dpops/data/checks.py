@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from dpops.data.copies import refuse_copies
 from dpops.data.features import Features
 from dpops.data.file_names import refuse_named_after_people
+from dpops.data.operations import canonical
 from dpops.data.spellings import MIN_EVIDENCE_ROWS, VALUES, spelling_problems
 from dpops.data.table import Table
 from dpops.data.values import numbers_among
 from dpops.errors import InputError, error_listing
-from dpops.project.schema import Columns, DeclaredFeature, Label, is_number
-from dpops.project.section import casefolded
+from dpops.project.schema import Columns, DeclaredFeature, Label, is_number, listed_values
+from dpops.project.section import casefolded, suggestion
 
 _FILES_DIFFER_HINT = "\n  If files are meant to differ in a column, name it in [data] files_differ."
 
@@ -39,6 +40,39 @@ def check_contents(table: Table, favoured: Label | None = None) -> None:
     _refuse(spelling_problems(table), _FILES_DIFFER_HINT)
     _refuse(_file_problems(table), _FILES_DIFFER_HINT)
     refuse_copies(table)
+
+
+def check_listed_values(table: Table) -> None:
+    """Refuse a listed value that no row holds, if many rows hold an unlisted one that is like it.
+
+    A model learns from unlisted values all the same, but a synthetic table would lose them.
+    """
+
+    def problems() -> Iterator[str]:
+        for name, feature in table.features.items():
+            if listed := {canonical(value): value for value in listed_values(feature)}:
+                query = f"SELECT canonical({table.column_of(name)}), count(*) FROM cells GROUP BY 1"
+                held = dict(table.rows(query))
+                others = [
+                    value
+                    for value, rows in held.items()
+                    if value and value not in listed and rows >= MIN_EVIDENCE_ROWS
+                ]
+                for value in sorted(listed.keys() - held.keys()):
+                    if any(_alike(value, other) for other in others):
+                        yield (
+                            f'the column "{name}" never holds "{listed[value]}", but often holds a '
+                            "value that is like it. Correct the list, or add that value to it."
+                        )
+
+    _refuse(problems())
+
+
+def _alike(listed: str, held: str) -> bool:
+    """Whether one may be a misspelt or shortened form of the other. Codes are alike by design."""
+    if min(len(listed), len(held)) < 4 or any(map(str.isdigit, listed)):
+        return False
+    return listed in held or held in listed or bool(suggestion(listed, [held]))
 
 
 def check_form(table: Table) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from dpops.data.checks import check_contents, check_dates, check_form
+from dpops.data.checks import check_contents, check_dates, check_form, check_listed_values
 from dpops.data.columns import Column
 from dpops.data.content_hash import content_hash, every_row_hash
 from dpops.data.features import Features
@@ -112,6 +112,8 @@ def checked_table(
         check_form(table)
     else:
         check_contents(table, columns.favoured)
+        if settings.synthetic:
+            check_listed_values(table)
     check_dates(table, _with_all_dates(columns, settings))
     return table
 

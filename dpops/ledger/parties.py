@@ -147,5 +147,6 @@ def _admit(budget: BudgetRow, party: str, new: list[ChargeRow]) -> None:
         raise BudgetExceeded(
             f'the allowance of "{party}" in the budget "{budget.name}" cannot pay for this.\n'
             f"  allowance ε = {limit.epsilon:g} (δ = {limit.delta:g}), "
-            f"{charges.percent(before.used(limit))} used; this needs {charges.percent(needed)}."
+            f"{charges.percent(before.used(limit))} used; this needs another "
+            f"{charges.percent(needed)}."
         )

@@ -21,8 +21,10 @@ _LEAST, _SURE = 3.0, 4.0
 _COMMON = 0.02
 # Numbers with more decimals than this are written with about as many digits in all as a float has.
 _FEW_DECIMALS, _DIGITS = 4, 6
-# Empty intervals past the highest value in use, for data that grows.
-_ROOM_ABOVE = np.array([1.1, 1.25, 1.5, 2, 4])
+# Intervals on both sides of those in use, as parts of their span, for tails and for growth.
+_ROOM = np.array([0.15, 0.6, 3])
+# The cell that holds zero lies within this.
+_NEAR_ZERO = 1e-9
 
 
 def category_domain(
@@ -57,7 +59,7 @@ def number_domain(
         edges[common[:-1] | common[1:]],
         edges_by_count(edges, people, _LEAST * quota.noise, _MOST_INTERVALS),
         _even_steps(edges, people, quota.noise),
-        borders.max() * _ROOM_ABOVE if (borders > 0).any() else coarse_edges(declared),
+        _room(borders) if (abs(borders) > _NEAR_ZERO).any() else coarse_edges(declared),
     ]
     units, of_cells = (np.floor(of * 10.0**decimals) for of in (np.concatenate(chosen), edges))
     units, expected = np.unique(units), np.zeros(len(np.unique(units)) + 2, bool)
@@ -65,6 +67,15 @@ def number_domain(
     expected[bin_indices(of_cells[1:][used[1:-1] & (np.diff(of_cells) > 0)], units)] = True
     expected[:-2] |= used[np.searchsorted(of_cells, units)]
     return Domain(edges=tuple(units.tolist()), decimals=decimals, expected=tuple(expected.tolist()))
+
+
+def _room(borders: Floats) -> Floats:
+    """Edges beyond these. Below positive numbers they stop at zero, which is a level of its own."""
+    low, high = borders.min(), borders.max()
+    below, above = low - (high - low) * _ROOM, high + (high - low) * _ROOM
+    if low >= -_NEAR_ZERO and below[-1] <= 0:
+        below = np.append(below[below > 0], [0, -_NEAR_ZERO])
+    return np.concatenate([below, above])
 
 
 def _even_steps(edges: Floats, people: Floats, noise: float) -> Floats:

@@ -30,7 +30,8 @@ _TRUST = (
     "The figures are those of a first cycle on that file's rows. They carry over only as far as "
     "your people resemble them in number and in kind. Synthetic rows hold only the relations that "
     "their generator learnt, so a feature that is useless here may help on real people. Use the "
-    "figures to compare settings, and never to sign a model off.",
+    "figures to compare settings, and never to sign a model off. Each run draws new noise, so "
+    "repeat it before you trust a difference.",
 )
 _NO_IDS = (
     'The file has no column "{person}", so each row was taken for a person. Training then gets '

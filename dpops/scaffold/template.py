@@ -30,7 +30,8 @@ _ABOUT_FEATURES = """\
 _ABOUT_COLUMNS = """\
 # Decide: keep only the columns that the table needs, since each adds noise to the others.
 # A "number" or a "category" spends budget to find its values, and rare ones are lost. Where you
-# know them without looking at the rows, write { values = ["a", "b"] } or { range = [0, 120] }."""
+# know them without looking at the rows, write { values = ["a", "b"] } or { range = [0, 120] }.
+# Make a number that is a code a "category", or the table will hold codes that do not exist."""
 _DELTA_ASIDE = """
 # The part of δ that pays for finding the values of a "category". To join a budget that exists, take
 # this line out.

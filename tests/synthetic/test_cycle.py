@@ -157,6 +157,12 @@ def test_with_no_delta_aside_a_search_for_values_is_refused_for_free(tmp_path):
     assert clinic.edit("delta = 1e-6", "delta = 1.1e-6")("run").status == 0
 
 
+@pytest.mark.parametrize(("listed", "status"), [("bassic", 2), ("Basic plan", 2), ("none", 0)])
+def test_a_misspelt_listed_value_is_refused_for_free(clinic, listed, status):
+    ran = clinic.edit('"basic"', f'"{listed}"')("stage", "check")
+    assert (ran.status, f'never holds "{listed}"' in ran.text) == (status, bool(status))
+
+
 def test_the_plan_says_how_each_method_spends(tmp_path):
     plans = [Clinic(tmp_path / of, 10).with_learner(of)("plan").out for of in ("marginals", "deep")]
     assert "across 10 marginals of the 5 columns" in plans[0]

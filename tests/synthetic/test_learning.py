@@ -56,7 +56,7 @@ def test_nothing_of_one_person_shows_however_many_rows_they_have(tmp_path):
     stored = b"".join(fitted.model.artifact.files().values())
     assert not any(text in stored for text in (b"Rare", b"rare-", b"NORTH"))
     domain = fitted.model.card.table_schema.domains["age"]
-    assert (domain.decimals, domain.edges[0] >= 0, domain.edges[-1] < 1000) == (0, True, True)
+    assert (domain.decimals, domain.edges[0] >= -1, domain.edges[-1] < 1000) == (0, True, True)
     assert set(lab.sample()["shop"]) == {"north", "south", "east"}
 
 
@@ -126,3 +126,14 @@ def test_a_relation_that_chance_explains_is_not_fitted(tmp_path):
     lab = Lab(tmp_path, "\n".join(f'{name} = "number"' for name in table), epsilon=20)
     scopes = lab.fit(table).model.load().model.scopes
     assert sum(len(scope) > 1 for scope in scopes) <= 1
+
+
+def test_tails_that_the_search_misses_are_spread_out(tmp_path):
+    random = np.random.default_rng(0)
+    price = np.where(random.random(8000) < 0.04, 0, random.gamma(4, 25, 8000).round(2))
+    table = {"price": price, "day": random.normal(9000, 100, 8000).round()}
+    (lab := Lab(tmp_path, 'price = "number"\nday = "number"', epsilon=0.5)).fit(table)
+    rows = lab.sample()
+    assert np.mean(rows["price"] == 0) == pytest.approx(0.04, abs=0.02)
+    for values in (rows["price"][rows["price"] > 0], rows["day"]):
+        assert np.unique(values, return_counts=True)[1].max() < 0.01 * len(values)

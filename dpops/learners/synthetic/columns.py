@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import binary_propagation
 from scipy.special import softmax
 
 from dpops.data.columns import Column, Text
@@ -19,8 +20,8 @@ from dpops.noise.searches import ThresholdQuota
 from dpops.project.domains import Domain
 from dpops.project.schema import Schema, declared_range, listed_values
 
-# In deviations of the noise: a level that is surely in use, and the people whom a cell needs.
-_SURE, _LEAST = 4.0, 3.0
+# In deviations of the noise: a level that is surely or likely in use, and what a cell needs.
+_SURE, _LIKELY, _LEAST = 4.0, 2.5, 3.0
 _FEWEST_CELLS, _MOST_CELLS = 3, 16
 # A domain is outdated if this share of people has left it, or if the people have grown this much.
 _LEFT, _GROWTH = 0.02, 3
@@ -107,6 +108,10 @@ def level_shares(domain: Domain, counted: Marginal) -> Floats:
     """Estimate the shares of the levels in use, as a distribution."""
     noise = np.sqrt(counted.variance)
     used = np.array(domain.expected) | (counted.shares > _SURE * noise)
+    if domain.values is None:
+        # A tail goes on from the levels in use, so its next level needs less evidence.
+        likely, numbers = (counted.shares > _LIKELY * noise)[1:-2], used[1:-2]
+        numbers[:] = binary_propagation(numbers, mask=likely | numbers)
     used[-1] |= not used.any()
     # If they add up to less than 1, the rest are in levels that cannot be seen, and not in these.
     noised = counted.shares - max(0, counted.shares[used].sum() - 1) / used.sum()
