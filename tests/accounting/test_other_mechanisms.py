@@ -16,6 +16,7 @@ from scipy.special import logsumexp
 import dpops
 from dpops.accounting.curve import ORDERS
 from dpops.accounting.mechanisms import Mechanism, from_json, to_json
+from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
 from dpops.accounting.rdp import price, price_at
 
 PATE = dpops.Pate(
@@ -31,6 +32,8 @@ CLOSED_FORM = [
     dpops.ShuffledSgd(noise_multiplier=2, epochs=10),
     PATE,
     dpops.FederatedRounds(rounds=5, noise_multiplier=3, client="group"),
+    Selection(noise_multiplier=30, count=4),
+    ThresholdedHistogram(noise_multiplier=20, delta=1e-8, count=2),
 ]
 EVERY = [*CLOSED_FORM, dpops.Composed(parts=[*CLOSED_FORM, dpops.Laplace(noise_multiplier=2)])]
 LINE = np.arange(-40, 40, 0.01)
@@ -146,8 +149,8 @@ def test_a_composition_is_flat_and_costs_the_sum_of_its_parts():
     assert nested.parts == tuple(CLOSED_FORM)
     assert price_at(nested, 8) == pytest.approx(sum(price(part).at(8) for part in CLOSED_FORM))
     assert price(nested).at(8) == pytest.approx(price_at(nested, 8))
-    assert price(nested).delta == pytest.approx(3e-8, rel=1e-12, abs=0)
-    assert str(nested).endswith("; and 6 more")
+    assert price(nested).delta == pytest.approx(4e-8, rel=1e-12, abs=0)
+    assert str(nested).endswith("; and 8 more")
 
 
 def test_every_kind_is_stored_and_read_back():

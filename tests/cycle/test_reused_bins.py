@@ -69,5 +69,7 @@ def test_a_model_that_failed_its_audit_is_not_shown_and_its_bins_are_not_reused(
 def test_another_learner_than_was_charged_for_is_refused_and_the_cycle_stays_paid(clinic):
     assert clinic.ready()("stage", "charge").status == 0
     used = clinic.used
-    assert "Change [model] kind back" in clinic.edit('"boosted"', '"dp_sgd"')("run").err
+    assert (
+        "Change [model] kind or [synthetic] back" in clinic.edit('"boosted"', '"dp_sgd"')("run").err
+    )
     assert (clinic.edit('"dp_sgd"', '"boosted"')("run").status, clinic.used) == (0, used)

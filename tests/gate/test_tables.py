@@ -15,6 +15,7 @@ VALUES = {
     "min_auc": (0.6, 0.7),
     "min_accuracy": (None, 0.7),
     "max_mae": (9, 2),
+    "max_marginal_error": (0.2, 0.05),
     "max_attack_auc": (0.7, 0.6),
     "allow_inconclusive": (True, False),
     "approvals": (1, 2),

@@ -13,6 +13,8 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from types import UnionType
+from typing import get_args
 
 _BY_POSITION = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
@@ -81,8 +83,10 @@ def project_file(section):
     """Each key's default, and the keys of each table."""
     keys = {}
     for name, field in section.model_fields.items():
-        if hasattr(field.annotation, "model_fields"):
-            keys[name] = project_file(field.annotation)
+        optional = isinstance(field.annotation, UnionType)
+        kinds = get_args(field.annotation) if optional else [field.annotation]
+        if table := next((kind for kind in kinds if hasattr(kind, "model_fields")), None):
+            keys[name] = project_file(table)
         else:
             keys[name] = None if field.is_required() else repr(field.default)
     return keys
@@ -156,8 +160,15 @@ def breaks(now, then, where=""):
                 yield from breaks(now[key], value, f"{where}/{key}")
             else:
                 yield f"{where}/{key} is gone"
-    elif now != then and not (then is None and "/project file/" in where):  # None is "required".
+    elif now != then and not _gained_a_default(now, then, where):
         yield f"{where} was {then}, and is {now}"
+
+
+def _gained_a_default(now, then, where):
+    """Whether a key or an option that was required, which None stands for, is now optional."""
+    if "/options/" in where:
+        return then == [*now[:2], None]
+    return then is None and "/project file/" in where
 
 
 def _signature_breaks(now, then, where):

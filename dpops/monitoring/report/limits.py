@@ -21,7 +21,8 @@ LIMITS = (
     Limit(
         "Predictions about a person, including the output of dpops predict. "
         "They are personal data.",
-        "Treat them as raw data, and likewise the output of dpops new and dpops audit --exact.",
+        "Treat them as raw data, and likewise the output of dpops new and dpops audit --exact, and "
+        "of a rehearsal on private rows.",
     ),
     Limit(
         "What a model teaches about people in general, which may also be true of a given person.",
