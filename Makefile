@@ -9,10 +9,13 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode
 ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo demo-tfx airflow test test-without-onednn test-accounting test-long test-airflow test-mlflow test-tfx test-wheel accuracy synthetic speed speed-sources lint constraints
+.PHONY: demo demo-sites demo-tfx airflow test test-without-onednn test-accounting test-long test-airflow test-mlflow test-sites test-tfx test-wheel accuracy sites pate synthetic speed speed-sources lint constraints
 
 demo: .venv/.train
 	$(BIN)/dpops demo
+
+demo-sites: .venv-sites/.ready
+	$(ONE_THREAD) .venv-sites/bin/python examples/sites/demo.py
 
 demo-tfx: $(TFX)/.ready
 	$(TFX)/bin/python examples/tfx/demo.py
@@ -44,6 +47,10 @@ test-airflow: .venv/.dev .venv-worker/.ready .venv-mlflow/.ready
 test-mlflow: .venv/.dev .venv-mlflow/.ready
 	$(BIN)/pytest tests/mlflow $(ARGS)
 
+# One test has the Airflow in .venv coordinate.
+test-sites: .venv/.dev .venv-sites/.ready
+	$(ONE_THREAD) .venv-sites/bin/pytest tests/flower $(ARGS)
+
 # One test runs the pipeline from the Airflow in .venv.
 test-tfx: .venv/.dev $(TFX)/.ready
 	$(TFX)/bin/python -m pytest tests/tfx tests/accounting $(ARGS)
@@ -58,6 +65,12 @@ accuracy: .venv-accuracy/.ready .venv-data/.ready
 
 synthetic: .venv/.dev .venv-dpmm/.ready
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.synthetic .venv-dpmm/bin/python $(ARGS)
+
+sites: .venv-sites/.ready
+	$(ONE_THREAD) .venv-sites/bin/python -m benchmarks.sites $(ARGS)
+
+pate: .venv/.dev
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.pate $(ARGS)
 
 speed: .venv/.train $(TFX)/.ready .venv-opacus/.ready
 	$(BIN)/python -m benchmarks.speed $(TFX)/bin/python .venv-opacus/bin/python
@@ -129,6 +142,12 @@ $(BIN)/python: | $(UV)
 .venv-mlflow/.ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) .venv-mlflow
 	$(INSTALL) --python .venv-mlflow/bin/python -r pyproject.toml --extra data 'mlflow==3.19.*'
+	touch $@
+
+# Flower does not fit beside Airflow. The tests score with scikit-learn.
+.venv-sites/.ready: pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .venv-sites
+	$(INSTALL) --python .venv-sites/bin/python -e '.[sites,synthetic]' pytest
 	touch $@
 
 # TFX cannot share an environment with Airflow 3.

@@ -28,7 +28,7 @@ from dpops.cycle.result import CycleResult
 from dpops.gate.findings import judge_attacks
 from dpops.learners.dp_sgd import fit_table
 from dpops.learners.dp_sgd.audit import audit_training
-from dpops.learners.dp_sgd.canaries import CANARIES, Canaries
+from dpops.learners.dp_sgd.canaries import CANARIES
 from dpops.learners.dp_sgd.step import Batch, Step
 from dpops.learners.dp_sgd.trainer import Trainer
 from dpops.ledger.budgets import HOLDOUT_SHARE
@@ -157,7 +157,7 @@ class NumPyStep:
 def simulated_training(real: Trainer) -> TrainingAudit:
     """The canaries' sums over all steps are drawn at once, from their exact distribution."""
     step: Any = NumPyStep(real.step)
-    run, canaries = real.mechanism, Canaries(real.step.workers)
+    run, canaries = real.mechanism, real.new_canaries()
     spikes = canaries.included * RANDOM.binomial(run.steps, run.sampling_rate, CANARIES)
     noise = run.noise_multiplier * run.steps**0.5 * Generator().normal(CANARIES)
     canaries.scores, canaries.steps = (spikes + noise) / real.divisor, run.steps

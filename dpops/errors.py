@@ -10,7 +10,7 @@ class InputError(DpopsError, ValueError):
 
 
 class StoreUnavailable(InputError):
-    """A database, bucket or registry did not answer, or refused. Trying again may work."""
+    """A database, bucket, registry or site did not answer, or refused. Trying again may work."""
 
 
 class LedgerError(DpopsError):

@@ -13,6 +13,7 @@ _MODULES = {
     "data": _DATA,
     "train": _TRAIN,
     "synthetic": (*_DATA, "sklearn"),
+    "sites": (*_DATA, "flwr"),
     "postgres": ("psycopg",),
     "s3": ("s3fs",),
     "mlflow": ("mlflow",),

@@ -14,6 +14,7 @@ import numpy as np
 from dpops.cli import main
 from dpops.project.project import Project
 
+TEACHER = "sklearn.linear_model:RidgeClassifier"
 SYNTHETIC = ("marginals", "deep")
 # The limit is loose and the population large for it, so that no audit is inconclusive by chance.
 PROJECT = """\
@@ -118,9 +119,19 @@ class Clinic:
         if kind in SYNTHETIC:
             table = f'[synthetic]\nmethod = "{kind}"'
             self.edit("delta = 1e-6", "delta = 1e-6\ndelta_aside = 1e-7")
-        if kind in ("boosted", "marginals"):
+        if kind == "pate":
+            self._write_public_rows()
+            table += f'\nteacher = "{TEACHER}"\npublic = "public.csv"\nteachers = 40\nqueries = 200'
+        if kind in ("boosted", "marginals", "pate"):
             self.edit("steps = 40\nsampling_rate = 0.1\nlearning_rate = 0.1\n", "")
         return self.edit("[training]", "\n".join([table, *lines, "[training]"]))
+
+    def _write_public_rows(self):
+        """Rows like the patients', of other people, with neither id nor label."""
+        lines = (drawn := self.add_visits(1000)).read_text().splitlines()
+        drawn.unlink()
+        rows = (",".join(line.split(",")[1:-1]) for line in lines)
+        (self.folder / "public.csv").write_text("\n".join([*rows, ""]))
 
     def set_gate(self, *lines):
         head = self.file.read_text().partition("[gate]")[0]

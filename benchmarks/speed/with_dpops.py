@@ -23,7 +23,7 @@ def make_step(shape: Shape) -> Callable[[], object]:
         ModelSpec(model, loss, keras.optimizers.SGD(0.01)), dummy_like(rows), CLIP_NORM
     )
     run = dpops.DpSgd(sampling_rate=1 / BATCHES_IN_THE_DATA, noise_multiplier=NOISE, steps=10**6)
-    trainer, canaries = Trainer(step, run, len(rows)), Canaries(step.workers)
+    trainer, canaries = Trainer(step, run, len(rows)), Canaries.among(step.workers)
     batches = trainer.batches(
         np.concatenate([people.person_index, len(rows) + canaries.person_index])
     )

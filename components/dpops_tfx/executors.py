@@ -61,7 +61,10 @@ class _Stage(BaseExecutor):
 
 class Charge(_Stage):
     def perform(self, project: Project, inputs: Artifacts, output: Artifact) -> CycleResult:
-        if project.settings.model.kind == "boosted" and not project.settings.model.saved_model:
+        if project.settings.sites:
+            raise InputError("TFX reads the rows itself, so it cannot train across [sites].")
+        model = project.settings.model
+        if model.kind in ("boosted", "pate") and not model.saved_model:
             raise InputError(
                 "TFX hands on a SavedModel. Set [model] saved_model = true. Nothing was spent."
             )

@@ -2,28 +2,49 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 from typing import TypeVar
 
 from dpops.accounting.filter import Filter, best_filter
-from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace
+from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace, Mechanism
 from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
+from dpops.accounting.mechanisms.sites import DistributedSkellam
+from dpops.accounting.mechanisms.training import Pate
 from dpops.accounting.rdp import price, price_at
 from dpops.accounting.validation import MAX_NOISE, MIN_NOISE
 from dpops.errors import InputError
 
-M = TypeVar("M", DpSgd, Gaussian, Laplace, Selection, ThresholdedHistogram)
+# The mechanisms whose noise can be set to fit a share.
+Tunable = DpSgd | Gaussian | Laplace | Selection | ThresholdedHistogram | Pate | DistributedSkellam
+M = TypeVar("M", bound=Tunable)
 
 # Aiming this far under the target lets n shares of 1/n add up to at most 1 in floating point.
 _MARGIN = 1e-9
 _PRECISION = 1e-8
 
 
+def with_noise(mechanism: M, noise: float) -> M:
+    """Return the same mechanism with this noise multiplier or, for PATE, standard deviation."""
+    field = "noise_sd" if isinstance(mechanism, Pate) else "noise_multiplier"
+    return replace(mechanism, **{field: noise})  # type: ignore[arg-type]
+
+
+def same_but_for_noise(first: Mechanism, second: Tunable) -> bool:
+    return isinstance(first, type(second)) and with_noise(first, 1) == with_noise(second, 1)
+
+
 def calibrate(mechanism: M, limit: Filter, share: float) -> M:
     """Return the mechanism with the least noise at which it costs at most `share` of the limit."""
+    return with_noise(mechanism, _least_noise(mechanism, limit, share))
+
+
+# A run plans the same cycle several times, and a site does for every instalment.
+@lru_cache(maxsize=256)
+def _least_noise(mechanism: Tunable, limit: Filter, share: float) -> float:
     target = share * limit.room * (1 - _MARGIN)
 
     def fits(noise: float) -> bool:
-        return price_at(replace(mechanism, noise_multiplier=noise), limit.order) <= target
+        return price_at(with_noise(mechanism, noise), limit.order) <= target
 
     low, high = MIN_NOISE, MAX_NOISE
     if not fits(high):
@@ -34,7 +55,7 @@ def calibrate(mechanism: M, limit: Filter, share: float) -> M:
     while high > low * (1 + _PRECISION):
         middle = math.sqrt(low * high)
         low, high = (low, middle) if fits(middle) else (middle, high)
-    return replace(mechanism, noise_multiplier=high)
+    return high
 
 
 def filter_for(epsilon: float, delta: float, run: M, share: float, aside: float = 0.0) -> Filter:

@@ -16,6 +16,7 @@ from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace, Mechanism, fro
 from dpops.accounting.mechanisms.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
 from dpops.accounting.mechanisms.local_dp import RandomizedResponse
 from dpops.accounting.mechanisms.searches import Selection
+from dpops.accounting.mechanisms.sites import DistributedSkellam
 from dpops.accounting.reduction import reduced
 
 MAX_SECONDS = 20
@@ -43,6 +44,8 @@ def epsilons(
         raise LeftOut("Approximate-DP releases have taken all of δ.")
     if any(isinstance(part, Zcdp | Selection) for part in parts):
         raise LeftOut("A zCDP guarantee does not give a privacy loss distribution.")
+    if any(isinstance(part, DistributedSkellam) for part in parts):
+        raise LeftOut("dp-accounting has no privacy loss distribution for Skellam noise.")
     noises = [p.noise_multiplier for p in parts if isinstance(p, DpSgd | Gaussian | Laplace)]
     noises += [1 / part.mu for part in parts if isinstance(part, GaussianDp)]
     if find_spec("dp_accounting") is None:

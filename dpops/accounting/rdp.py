@@ -14,6 +14,7 @@ from dpops.accounting.mechanisms import DpSgd, Gaussian, Laplace, Mechanism
 from dpops.accounting.mechanisms.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
 from dpops.accounting.mechanisms.local_dp import RandomizedResponse
 from dpops.accounting.mechanisms.searches import Selection
+from dpops.accounting.mechanisms.sites import DistributedSkellam
 from dpops.accounting.reduction import Basic, reduced
 from dpops.errors import InputError
 
@@ -74,6 +75,13 @@ def _costs(mechanism: Basic, orders: Sequence[int]) -> tuple[float, ...]:
         case Gaussian(noise_multiplier=noise):
             # Mironov (2017), Proposition 7.
             each = [order / (2 * noise**2) + _ROUNDING for order in orders]
+        case DistributedSkellam(noise_multiplier=noise, scale=scale):
+            # Agarwal, Kairouz and Liu (2021), Corollary 3.6. An integer vector's L1 norm is at most
+            # the square of its L2 norm, and the bound only falls if a person has several sites.
+            each = [
+                order / (2 * noise**2) + (2 * order + 5) / (4 * noise**4 * scale**2) + _ROUNDING
+                for order in orders
+            ]
         case _:
             return _sampled_costs(mechanism, orders)
     return tuple(mechanism.count * cost for cost in each)

@@ -6,6 +6,7 @@ from dpops.accounting.mechanisms import Composed, DpSgd, Gaussian, Laplace, Mech
 from dpops.accounting.mechanisms.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
 from dpops.accounting.mechanisms.local_dp import RandomizedResponse, Rappor
 from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
+from dpops.accounting.mechanisms.sites import DistributedSkellam
 from dpops.accounting.mechanisms.training import FederatedRounds, Pate, ShuffledSgd
 
 Basic = (
@@ -18,6 +19,7 @@ Basic = (
     | GaussianDp
     | RandomizedResponse
     | Selection
+    | DistributedSkellam
 )
 
 

@@ -24,11 +24,15 @@ def data_asset(project: str | os.PathLike[str]) -> Asset:
     Raises:
         InputError: If the project file cannot be used.
     """
+    from dpops.errors import InputError
     from dpops.project.project import Project
+    from dpops.sources.sites import NO_ROWS
     from dpops.stores.database import parse_url
 
     loaded = Project.load(project)
     data = loaded.settings.data
+    if loaded.settings.coordinates:
+        raise InputError(NO_ROWS)
     if data.path:
         path = data.path if is_address(data.path) else f"file://{loaded.place(data.path)}"
         return Asset("/".join(takewhile(lambda part: not glob.has_magic(part), path.split("/"))))

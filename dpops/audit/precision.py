@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dpops.accounting.mechanisms import Gaussian
+from dpops.accounting.mechanisms import Gaussian, as_seen
 from dpops.audit.attacks import ATTACKS, TABLE_ATTACKS, WIDEST_INTERVAL
 from dpops.ledger import budgets
 from dpops.ledger.charges import Entry
@@ -50,9 +50,8 @@ def precision(
     task: Task | None, entries: Sequence[Entry], people: int, rarer: float = RARER_LABEL
 ) -> Precision:
     """Predict the interval widths for this many people, under the noise of these entries."""
-    noise = {
-        e.name: e.mechanism.noise_multiplier for e in entries if isinstance(e.mechanism, Gaussian)
-    }
+    seen = {entry.name: as_seen(entry.mechanism) for entry in entries}
+    noise = {name: one.noise_multiplier for name, one in seen.items() if isinstance(one, Gaussian)}
     held_out = people * budgets.HOLDOUT_SHARE
 
     def auc_variance(name: str, bins: int, group: float) -> float:

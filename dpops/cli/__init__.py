@@ -21,6 +21,7 @@ from dpops.cli import (
     report,
     sample,
     serve,
+    site,
     spend,
     tradeoff,
 )
@@ -46,7 +47,7 @@ for command in (
     *(budget.status, budget.history, budget.metrics, cycle.predict, audit.audit),
     *(drift.drift, explain.explain, sample.sample, tradeoff.tradeoff),
     *(deploy.gate, approval.approve, approval.reject, deploy.deploy, deploy.rollback),
-    *(serve.serve, report.report),
+    *(serve.serve, report.report, site.site),
     *(parties.allow, parties.share, parties.parties),
     *(amend.amend, amend.opt_out, ledger.verify, ledger.recover, ledger.copy),
 ):

@@ -22,13 +22,14 @@ from dpops.operations.init_project import initialise
 from dpops.operations.run_cycle import current_user
 from dpops.project import lock
 from dpops.project.project import Project
+from dpops.project.sites import Sites
 
 
 def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
     """Create the ledger and the budget, or join them if they exist."""
     project = Project.load(file)
     setup = initialise(project, current_user())
-    budget, left = setup.budget, setup.status
+    budget, left, sites = setup.budget, setup.status, project.settings.sites
     if as_json:
         print_json({"ledger": setup.ledger.place, "created": setup.new_budget, "budgets": [left]})
         return
@@ -63,9 +64,23 @@ def init(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
             f"Approvals needed: {gate.approvals}, from {who}. Only they can loosen or correct that."
         )
     say(f"Commit {lock.lock_file(project).name}, and back the ledger up.")
-    if budget.renews or project.settings.data.table:
+    if budget.renews or project.settings.data.table or (sites and sites.site):
         say(f"Back up the key at {setup.ledger.key.place} too: cycles cannot run without it.")
-    say("Next: `dpops run --rehearse` is free, and `dpops run` spends.")
+    if sites:
+        _say_whom_to_send(sites)
+    else:
+        say("Next: `dpops run --rehearse` is free, and `dpops run` spends.")
+
+
+def _say_whom_to_send(sites: Sites) -> None:
+    own = f"{sites.certificates}/{sites.own_name}.pem"
+    if sites.site:
+        say(f"These parties have allowances: {', '.join(sites.other_parties)}.")
+        say(f"Send {own} to the coordinator, and put its {sites.coordinator}.pem beside it.")
+    else:
+        say(f"Send {own} to every site, and put the certificate of each beside it.")
+    say(f"Keep {sites.private_key} secret.")
+    say(f"Next: {'`dpops site` takes part' if sites.site else '`dpops run` starts a cycle'}.")
 
 
 def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:

@@ -16,6 +16,7 @@ SECTIONS = {
         "run": "Run a cycle: check, charge, train, measure, gate, deploy.",
         "stage": "Run one stage of a cycle.",
         "worker": "Run the train stage on several machines.",
+        "site": "Take part in training across sites.",
         "drift": "Compare new data with the deployed model's.",
         "predict": "Score a file with the serving model.",
         "explain": "Show what each feature does to the score.",

@@ -1,11 +1,13 @@
 """How a cycle's share of the budget is divided among its mechanisms. It reads no data."""
 
+import math
 from dataclasses import dataclass
 
-from dpops.accounting.calibration import calibrate, filter_for
+from dpops.accounting.calibration import Tunable, calibrate, filter_for
 from dpops.accounting.filter import Filter
-from dpops.accounting.mechanisms import DpSgd, Gaussian
-from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
+from dpops.accounting.mechanisms import Gaussian
+from dpops.accounting.mechanisms.sites import MOST_NOISE
+from dpops.accounting.mechanisms.training import Pate
 from dpops.errors import InputError
 from dpops.kinds.base import Demand, Request
 from dpops.learners.base import Searches, project_learner
@@ -35,6 +37,8 @@ _PROBE_PEOPLE, _PROBE_COLUMNS = 0.01, 0.01
 # A search for values takes this part of the δ that is left aside, so later ones always have some.
 _OF_DELTA_LEFT, _LEAST_DELTA = 0.1, 1e-40
 _NO_SEARCHES = Searches()
+# With this many teachers for each deviation of noise, a unanimous vote beats another class in 60%.
+_CLEAR_MAJORITY = 0.36
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,9 @@ class CyclePlan:
 
 
 def uses_blocks(project: Project, budget: BudgetRow | None) -> bool:
-    ids = project.settings.ids
+    ids, sites = project.settings.ids, project.settings.sites
+    if sites and sites.sites_per_person > 1:
+        return False  # Each site has its own salt, so one person can be in both blocks.
     return ids is not None and (budget is None or budget.ids == ids)
 
 
@@ -68,7 +74,7 @@ def limit_for(project: Project) -> Filter:
     """Choose a new budget's Rényi filter, so that this project's training needs the least noise."""
     budget, cycle = project.settings.budget, cycle_part(project, set_aside(project))
     run, share = project_learner(project).mechanism(), cycle * _training_part(project, 0)
-    return filter_for(budget.epsilon, budget.delta, run, share, budget.delta_aside or 0)  # type: ignore[type-var]
+    return filter_for(budget.epsilon, budget.delta, run, share, budget.delta_aside or 0)
 
 
 def searches_for(project: Project, schema: Schema, budget: BudgetRow | None) -> Searches:
@@ -143,9 +149,9 @@ def plan_cycle(
         name: str,
         block: str,
         part: float,
-        shape: DpSgd | Gaussian | Selection | ThresholdedHistogram,
+        shape: Tunable,
     ) -> Entry:
-        mechanism = calibrate(shape, limit, share * weights[block] * part)  # type: ignore[type-var]
+        mechanism = _calibrated(project, shape, limit, share * weights[block] * part)
         return Entry(name, mechanism, block if blocks else ALL_BLOCKS)
 
     def histograms(name: str, block: str, part: float, count: int = 1) -> Entry:
@@ -179,6 +185,32 @@ def plan_cycle(
     return CyclePlan(tuple(train), tuple(measure), probe)
 
 
+def _calibrated(project: Project, shape: Tunable, limit: Filter, share: float) -> Tunable:
+    if not (sites := project.settings.sites) or not isinstance(shape, Gaussian):
+        return calibrate(shape, limit, share)
+    shared = calibrate(sites.distributed(shape), limit, share)
+    # A mechanism may yet be divided into parts, each with more noise.
+    if shared.site_noise * shared.scale > MOST_NOISE / 8:
+        raise InputError(
+            "A cycle's share of this budget needs more noise than a secure sum can hold.\n"
+            "  Use fewer cycles, fewer features or a higher limit."
+        )
+    return shared
+
+
+def drowned_votes(project: Project, plan: CyclePlan) -> str | None:
+    """Say so if PATE's noise would leave little of a vote on which all the teachers agree."""
+    votes = next((e.mechanism for e in plan.train if isinstance(e.mechanism, Pate)), None)
+    teachers = project.settings.model.teachers
+    if votes is None or teachers >= (needed := _CLEAR_MAJORITY * votes.noise_sd):
+        return None
+    return (
+        f"Each count of the {teachers:,} teachers' votes gets noise of ±{votes.noise_sd:,.0f}, so "
+        f"the labels would be little better than chance. Use {math.ceil(needed):,} teachers or "
+        "more, fewer queries, or fewer cycles."
+    )
+
+
 def _plan_probe(project: Project, limit: Filter, share: float) -> tuple[Entry, ...]:
     columns = project.settings.columns
     # A regression's label is probed as one more column.
@@ -188,8 +220,10 @@ def _plan_probe(project: Project, limit: Filter, share: float) -> tuple[Entry, .
         "probe_columns": (_PROBE_COLUMNS, probed),
     }
     return tuple(
-        Entry(name, calibrate(Gaussian(noise_multiplier=1, count=count), limit, share * part))
-        for name, (part, count) in parts.items()
+        Entry(
+            name, _calibrated(project, Gaussian(noise_multiplier=1, count=n), limit, share * part)
+        )
+        for name, (part, n) in parts.items()
     )
 
 

@@ -4,12 +4,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
+from typing import TYPE_CHECKING
 
 from sqlalchemy.orm import Session
 
 from dpops import arguments, extras
 from dpops.cycle import probe
-from dpops.cycle.allocation import CyclePlan, plan_count, plan_cycle, searches_for, uses_blocks
+from dpops.cycle.allocation import (
+    CyclePlan,
+    drowned_votes,
+    plan_count,
+    plan_cycle,
+    searches_for,
+    uses_blocks,
+)
 from dpops.cycle.context import StageContext
 from dpops.cycle.inputs import CheckedInputs, check_inputs
 from dpops.cycle.lookup import comparable_serving, deployment_fault, is_unfinished, summary
@@ -23,6 +31,9 @@ from dpops.ledger.tables import BudgetRow, ModelRow
 from dpops.project import lock
 from dpops.project.project import Project
 from dpops.project.schema import Schema
+
+if TYPE_CHECKING:
+    from dpops.cycle.sites.coordinator import Coordinator
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,10 @@ def check_then(
     with context.database.write() as session:
         found = admit_next_cycle(session, context)
     if not isinstance(found, CycleResult):
-        inputs = check_inputs(context, found.schema, probing=probing and bool(found.plan.probe))
+        if context.coordinator:
+            inputs = _ask_sites(context, context.coordinator, found, probing)
+        else:
+            inputs = check_inputs(context, found.schema, probing=probing and bool(found.plan.probe))
         with context.database.write() as session:
             # The contents are known now, and another run may have paid in the meantime.
             found = admit_next_cycle(session, context, inputs)
@@ -62,6 +76,20 @@ def check_then(
         found = replace(found, notes=inputs.notes + found.notes)
     fault = found.outcome == "unchanged" and deployment_fault(context.database, context.project)
     return replace(found, notes=(*found.notes, fault)) if fault else found
+
+
+def _ask_sites(
+    context: StageContext, coordinator: "Coordinator", wanted: AdmittedCycle, probing: bool
+) -> CheckedInputs:
+    """Have the sites check their data and, if a cycle is then due, probe it outside the lock."""
+    inputs = coordinator.inspect(wanted.schema, wanted.plan)
+    if not probing:
+        return inputs
+    with context.database.write() as session:
+        found = admit_next_cycle(session, context, inputs)
+    if isinstance(found, AdmittedCycle) and found.plan.probe:
+        return replace(inputs, probe=coordinator.probe(found.schema, found.plan, inputs.contents))
+    return inputs
 
 
 def admit_next_cycle(
@@ -89,6 +117,8 @@ def admit_next_cycle(
         probed=probed.due,
         refused_share=probes.unsettled(session, budget)[budget.id],
     )
+    if drowned := drowned_votes(project, plan):
+        raise InputError(f"{drowned} Nothing was spent.")
     try:
         budgets.check_purpose(budget, project.settings.purpose)
         if inputs is None and not context.source.versioned:
@@ -102,6 +132,8 @@ def admit_next_cycle(
     except Blocked as refusal:
         code = "exhausted" if isinstance(refusal, BudgetExceeded) else "purpose"
         return record_refusal(session, project, key, Reason(code, str(refusal)))
+    if inputs and inputs.sites_refusal:
+        return record_refusal(session, project, key, Reason("exhausted", inputs.sites_refusal))
     gate.check_approvable(session, project.name, project.settings.gate, context.started_by)
     _check_comparable(session, project)
     if probed.refusal:
@@ -114,7 +146,9 @@ def admit_next_cycle(
     return AdmittedCycle(budget, key, schema, plan)
 
 
-def record_refusal(session: Session, project: Project, key: str, reason: Reason) -> CycleResult:
+def record_refusal(
+    session: Session, project: Project, key: str | None, reason: Reason
+) -> CycleResult:
     gate.record(session, project.name, None, "blocked", [reason], project.settings.gate)
     serving = cycles.current_deployment(session, project.name)
     stays = f" Version {serving.version} stays deployed." if serving else ""
@@ -206,7 +240,9 @@ def is_unchanged(context: StageContext, model: ModelRow, contents: str | None) -
 
 
 def _has_contents(context: StageContext, model: ModelRow, contents: str | None) -> bool:
-    if contents is None or (card := load_card(model)).contents != contents:
+    # Across sites each has a word. A cycle of fewer sites with the same rows has nothing new.
+    card = load_card(model)
+    if contents is None or not set(contents.split()) <= set((card.contents or "").split()):
         return False
     return card.settings == context.settings_fingerprint()
 

@@ -22,6 +22,7 @@ from dpops.sources.base import Delivery, Partition, Source
 from dpops.sources.example_gen import as_examples
 
 if TYPE_CHECKING:
+    from dpops.cycle.sites.coordinator import Coordinator
     from dpops.data.population import Population
 
 Stage = Literal["check", "charge", "train", "measure", "gate", "deploy"]
@@ -46,6 +47,7 @@ class StageContext:
         custom_source: Stands in for the source that the project file names.
         custom_learner: Stands in for the learner that the project file names.
         handover: Shared by the stages of one run, if they all run in this process.
+        coordinator: Has the sites do the work that reads rows, if the project coordinates any.
     """
 
     project: Project
@@ -58,6 +60,7 @@ class StageContext:
     custom_learner: Learner | None = None
     override_probe: bool = False
     handover: Handover | None = None
+    coordinator: "Coordinator | None" = None
 
     @cached_property
     def database(self) -> Database:

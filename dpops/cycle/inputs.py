@@ -23,12 +23,14 @@ class CheckedInputs:
     Attributes:
         contents: The keyed hash of the delivery, unless this machine has no key.
         people: The hashed ids of the people in it, if the budget renews.
+        sites_refusal: Says which sites have no room, if too few are left.
     """
 
     notes: tuple[str, ...]
     contents: str | None
     people: "Pseudonyms | None"
     probe: ProbeInputs | None
+    sites_refusal: str | None = None
 
 
 def check_inputs(context: StageContext, schema: Schema, *, probing: bool = False) -> CheckedInputs:

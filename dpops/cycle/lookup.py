@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from sqlalchemy.orm import Session
 
+from dpops.accounting.mechanisms.sites import DistributedSkellam
 from dpops.cycle.result import ModelSummary
 from dpops.errors import InputError
 from dpops.gate import gate, policies
@@ -12,6 +13,7 @@ from dpops.gate.publish import superseded
 from dpops.learners.base import StoredModel
 from dpops.ledger import cycles, drifts, models
 from dpops.ledger.database import Database
+from dpops.ledger.spending import ChargeSnapshot
 from dpops.ledger.tables import CycleRow, DeploymentRow, ModelRow
 from dpops.measure.drift_reference import DriftReference
 from dpops.project import lock
@@ -167,3 +169,15 @@ def is_unfinished(session: Session, project: Project, cycle: CycleRow) -> bool:
         hopeful = waiting and gate.could_pass(session, project.name, project.settings.gate, model)
         return verdict.outcome != "blocked" or bool(hopeful)
     return all(reason.code != "rejected" for reason in verdict.objections)
+
+
+def check_same_sites(project: Project, charge: ChargeSnapshot) -> None:
+    """Refuse to spend a charge for sums across sites in any other way, or the reverse."""
+    sites = project.settings.sites
+    for paid in charge.mechanisms.values():
+        shared = paid if isinstance(paid, DistributedSkellam) else None
+        if bool(sites) != bool(shared) or (sites and shared and sites.distributed(shared) != paid):
+            raise InputError(
+                "This cycle was charged with other [sites] than the project file now has.\n"
+                "  Change that table back until the cycle has finished. It stays paid for."
+            )

@@ -1,13 +1,14 @@
 """The measure stage: scores people with the stored model, and keeps only noised histograms."""
 
-from dataclasses import replace
 from functools import partial
 
 from sqlalchemy.orm import Session
 
+from dpops import extras
 from dpops.cycle.check import record_changed_delivery
 from dpops.cycle.context import StageContext
 from dpops.cycle.lookup import (
+    check_same_sites,
     comparable_serving,
     deployed_reference,
     paid_cycle,
@@ -16,14 +17,12 @@ from dpops.cycle.lookup import (
 )
 from dpops.cycle.probe import DeliveryChanged, Passed
 from dpops.cycle.result import CycleResult
-from dpops.kinds.base import Loaded
 from dpops.learners.base import StoredModel, learner_class
 from dpops.ledger import drifts, models
 from dpops.ledger.spending import ChargeSnapshot, spend_once
 from dpops.ledger.stored_results import Drift, Measurement, Profile
 from dpops.ledger.tables import ChargeRow, ModelRow
 from dpops.noise.charged import ChargedNoise
-from dpops.project.figures import main_figure
 
 # The figures, the histograms of the data, its drift, and whether it changed after training.
 _Measured = tuple[Measurement, Profile | None, Drift | None, bool]
@@ -62,20 +61,21 @@ def _measure(
         model, delta = StoredModel.from_row(row), row.charge.budget.delta
         reference = deployed_reference(session, context.project.name)
         serving = comparable_serving(session, context.project.name, model.card.table_schema.label)
-    _, schema, predictor = candidate = _loaded(model)
-    if not predictor.finite:
-        return Measurement(finite=False), None, None, False
-    from dpops.measure.chance import is_like_chance
-    from dpops.measure.drift_counts import compare_to_reference, profile_counts
+    check_same_sites(context.project, charge)
+    extras.require(learner_class(model.card.learner).extra)
+    if context.coordinator:
+        (figures, counts, drift), changed = context.coordinator.measure(charge, model, delta)
+        return figures, Profile(files=[], counts=counts) if counts else None, drift, changed
+    from dpops.cycle.measurements import take_measurements
 
     # Old rows would dilute new ones, so only partitions that the deployed model has not seen are
     # compared. They are read last: without ids, equal rows are told apart by their order, and one
     # more row then moves at most one into or out of the comparison.
-    delivery = context.delivery.as_of(model.card.files)
+    schema, delivery = model.card.table_schema, context.delivery.as_of(model.card.files)
     unseen = reference.unseen(delivery) if reference and delivery.marks else []
     seen = [part for part in delivery.partitions if part not in unseen]
-    rival = _loaded(serving) if serving and "comparison" in charge.mechanisms else None
-    its_own = schema.lacks(rival.schema) if rival else {}
+    serving = serving if "comparison" in charge.mechanisms else None
+    its_own = schema.lacks(serving.card.table_schema) if serving else {}
     ordered = delivery.only([*seen, *unseen])
     waived = context.override_probe or model.card.probe_overridden_by
     if waived or not context.project.settings.data.probe:
@@ -90,24 +90,9 @@ def _measure(
     else:
         changed = model.card.contents != people.contents
 
-    noise, kind = ChargedNoise(charge.mechanisms), learner_class(model.card.learner).produces
-    by = context.project.settings.subgroup_columns
-    measurement = kind.measure(candidate, people, noise, delta, serving=rival, subgroup_columns=by)
-    rows, quota, drift = people.train, noise.histograms("drift"), None
-    counts = profile_counts(predictor, schema, rows, quota, keep_half=reference is not None)
-    if label := schema.label:
-        labels = next(counted for counted in counts if counted.kind == "label")
-        like_chance = is_like_chance(measurement.quality[main_figure(label.task)], label, labels)
-        measurement = measurement.model_copy(update={"like_chance": like_chance})
-    if reference:
-        if rival and rival.digest == reference.digest:
-            reference = replace(reference, load=lambda: rival.predictor)
-        new = rows[rows.partition_index >= len(seen)] if seen and unseen else rows
-        threshold = context.project.settings.drift.threshold
-        drift = compare_to_reference(reference, new, schema, quota, threshold)
+    noise, first_new = ChargedNoise(charge.mechanisms), len(seen) if unseen else 0
+    figures, counts, drift = take_measurements(
+        context.project.settings, model, serving, reference, people, noise, delta, first_new
+    )
     marks = [*delivery.marks, *filter(None, [people.every_row])]
-    return measurement, Profile(files=marks, counts=counts), drift, changed
-
-
-def _loaded(model: StoredModel) -> Loaded:
-    return Loaded(model.artifact.digest, model.card.table_schema, model.load())
+    return figures, Profile(files=marks, counts=counts) if counts else None, drift, changed

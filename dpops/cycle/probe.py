@@ -19,10 +19,12 @@ from dpops.project.schema import Schema
 from dpops.sources.base import Delivery
 
 if TYPE_CHECKING:
+    from dpops.data.person_filter import PersonFilter
     from dpops.data.pseudonyms import Pseudonyms
-    from dpops.measure.probe_bins import ProbeBins
+    from dpops.measure.probe_bins import ProbeBins, ProbeCounts
 
 MAX_REFUSALS = 5
+_BUDGET_CHANGED = "The budget changed meanwhile. Nothing was spent; try again."
 _OVERRIDE = "To pay regardless, run with --override-probe (override_probe in Airflow and TFX)."
 
 
@@ -33,12 +35,20 @@ class ProbeInputs:
     Attributes:
         hashed: The hashed id of each person in `bins`, if some people may not be read.
         people_before: The noised number of people who trained the serving model.
+        counts: The noised counts, if sites have made them already.
     """
 
     schema: Schema
     bins: "ProbeBins"
     hashed: "Pseudonyms | None"
     people_before: Estimate | None
+    counts: "ProbeCounts | None" = None
+
+    def counted(self, allowed: "PersonFilter", noise: ChargedNoise) -> "ProbeCounts":
+        if allowed.key and self.hashed is None:
+            raise LedgerUnavailable(_BUDGET_CHANGED)
+        readable = None if self.hashed is None else allowed.classify(self.hashed)[0]
+        return self.bins.counted(noise, readable)
 
 
 @dataclass(frozen=True)
@@ -99,11 +109,12 @@ def run_probe(
     from dpops.measure.probe import refusals
 
     project = context.project
-    allowed = PersonFilter.from_budget(session, project, budget, groups)
-    if inputs is None or (allowed.key and inputs.hashed is None):
-        raise LedgerUnavailable("The budget changed meanwhile. Nothing was spent; try again.")
-    readable = None if inputs.hashed is None else allowed.classify(inputs.hashed)[0]
-    counts = inputs.bins.counted(ChargedNoise({e.name: e.mechanism for e in plan.probe}), readable)
+    if inputs is None:
+        raise LedgerUnavailable(_BUDGET_CHANGED)
+    counts = inputs.counts or inputs.counted(
+        PersonFilter.from_budget(session, project, budget, groups),
+        ChargedNoise({entry.name: entry.mechanism for entry in plan.probe}),
+    )
     needed = people_needed(project, plan)
     if found := refusals(counts, inputs.schema, needed, inputs.people_before):
         where = project.settings.data.where

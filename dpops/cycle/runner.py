@@ -8,12 +8,13 @@ All state is in the ledger, so any stage can run on any machine, and can be repe
 from collections.abc import Callable
 from dataclasses import replace
 
+from dpops import extras
 from dpops.cycle import charge, check, deploy, gate, measure, train
 from dpops.cycle.context import Stage, StageContext
 from dpops.cycle.handover import Handover
 from dpops.cycle.lookup import summary
 from dpops.cycle.result import CycleResult
-from dpops.errors import RolledBack
+from dpops.errors import InputError, RolledBack
 from dpops.ledger import cycles
 from dpops.project import lock
 
@@ -45,9 +46,23 @@ def run_stage(stage: Stage, context: StageContext) -> CycleResult:
     context.progress(stage, 0, 0)
     try:
         skipped = None if stage in ("check", "charge") else _found_unchanged(context)
+        if not skipped and context.project.settings.sites and stage not in ("gate", "deploy"):
+            return _run_across_sites(stage, context)
         return skipped or STAGES[stage](context)
     except RolledBack as refusal:
         return CycleResult("blocked", context.key, refusal.reasons)
+
+
+def _run_across_sites(stage: Stage, context: StageContext) -> CycleResult:
+    if not context.project.settings.coordinates:
+        raise InputError(
+            "This is a site's project, and its coordinator starts each cycle.\n"
+            "  `dpops site` takes part, and `dpops deploy` publishes a model that was waiting."
+        )
+    extras.require("sites")
+    from dpops.cycle.sites.coordinator import coordinate
+
+    return coordinate(STAGES[stage], context)
 
 
 def _found_unchanged(context: StageContext) -> CycleResult | None:

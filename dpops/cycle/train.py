@@ -8,9 +8,11 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from dpops import extras
+from dpops.accounting.calibration import same_but_for_noise
+from dpops.accounting.mechanisms import as_seen
 from dpops.cycle.check import record_changed_delivery
 from dpops.cycle.context import StageContext
-from dpops.cycle.lookup import paid_cycle, summary, trained_model
+from dpops.cycle.lookup import check_same_sites, paid_cycle, summary, trained_model
 from dpops.cycle.probe import DeliveryChanged, Passed
 from dpops.cycle.result import CycleResult
 from dpops.cycle.warm_start import find_warm_start, load_card
@@ -94,10 +96,10 @@ def _lost_values(schema: Schema) -> Iterator[str]:
 
 
 def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot) -> _Trained:
+    check_same_sites(context.project, charge)
+    paid, wanted = as_seen(charge.mechanisms["training"]), context.learner.mechanism()
     same_kind = ("columns" in charge.mechanisms) == bool(context.project.settings.synthetic)
-    if not same_kind or type(charge.mechanisms["training"]) is not type(
-        context.learner.mechanism()
-    ):
+    if not same_kind or type(paid) is not type(wanted):
         raise InputError(
             "This cycle was charged for another learner than the project file now names.\n"
             "  Change [model] kind or [synthetic] back until the cycle has finished. It stays "
@@ -112,27 +114,27 @@ def _train(context: StageContext, passed: Passed | None, charge: ChargeSnapshot)
     # Files that came after the probe wait for the next cycle.
     delivery = context.delivery.as_of(passed.files if passed else ())
     fingerprint = context.fingerprint(delivery.partitions)
-    population = context.read_people(charge, start.schema, delivery, hashed=True)
-    rows, contents = population.train, population.contents
-    del population  # Frees the held-out rows, unless they are handed on to the next stage.
-    unprobed = passed is not None and not passed.holds_for(context, delivery, contents)
-    if unprobed and context.project.settings.data.probe and not context.override_probe:
-        raise DeliveryChanged("trained")
-    data = fingerprint if context.source.versioned else (contents, context.settings_fingerprint())
-    fitted = context.learner.fit(
-        TrainingRun(
-            rows,
-            start.schema,
-            ChargedNoise(charge.mechanisms),
-            parent,
-            partial(context.progress, "train"),
-            hashlib.sha256(repr((charge.token, data, start.schema)).encode()).hexdigest(),
+    if context.coordinator:
+        (fitted, contents), unprobed = (
+            context.coordinator.train(charge, start.schema, parent),
+            False,
         )
-    )
+    else:
+        population = context.read_people(charge, start.schema, delivery, hashed=True)
+        rows, contents = population.train, population.contents
+        del population  # Frees the held-out rows, unless they are handed on to the next stage.
+        unprobed = passed is not None and not passed.holds_for(context, delivery, contents)
+        if unprobed and context.project.settings.data.probe and not context.override_probe:
+            raise DeliveryChanged("trained")
+        settings = context.settings_fingerprint()
+        data = fingerprint if context.source.versioned else (contents, settings)
+        identity = hashlib.sha256(repr((charge.token, data, start.schema)).encode()).hexdigest()
+        noise, progress = ChargedNoise(charge.mechanisms), partial(context.progress, "train")
+        run = TrainingRun(rows, start.schema, noise, parent, progress, identity)
+        fitted = context.learner.fit(run)
     # The settings may have been edited since the charge, or people may have arrived after its
     # count. The model then gets no fingerprint, so that the next run does not find it unchanged.
-    paid, wanted = (vars(m) for m in (charge.mechanisms["training"], context.learner.mechanism()))
-    up_to_date = paid == wanted | {"noise_multiplier": paid["noise_multiplier"]}
+    up_to_date = same_but_for_noise(paid, wanted)
     up_to_date &= ("calibration" in charge.mechanisms) == context.project.settings.model.calibrate
     scaled = fitted.model.card.table_schema
     up_to_date &= scaled.found_bins is None or not scaled.unscaled()

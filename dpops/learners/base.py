@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session
 from dpops import extras
 from dpops.accounting.mechanisms import DpSgd, Gaussian
 from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
+from dpops.accounting.mechanisms.training import Pate
 from dpops.errors import InputError
 from dpops.kinds.base import ReleaseKind
 from dpops.ledger.stored_results import TrainingAudit
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 LEARNERS = {
     "dp_sgd": "dpops.learners.dp_sgd.learner:DpSgdLearner",
     "boosted": "dpops.learners.boosted.learner:BoostedLearner",
+    "pate": "dpops.learners.pate.learner:PateLearner",
     "marginals": "dpops.learners.synthetic.learner:MarginalsLearner",
     "deep": "dpops.learners.synthetic.learner:DeepLearner",
 }
@@ -133,7 +135,7 @@ class Learner(Protocol):
 
     def __init__(self, project: Project) -> None: ...
 
-    def mechanism(self) -> DpSgd | Gaussian:
+    def mechanism(self) -> DpSgd | Gaussian | Pate:
         """What training must be charged for. Planning replaces its noise multiplier."""
 
     def other_mechanisms(self, searches: Searches) -> Mapping[str, Part]:

@@ -14,7 +14,6 @@ from dpops.accounting.mechanisms import DpSgd, Gaussian
 from dpops.accounting.rdp import price
 from dpops.audit.canaries import CANARIES, SPIKE, one_run_test, score_checks
 from dpops.ledger.stored_results import TrainingAudit
-from dpops.noise.generator import Generator
 from dpops.noise.histogram import Floats, HistogramQuota
 
 
@@ -41,12 +40,12 @@ class NoisedSums:
     def __init__(self, quota: HistogramQuota, person_index: NDArray[np.int64]) -> None:
         self._quota, self.noise = quota, quota.noise
         self.released: list[Floats] = []
-        self.included, self.scores = Generator().uniform(CANARIES) < 0.5, np.zeros(CANARIES)
-        present = np.flatnonzero(self.included)
+        self.included, here = quota.draw_canaries(CANARIES)
+        self.scores, present = np.zeros(len(here)), np.flatnonzero(here)
         # Some canaries have several rows, which must not raise their scores.
         self._canaries = np.repeat(present, 1 + 2 * (present % 8 == 0))
         people = np.unique(person_index, return_inverse=True)[1]
-        self._people = np.concatenate([self._canaries, CANARIES + people])
+        self._people = np.concatenate([self._canaries, len(here) + people])
 
     @property
     def left(self) -> int:
@@ -60,9 +59,9 @@ class NoisedSums:
             self._people,
             np.concatenate([size + line, np.minimum(cells, size - 1)]),
             np.concatenate([spikes, vectors.T], axis=1).T,
-            size + -(-CANARIES // width),
+            size + -(-len(self.scores) // width),
         )
-        self.scores += found[size:].ravel()[:CANARIES]
+        self.scores += found[size:].ravel()[: len(self.scores)]
         self.released.append(found[:size].copy())
         return found[:size]
 

@@ -133,13 +133,16 @@ def record(
     if not happened:
         budgets.check_purpose(budget, details["purpose"])
         admit(budget, entries, groups=details.get("groups"))
-    rows = [
+    charge = ChargeRow(budget=budget, entries=entry_rows(entries), happened=happened, **details)
+    insert(session, charge)
+    return charge
+
+
+def entry_rows(entries: Iterable[Entry]) -> list[EntryRow]:
+    return [
         EntryRow(name=e.name, block=e.block, mechanism=e.mechanism, curve=price(e.mechanism))
         for e in entries
     ]
-    charge = ChargeRow(budget=budget, entries=rows, happened=happened, **details)
-    insert(session, charge)
-    return charge
 
 
 def insert(session: Session, charge: ChargeRow) -> None:
@@ -196,7 +199,7 @@ def _what_would_fit(budget: BudgetRow, entries: Sequence[Entry], left: float) ->
     if not isinstance(mechanism := entries[0].mechanism, DpSgd | Gaussian | Laplace):
         return f"A release that needs up to {percent(left)} would fit."
     try:
-        noise = calibrate(mechanism, budget.limit, left).noise_multiplier  # type: ignore[type-var]
+        noise = calibrate(mechanism, budget.limit, left).noise_multiplier
     except InputError:
         return "No amount of noise would fit."
     last_digit = 10 ** (math.floor(math.log10(noise)) - 2)

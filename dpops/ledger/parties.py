@@ -83,14 +83,26 @@ def allowance(budget: BudgetRow, party: str) -> Filter | None:
     return Filter(given[-1].epsilon, budget.delta, given[0].renyi_order, budget.delta_aside)
 
 
-def allow(budget: BudgetRow, party: str, *, epsilon: float, name: str, reason: str) -> None:
-    """Record a new allowance for the party. See `Ledger.allow`."""
+def allow(
+    budget: BudgetRow,
+    party: str,
+    *,
+    epsilon: float,
+    name: str,
+    reason: str,
+    order: int | None = None,
+) -> None:
+    """Record a new allowance for the party. See `Ledger.allow`.
+
+    Args:
+        order: The Rényi order for the party's first allowance, if the best one is known.
+    """
     party, name = named(budget, party), arguments.text("name", name)
     reason = arguments.text("reason", reason, 10_000)
     epsilon = arguments.number("An allowance's epsilon", epsilon, MIN_EPSILON, budget.epsilon)
     if earlier := allowance(budget, party):
         order = earlier.order
-    else:
+    elif order is None:
         # The party will most likely receive more of what the budget has paid for so far.
         spent = list(budgets.spend_of(budget).by_block.values())
         typical = Curve(sum(spent, Curve()).costs) if spent else None
@@ -122,6 +134,11 @@ def receive(paid: Iterable[ChargeRow], party: str, *, happened: bool = False) ->
         budgets.add_to_total(budget, charges.costs_of(new), known)
         for charge in new:
             charge.receipts.append(ReceiptRow(party=known))
+
+
+def admit(budget: BudgetRow, party: str, entries: Iterable[charges.Entry]) -> None:
+    """Raise unless the party could receive the results of these entries. Nothing is recorded."""
+    _admit(budget, named(budget, party), [ChargeRow(entries=charges.entry_rows(entries))])
 
 
 def share(session: Session, model: ModelRow, party: str) -> None:

@@ -95,6 +95,12 @@ class ProbeBins:
             people = labels.astype(np.int64) % size
         return cls(rows, np.where(blank, size, people), size + 1, columns, before)
 
+    @classmethod
+    def of_nobody(cls, schema: Schema, reference: DriftReference | None) -> "ProbeBins":
+        columns = dict.fromkeys(probed_columns(schema).features, np.zeros(0, np.int8))
+        none, size = np.zeros(0, np.int64), label_bin_count(schema.label) + 1
+        return cls(none, none, size, columns, _comparable(schema, reference))
+
     def counted(self, noise: ChargedNoise, readable: NDArray[np.bool_] | None) -> ProbeCounts:
         """Count the people who are `readable`, or everyone, with both of a probe's mechanisms."""
         kept, quota = (

@@ -10,13 +10,12 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import expit
 
-from dpops.accounting.mechanisms import Gaussian
 from dpops.data.population import Rows
 from dpops.measure.predictions import Predictor, log_odds
 from dpops.measure.ranks import Ranking
 from dpops.noise.charged import ChargedNoise
 from dpops.noise.generator import Generator
-from dpops.noise.histogram import Floats, HistogramQuota, divide
+from dpops.noise.histogram import Floats, HistogramQuota
 from dpops.noise.sampler import People
 
 # Each part's weight and number of histograms. The last two are steps towards the line.
@@ -52,7 +51,7 @@ class _Line:
 
 def fit_calibration(predictor: Predictor, rows: Rows, noise: ChargedNoise) -> tuple[float, float]:
     """Return the slope and the intercept. This spends the mechanism `calibration`."""
-    parts = ChargedNoise(divide(noise.take("calibration", Gaussian), _PARTS))
+    parts = noise.divided("calibration", _PARTS)
     answers = predictor.predict(rows.columns, len(rows.labels))["score"].astype(np.float64)
     scores = log_odds(np.nan_to_num(answers, nan=0.5))
     people = People.from_person_index(rows.person_index)

@@ -97,10 +97,18 @@ class HistogramQuota:
         ]
         return float(self._noised(np.array([np.mean(distances)]))[0])
 
+    def draw_canaries(self, most: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Toss a coin for each canary. Returns which are included, and which of those are here."""
+        included = self._generator.uniform(most) < 0.5
+        return included, included
+
     def _noised(self, exact: Floats) -> Floats:
         if self.left < 1:
             raise RuntimeError("Cannot make a histogram beyond those charged for.")
         self.left -= 1
+        return self._with_noise(exact)
+
+    def _with_noise(self, exact: Floats) -> Floats:
         return exact + self.noise * self._generator.normal(len(exact)).astype(np.float64)
 
 

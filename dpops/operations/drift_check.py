@@ -21,6 +21,7 @@ from dpops.project import lock
 from dpops.project.project import Project
 from dpops.sources import project_source
 from dpops.sources.base import Delivery, Source
+from dpops.sources.sites import NO_ROWS
 
 if TYPE_CHECKING:
     from dpops.data.population import Population
@@ -52,6 +53,8 @@ class DriftCheck:
 
 def check_drift(project: Project, source: Source | None = None) -> DriftCheck | None:
     """Compare this data, or else the project's new data. None if no cycle's model is serving."""
+    if project.settings.coordinates:
+        raise InputError(NO_ROWS)
     database = lock.open_ledger(project)
     with database.read() as session:
         budget = lock.load_budget(session, project)

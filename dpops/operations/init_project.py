@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 
+from dpops import extras
 from dpops.cycle.allocation import limit_for, plan_check, plan_cycle, searches_for, set_aside
 from dpops.cycle.warm_start import cold_start
 from dpops.errors import InputError, LedgerError
 from dpops.gate import policies
-from dpops.ledger import budgets, people
+from dpops.ledger import budgets, parties, people
 from dpops.ledger.database import Database
 from dpops.ledger.integrity.rebuild import orphaned_witnesses
 from dpops.ledger.tables import BudgetRow, ProjectRow
 from dpops.project import lock
 from dpops.project.project import Project
+from dpops.project.sites import Sites
 from dpops.sources import project_source
 
 
@@ -50,6 +52,8 @@ def initialise(project: Project, name: str | None = None) -> Initialised:
         )
     if not budgets.allows(wanted.purposes, settings.purpose):
         raise InputError("The project's purpose must be among [budget] purposes, word for word.")
+    if settings.sites:
+        extras.require("data")
     new_ledger = False
     if lock.lock_file(project).exists():
         database = lock.open_ledger(project)
@@ -83,20 +87,36 @@ def initialise(project: Project, name: str | None = None) -> Initialised:
         budget = lock.load_budget(session, project)
         budgets.check_purpose(budget, settings.purpose)
         new_rationale = budgets.record_rationale(budget, wanted.rationale, name or project.name)
-        if budget.renews or not project_source(project).versioned:
+        if budget.renews or settings.sites or not project_source(project).versioned:
             people.key(session, create=True)
+        if settings.sites and settings.sites.site:
+            _allow_other_parties(budget, settings.sites, name or project.name)
         budget.drift_share = set_aside(project, budget)
         policies.adopt(session, project.name, settings.gate)
         status = budgets.status(budget, project.cycle_share)
         others = [other for other in budgets.every(session) if other is not budget]
         if not lock.lock_file(project).exists():
             lock.write_lock(project, identity)
+    if settings.sites:
+        from dpops.cycle.sites import keys
+
+        keys.create(project)
     budgets_with_same_ids = tuple(
         other.name for other in others if other.ids and other.ids == settings.ids
     )
     return Initialised(
         database, new_ledger, new_budget, new_rationale, budget, status, budgets_with_same_ids
     )
+
+
+def _allow_other_parties(budget: BudgetRow, sites: Sites, name: str) -> None:
+    """Give the whole limit to each party that has no allowance yet, since each sees every sum."""
+    for party in sites.other_parties:
+        if not parties.allowance(budget, parties.named(budget, party)):
+            reason, order = "Named under [sites]", budget.renyi_order
+            parties.allow(
+                budget, party, epsilon=budget.epsilon, name=name, reason=reason, order=order
+            )
 
 
 def _refuse_to_start_again(database: Database, project: Project) -> None:

@@ -19,7 +19,7 @@ from dpops.learners.base import StoredModel
 from dpops.learners.synthetic.generator import MAX_ROWS, RowGenerator
 from dpops.project.card import TableCard
 from dpops.stores.bucket import Bucket
-from dpops.targets.artifact import NOTES, Artifact
+from dpops.targets.artifact import NOTES, Artifact, latest_version
 from dpops.targets.fetch import from_bucket
 
 
@@ -129,9 +129,7 @@ def load(folder: str | os.PathLike[str]) -> TableModel | SyntheticTable | ArrayM
         with tempfile.TemporaryDirectory() as copy:
             from_bucket(Bucket(os.fspath(folder))).unpack(Path(copy))
             return load(copy)
-    path = Path(folder).expanduser()
-    versions = [found for found in path.glob("*") if found.name.isdecimal() and found.is_dir()]
-    path = max(versions, key=lambda version: int(version.name), default=path)
+    path = latest_version(Path(folder).expanduser())
     if not (path / NOTES).is_file():
         raise InputError(f"{path} holds no model that dpops exported: it lacks {NOTES}.")
     stored = read_export(path)

@@ -13,11 +13,14 @@ from dpops.ledger import people
 from dpops.ledger.tables import OptOutRow
 from dpops.project import lock
 from dpops.project.project import Project
+from dpops.sources.sites import NO_ROWS
 
 
 def opt_out(project: Project, ids: Sequence[str], files: Sequence[Path] = ()) -> tuple[int, str]:
     """Record the ids, and return their number and the key's place. The data is not read."""
     data, scheme = project.settings.data, project.settings.ids
+    if project.settings.coordinates:
+        raise InputError(NO_ROWS)
     if not data.person or not scheme:
         raise InputError("This project's rows have no ids. Delete the person's row from the files.")
     if any(os.path.isfile(one) or re.search(r"[,;\n]|\d\s+\d", one.strip()) for one in ids):

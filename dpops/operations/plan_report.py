@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from dpops.accounting.filter import Filter
-from dpops.accounting.mechanisms import Gaussian
+from dpops.accounting.mechanisms import Gaussian, as_seen
 from dpops.audit.precision import Precision, fewest_people, lottery_warning, precision
 from dpops.cycle.allocation import (
     CyclePlan,
+    drowned_votes,
     limit_for,
     plan_cycle,
     searches_for,
@@ -78,10 +79,11 @@ def forecast(project: Project, people: int | None = None) -> Forecast:
     expected = tuple(
         precision(task, later.measure, n) for n in ([people] if people else POPULATIONS)
     )
-    probe = {entry.name: entry.mechanism for entry in planned(probed=True).probe}["probe_people"]
+    probe = {e.name: as_seen(e.mechanism) for e in planned(probed=True).probe}["probe_people"]
     assert isinstance(probe, Gaussian)
     room = budgets.for_cycles(drift_share, bool(settings.budget.renew))
     before_probes = used if settings.budget.renew else used - refused
+    lottery = lottery_warning(settings, expected[0]) if people else None
     return Forecast(
         limit=limit,
         plan=plan,
@@ -93,5 +95,5 @@ def forecast(project: Project, people: int | None = None) -> Forecast:
         precision=expected,
         fewest_people=fewest_people(task, plan.measure),
         fewest_rarer=fewest_rarer(inherited.schema.label, probe.noise_multiplier),
-        warnings=tuple(filter(None, [lottery_warning(settings, expected[0]) if people else None])),
+        warnings=tuple(filter(None, [lottery, drowned_votes(project, plan)])),
     )

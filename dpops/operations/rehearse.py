@@ -95,19 +95,23 @@ def _on_file(project: Project, file: Path) -> tuple[Data, Policy, list[str]]:
 
 
 def _stand_in(project: Project, folder: Path, data: Data, gate: Policy) -> Project:
-    settings, build = project.settings, project.settings.model.build
+    settings, model = project.settings, project.settings.model
     budget: dict[str, object] = {"min_people": 1}
     if not data.person:
         budget |= {"renew": None}
     if settings.synthetic and not settings.budget.delta_aside:
         # The real budget may have been given its δ aside by an amendment.
         budget |= {"delta_aside": settings.budget.delta / 10}
+    files = {"build": model.build, "public": model.public}
+    files |= {"teacher": model.teacher} if ".py:" in (model.teacher or "") else {}
+    placed = {key: str(project.place(file)) for key, file in files.items() if file}
     changes = {
+        "sites": None,
         "data": data,
         "budget": settings.budget.model_copy(update=budget),
         "deploy": Deploy(),
         "gate": gate,
-        "model": settings.model.model_copy(update={"build": build and str(project.place(build))}),
+        "model": model.model_copy(update=placed),
     }
     ledger = sqlite_url(folder / "ledger.db")
     return Project(folder / "dpops.toml", settings.model_copy(update=changes), ledger)

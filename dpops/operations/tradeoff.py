@@ -8,6 +8,7 @@ from secrets import token_hex
 from sqlalchemy.orm import Session
 
 from dpops import arguments
+from dpops.accounting.calibration import Tunable, with_noise
 from dpops.accounting.filter import MAX_EPSILON, MIN_EPSILON
 from dpops.accounting.mechanisms import MIN_NOISE, Gaussian
 from dpops.cycle.allocation import limit_for, plan_cycle, uses_blocks
@@ -69,7 +70,8 @@ def on_public_file(project: Project, file: Path, epsilons: Sequence[float]) -> l
 
         plain = train_without_privacy(project, people.train, model.card.table_schema)
         return [*trials, trial(None, StoredModel(plain, model.card))]
-    faint = {e.name: replace(e.mechanism, noise_multiplier=MIN_NOISE) for e in entries}  # type: ignore[arg-type]
+    tunable = {e.name: e.mechanism for e in entries if isinstance(e.mechanism, Tunable)}
+    faint = {name: with_noise(mechanism, MIN_NOISE) for name, mechanism in tunable.items()}
     fitted = project_learner(project).fit(TrainingRun(people.train, schema, ChargedNoise(faint)))
     return [*trials, trial(None, fitted.model)]
 
@@ -165,6 +167,8 @@ def _valid(epsilons: Sequence[float]) -> list[float]:
 def _entries(project: Project, epsilon: float, blocks: bool) -> list[Entry]:
     """What a single cycle would get from a whole budget of this ε, less its audit and drift."""
     settings, _ = project.settings, cold_start(project).schema.predicted
+    if settings.sites:
+        raise InputError("Trials do not run across [sites]. Use a project file without that table.")
     budget = settings.budget.model_copy(update={"epsilon": epsilon, "cycles": 1, "renew": None})
     model = settings.model.model_copy(update={"calibrate": False})
     changes = {"budget": budget, "drift": DriftSettings(), "model": model, "measure": Measure()}

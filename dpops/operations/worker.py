@@ -13,8 +13,8 @@ from dpops.learners.dp_sgd.learner import DpSgdLearner
 
 def train_as_worker(context: StageContext) -> CycleResult:
     """Train as one of the workers that TF_CONFIG lists. The first to finish stores the model."""
-    if not isinstance(context.learner, DpSgdLearner):
-        raise InputError('Only [model] kind = "dp_sgd" trains on several machines.')
+    if not isinstance(context.learner, DpSgdLearner) or context.project.settings.sites:
+        raise InputError('Only [model] kind = "dp_sgd", without [sites], has several workers.')
     with context.database.read() as session:
         trained = paid_cycle(session, context.project, context.key).charge_for("train").claim
     if trained:

@@ -48,6 +48,7 @@ class TableCard(Card, frozen=True):
         settings: The fingerprint of its settings alone.
         probe_overridden_by: Who had it trained on other data than its cycle's probe passed.
         calibration: The slope and the intercept that its export applies to the log-odds.
+        sites: The sites that took part until the end, if it was trained across sites.
     """
 
     table_schema: Schema = Field(validation_alias="encoding", serialization_alias="encoding")
@@ -58,6 +59,7 @@ class TableCard(Card, frozen=True):
     settings: str | None = None
     probe_overridden_by: str | None = None
     calibration: tuple[float, float] | None = None
+    sites: tuple[str, ...] | None = None
 
 
 class ArrayCard(Card, frozen=True):

@@ -23,8 +23,9 @@ from dpops.project.section import (
 )
 from dpops.stores.login import CREDENTIAL_IN_ADDRESS, passwords_in
 
-MAX_ROWS_PER_PERSON = 64
+MAX_ROWS_PER_PERSON, MAX_TEACHERS = 64, 5_000
 MAX_SUBGROUP_COLUMNS, MAX_SUBGROUPS = 5, 50
+ONE_SOURCE = "needs either a path, for files, or both url and table"
 Method = Literal["marginals", "deep"]
 PathText = Annotated[LongText, Field(min_length=1)]
 
@@ -89,8 +90,8 @@ class Data(Dialect):
 
     @model_validator(mode="after")
     def _names_one_source(self) -> Self:
-        if (self.path is None) == (self.url is None) or (self.url is None) != (self.table is None):
-            raise ValueError("needs either a path, for files, or both url and table")
+        if (self.path and self.url) or (self.url is None) != (self.table is None):
+            raise ValueError(ONE_SOURCE)
         return self
 
     @model_validator(mode="after")
@@ -142,6 +143,10 @@ class Model(Section):
     bins: StrictBool = False
     calibrate: StrictBool = False
     saved_model: StrictBool = False
+    teacher: PathText | None = None
+    teachers: Annotated[Count, Field(ge=2, le=MAX_TEACHERS)] = 250
+    public: PathText | None = None
+    queries: Annotated[Count, Field(ge=10, le=100_000)] = 300
 
     @field_validator("build")
     @classmethod
@@ -151,6 +156,27 @@ class Model(Section):
             if not file.endswith(".py") or not function.isidentifier():
                 raise ValueError('must name a file and a function, like "model.py:build"')
         return build
+
+    @field_validator("teacher")
+    @classmethod
+    def _names_a_callable(cls, teacher: str | None) -> str | None:
+        if teacher is not None and not re.fullmatch(r"(.+\.py|[\w.]+):\w+", teacher):
+            raise ValueError(
+                'must name a class, like "sklearn.linear_model:LogisticRegression", or a file and '
+                'a function, like "teacher.py:build"'
+            )
+        return teacher
+
+    @model_validator(mode="after")
+    def _teachers_are_for_pate(self) -> Self:
+        given = sorted(self.model_fields_set & {"teacher", "teachers", "public", "queries"})
+        if given and self.kind != "pate":
+            raise ValueError(f'{given[0]} is for kind = "pate"')
+        if self.kind == "pate" and not (self.teacher and self.public):
+            raise ValueError(
+                'kind = "pate" needs teacher, a classifier, and public, the rows that it labels'
+            )
+        return self
 
     @model_validator(mode="after")
     def _hidden_or_build(self) -> Self:

@@ -15,6 +15,7 @@ from dpops.errors import InputError, error_listing
 from dpops.ledger.backends.address import anchored
 from dpops.ledger.charges import Details
 from dpops.project.settings import Settings
+from dpops.project.sites import kept_for_failures
 from dpops.stores.login import NO_LOGIN, Login
 
 LEDGER_VARIABLE = "DPOPS_LEDGER"
@@ -52,7 +53,8 @@ class Project:
 
     @property
     def cycle_share(self) -> float:
-        return 1 / self.settings.budget.cycles
+        cycles = self.settings.budget.cycles
+        return 1 / (cycles + kept_for_failures(cycles) if self.settings.sites else cycles)
 
     @property
     def charge_details(self) -> Details:

@@ -13,6 +13,7 @@ from dpops.project.expressions import Node
 from dpops.project.figures import FIGURES, main_figure
 from dpops.project.file_tables import (
     MAX_SUBGROUPS,
+    ONE_SOURCE,
     Budget,
     Data,
     Deploy,
@@ -45,6 +46,7 @@ from dpops.project.section import (
     casefolded,
     suggestion,
 )
+from dpops.project.sites import Sites
 from dpops.stores.login import CREDENTIAL_IN_ADDRESS
 
 PROJECT_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
@@ -67,6 +69,7 @@ class Settings(Section):
     measure: Measure = Measure()
     gate: Policy = Policy()
     deploy: Deploy = Deploy()
+    sites: Sites | None = None
 
     @field_validator("ledger")
     @classmethod
@@ -77,6 +80,37 @@ class Settings(Section):
         if re.search(r"[?&](key|witness_login)=", ledger or ""):
             raise ValueError(CREDENTIAL_IN_ADDRESS)
         return ledger
+
+    @model_validator(mode="after")
+    def _only_a_coordinator_has_no_rows(self) -> Self:
+        has_rows = bool(self.data.path or self.data.url)
+        if has_rows and self.coordinates:
+            raise ValueError(
+                'a site names itself, as in site = "north" under [sites], and a coordinator has '
+                "no path or url under [data]"
+            )
+        if not has_rows and not self.coordinates:
+            raise ValueError(f"data: {ONE_SOURCE}")
+        return self
+
+    @model_validator(mode="after")
+    def _sites_need_only_sums(self) -> Self:
+        if not self.sites:
+            return self
+        refused = {
+            "[synthetic]": self.synthetic,
+            '[model] kind = "pate"': self.model.kind == "pate",
+            "[model] build": self.model.build,
+            "[budget] renew": self.budget.renew,
+        }
+        if given := next(filter(refused.get, refused), None):
+            raise ValueError(f"{given} cannot go with [sites]")
+        if self.learner == "dp_sgd" and self.training.sampling_rate != 1:
+            raise ValueError(
+                '[sites] needs [model] kind = "boosted" or, for a network, [training] '
+                "sampling_rate = 1: the sites' noise has no proven price for sampled steps"
+            )
+        return self
 
     @model_validator(mode="after")
     def _releases_one_kind(self) -> Self:
@@ -189,6 +223,10 @@ class Settings(Section):
         )
         if given and self.model.kind == "boosted":
             raise ValueError(f'{given[0]} is for kind = "dp_sgd". A boosted model needs no tuning')
+        if given and self.model.kind == "pate":
+            raise ValueError(f'{given[0]} is for kind = "dp_sgd". Tune the teacher instead')
+        if self.model.kind == "pate" and self.task == "regression":
+            raise ValueError('teachers vote for a class, so kind = "pate" takes no [label] range')
         if given and self.learner == "marginals":
             raise ValueError(f'{given[0]} is for method = "deep". Marginals need no tuning')
         return self
@@ -219,6 +257,11 @@ class Settings(Section):
     @property
     def learner(self) -> str:
         return self.synthetic.method if self.synthetic else self.model.kind
+
+    @property
+    def coordinates(self) -> bool:
+        """Whether the project trains on the rows of sites, and has none of its own."""
+        return self.sites is not None and self.sites.site is None
 
     @property
     def task(self) -> Task | None:

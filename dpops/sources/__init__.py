@@ -9,6 +9,7 @@ from dpops.project.project import Project
 from dpops.sources.base import Source
 from dpops.sources.bucket import BucketSource
 from dpops.sources.files import FileSource, distinct, project_files
+from dpops.sources.sites import SitesSource
 from dpops.sources.table import TableSource
 from dpops.stores.bucket import Bucket
 from dpops.stores.login import NO_LOGIN
@@ -17,6 +18,8 @@ from dpops.stores.login import NO_LOGIN
 def project_source(project: Project) -> Source:
     """The source that the project file's `[data]` table names."""
     data, login = project.settings.data, project.data_login
+    if project.settings.coordinates:
+        return SitesSource()
     if data.url and data.table:
         return TableSource(data.url, data.table, login, project.file.parent)
     if data.path and is_address(data.path):

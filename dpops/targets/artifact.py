@@ -15,6 +15,8 @@ from dpops.ledger.tables import ModelRow
 MAX_WEIGHTS = 50_000_000
 # Says what an export is, and how it reads its columns.
 NOTES = "assets.extra/dpops.json"
+# The rows in a synthetic table's export.
+SYNTHETIC_ROWS = "dpops-rows.csv"
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,12 @@ class Artifact:
             f"The ledger's copy of model {self.digest[:12]} is damaged. "
             "Restore the ledger from a backup."
         )
+
+
+def latest_version(folder: Path) -> Path:
+    """The highest numbered version in a folder or, if it has none, the folder itself."""
+    versions = [found for found in folder.glob("*") if found.name.isdecimal() and found.is_dir()]
+    return max(versions, key=lambda version: int(version.name), default=folder)
 
 
 def folder_digest(folder: Path) -> str:

@@ -17,6 +17,7 @@ import dpops
 from dpops.accounting.curve import ORDERS
 from dpops.accounting.mechanisms import Mechanism, from_json, to_json
 from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
+from dpops.accounting.mechanisms.sites import DistributedSkellam
 from dpops.accounting.rdp import price, price_at
 
 PATE = dpops.Pate(
@@ -35,7 +36,12 @@ CLOSED_FORM = [
     Selection(noise_multiplier=30, count=4),
     ThresholdedHistogram(noise_multiplier=20, delta=1e-8, count=2),
 ]
-EVERY = [*CLOSED_FORM, dpops.Composed(parts=[*CLOSED_FORM, dpops.Laplace(noise_multiplier=2)])]
+SKELLAM = DistributedSkellam(noise_multiplier=3, count=2, sites=3, honest_sites=2)
+EVERY = [
+    *CLOSED_FORM,
+    SKELLAM,
+    dpops.Composed(parts=[*CLOSED_FORM, dpops.Laplace(noise_multiplier=2)]),
+]
 LINE = np.arange(-40, 40, 0.01)
 
 

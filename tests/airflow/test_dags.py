@@ -58,7 +58,7 @@ def test_parsing_the_dags_loads_no_tensorflow_and_opens_no_ledger(in_python, tmp
 def test_no_dag_runs_for_a_period_that_began_before_it_was_unpaused(in_python, tmp_path):
     environment = {**os.environ, "AIRFLOW_HOME": str(tmp_path)}
     first = json.loads(in_python(FIRST_RUNS.format(folder=str(ROOT / "dags")), env=environment))
-    assert first == ["2031-04-01"] * 8
+    assert first == ["2031-04-01"] * 10
 
 
 def test_a_timeout_in_default_args_is_not_the_approvers_deadline(in_python, tmp_path):

@@ -75,12 +75,11 @@ def exact_intercept(patch):
 
 def quota(**changes):
     def plant(patch):
-        def made(mechanism):
-            found = HistogramQuota(mechanism)
-            vars(found).update({name: of(getattr(found, name)) for name, of in changes.items()})
-            return found
+        def made(honest, people):
+            vars(honest).update({name: of(getattr(honest, name)) for name, of in changes.items()})
+            return sums.NoisedSums(honest, people)
 
-        patch.setattr(fit, "HistogramQuota", made)
+        patch.setattr(fit, "NoisedSums", made)
 
     return plant
 

@@ -15,8 +15,8 @@ from tests.packaging.installing import ROOT, build, install, run
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
 BASE = PYPROJECT["project"]["dependencies"]
 EXTRAS = PYPROJECT["project"]["optional-dependencies"]
-# Airflow and TFX each need newer versions of some of the other packages, so they are tested apart.
-TOGETHER = sorted(EXTRAS.keys() - {"airflow", "tfx"})
+# These each need newer versions of some of the other packages, so they are tested apart.
+TOGETHER = sorted(EXTRAS.keys() - {"airflow", "sites", "tfx"})
 TEST_TOOLS = ("httpx", "hypothesis", "psutil", "pytest", "pyyaml")
 
 pytestmark = pytest.mark.skipif(

@@ -11,6 +11,7 @@ from dpops.accounting import validation
 from dpops.accounting.mechanisms.guarantees import ApproxDp, GaussianDp, PureDp, Zcdp
 from dpops.accounting.mechanisms.local_dp import RandomizedResponse, Rappor
 from dpops.accounting.mechanisms.searches import Selection, ThresholdedHistogram
+from dpops.accounting.mechanisms.sites import DistributedSkellam
 from dpops.accounting.mechanisms.training import FederatedRounds, Pate, ShuffledSgd
 from dpops.accounting.validation import MIN_NOISE as MIN_NOISE
 from dpops.errors import InputError, LedgerError
@@ -103,9 +104,20 @@ Mechanism = (
     | FederatedRounds
     | Selection
     | ThresholdedHistogram
+    | DistributedSkellam
     | Composed
 )
 _KINDS: dict[str, type[Mechanism]] = {kind.kind: kind for kind in get_args(Mechanism)}
+
+
+def as_seen(mechanism: Mechanism) -> Mechanism:
+    """The mechanism as those who use its results see it. It is for estimates, never for prices.
+
+    A sum across sites holds the noise of them all, which is more than its price relies on.
+    """
+    if isinstance(mechanism, DistributedSkellam):
+        return Gaussian(noise_multiplier=mechanism.total_noise, count=mechanism.count)
+    return mechanism
 
 
 def parts_of(mechanism: Mechanism) -> tuple[Mechanism, ...]:

@@ -1,12 +1,10 @@
 """Trains a boosted model on a block's rows, audits it and exports it, all in memory."""
 
-import os
 from collections.abc import Callable, Mapping
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dpops.accounting.mechanisms import Gaussian
 from dpops.data.dummy import blank_columns
 from dpops.errors import InputError
 from dpops.learners.base import FitResult, StoredModel, TrainingRun
@@ -21,7 +19,7 @@ from dpops.learners.notes import export_notes
 from dpops.learners.sums import NoisedSums, RecordedSums, Sums
 from dpops.measure.ranges import estimate_count_and_scales
 from dpops.measure.score_calibration import fit_calibration
-from dpops.noise.histogram import Floats, HistogramQuota
+from dpops.noise.histogram import Floats
 from dpops.project.card import TableCard
 from dpops.project.effects import effects_file
 from dpops.project.project import Project
@@ -43,14 +41,14 @@ def check_boosted(project: Project, architecture: str, schema: Schema) -> None:
     sums = NoisedSums(dummy_quota(8), np.arange(2))
     rows = Residuals(encoder.cells(blank_columns(schema, 2)), np.zeros(2), sums, 2)
     card = TableCard(table_schema=schema, architecture=architecture)
-    _export(project, card, encoder, Booster(encoder, rows, None, 0).run())
+    export_boosted(project, card, encoder, Booster(encoder, rows, None, 0).run())
 
 
 def fit_boosted(project: Project, architecture: str, run: TrainingRun) -> FitResult:
-    mechanism = run.noise.take("training", Gaussian)
+    mechanism = run.noise.charged("training")
     found = estimate_count_and_scales(run.rows, run.schema, run.noise)
     schema, encoder = found.scaled, CellEncoder(found.scaled)
-    earlier, seed = _carried_over(run.parent, schema), int.from_bytes(os.urandom(8))
+    earlier, seed = _carried_over(run.parent, schema), run.noise.public_seed
     people = max(found.people.value, found.people.high / 2, 1)
 
     def boost(
@@ -74,7 +72,7 @@ def fit_boosted(project: Project, architecture: str, run: TrainingRun) -> FitRes
     labels = np.clip(
         run.rows.labels[order].astype(np.float64), *schema.predicted.range or (0, None)
     )
-    sums = NoisedSums(HistogramQuota(mechanism), run.rows.person_index[order])
+    sums = NoisedSums(run.noise.histograms("training"), run.rows.person_index[order])
     learnt = boost(cells, labels, sums, run.progress)
     recorded = RecordedSums(sums.released, sums.noise)
     replayed = boost(encoder.cells(blank_columns(schema, 1)), np.zeros(1), recorded, None)
@@ -92,7 +90,7 @@ def fit_boosted(project: Project, architecture: str, run: TrainingRun) -> FitRes
         weights=(),
         calibration=calibration,
     )
-    return FitResult(StoredModel(_export(project, card, encoder, learnt), card), audit)
+    return FitResult(StoredModel(export_boosted(project, card, encoder, learnt), card), audit)
 
 
 def _keep_freed_memory() -> None:
@@ -113,8 +111,18 @@ def _carried_over(parent: StoredModel | None, schema: Schema) -> Knowledge | Non
     return Knowledge.from_files(parent.artifact.files()).about(same)
 
 
-def _export(project: Project, card: TableCard, encoder: CellEncoder, learnt: Knowledge) -> Artifact:
-    files = learnt.to_files() | {NOTES: export_notes(project.name, card).encode()}
+def export_boosted(
+    project: Project,
+    card: TableCard,
+    encoder: CellEncoder,
+    learnt: Knowledge,
+    others: Mapping[str, bytes] | None = None,
+) -> Artifact:
+    files = {
+        **learnt.to_files(),
+        **(others or {}),
+        NOTES: export_notes(project.name, card).encode(),
+    }
     files |= effects_file(effects(learnt, encoder, card.calibration[0] if card.calibration else 1))
     if project.settings.model.saved_model:
         from dpops.learners.boosted.graph import saved_model_files

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 _SUMS_PER_FEATURE, _SUMS_FOR_TREES = 6, 104
 
 
+def sums_for(features: int) -> int:
+    """How many sums boosting makes for this many features."""
+    return _SUMS_PER_FEATURE * features + _SUMS_FOR_TREES
+
+
 class BoostedLearner:
     """A `Learner` of a curve for each feature, and of small trees for their interactions."""
 
@@ -30,8 +35,7 @@ class BoostedLearner:
 
     def mechanism(self) -> Gaussian:
         """Return the number of sums, with a placeholder noise multiplier of 1."""
-        features = len(self._project.settings.features)
-        return Gaussian(noise_multiplier=1, count=_SUMS_PER_FEATURE * features + _SUMS_FOR_TREES)
+        return Gaussian(noise_multiplier=1, count=sums_for(len(self._project.settings.features)))
 
     def other_mechanisms(self, searches: Searches) -> dict[str, Part]:
         return {}

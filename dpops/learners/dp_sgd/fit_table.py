@@ -6,7 +6,7 @@ from functools import partial
 from dpops.accounting.mechanisms import DpSgd
 from dpops.errors import InputError
 from dpops.learners.base import FitResult, StoredModel, TrainingRun
-from dpops.learners.dp_sgd import tabular
+from dpops.learners.dp_sgd import across_sites, tabular
 from dpops.learners.dp_sgd.audit import audit_training
 from dpops.learners.dp_sgd.checks import slow_layers_warning
 from dpops.learners.dp_sgd.distributed import WorkerGroup
@@ -24,6 +24,7 @@ from dpops.learners.notes import export_notes
 from dpops.learners.saved_model.backend import keras
 from dpops.measure.ranges import CountAndScales, estimate_count_and_scales
 from dpops.measure.score_calibration import fit_calibration
+from dpops.noise.shared import SharedNoise
 from dpops.project.card import TableCard
 from dpops.project.project import Project
 from dpops.project.schema import Schema
@@ -32,7 +33,9 @@ from dpops.project.schema import Schema
 def check_network(project: Project, schema: Schema) -> list[str]:
     """Try a step on dummy rows, and the export of a user's own network. Return any warnings."""
     encoder = NetworkEncoder(schema)
-    model = tabular.project_step(project, encoder).spec.model
+    model = (step := tabular.project_step(project, encoder)).spec.model
+    if project.settings.sites:
+        across_sites.check_size(step, project.settings.training.steps)
     if project.settings.model.build:
         check_tabular_export(model, encoder)
     return list(filter(None, [slow_layers_warning(model)]))
@@ -43,7 +46,12 @@ def fit_network(
 ) -> FitResult:
     """Train, audit and export. All workers end with the same weights."""
     workers, parent = workers or WorkerGroup(), run.parent
-    mechanism = run.noise.take("training", DpSgd)
+    shared = run.noise.histograms("training") if isinstance(run.noise, SharedNoise) else None
+    mechanism = (
+        DpSgd(sampling_rate=1, noise_multiplier=shared.noise, steps=shared.left)
+        if shared
+        else run.noise.take("training", DpSgd)
+    )
     # If the workers read or clipped differently, one person could outweigh the noise.
     if not workers.agrees(run.identity):
         raise InputError(
@@ -62,13 +70,16 @@ def fit_network(
     # A network that the project builds for itself may come with trained weights.
     built = project.settings.model.build and not parent
     start = starting_weights(model) if built else StartingWeights()
+    if shared:
+        across_sites.start_alike(step, run.noise.public_seed)
     if parent:
         weights = SavedModelPredictor(parent.artifact).weights
         tabular.start_from(model, encoder, weights, parent.card.table_schema)
     workers.sync_weights(model)
     before = state_digests(model)
 
-    trainer = Trainer(step, mechanism, public_people=max(found.people.value, 1))
+    given = step, mechanism, max(found.people.value, 1)
+    trainer = across_sites.SharedTrainer(*given, shared) if shared else Trainer(*given)
     rows = run.rows[workers.owns(run.rows.shards)] if workers.size > 1 else run.rows
     batch = tabular.encode_rows(rows, encoder)
     canaries = trainer.train(batch, rows.person_index, average=True, progress=run.progress)

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from dpops.accounting.mechanisms import DpSgd
+from dpops.accounting.mechanisms import DpSgd, Gaussian
 from dpops.errors import InputError
 from dpops.kinds.base import ReleaseKind
 from dpops.kinds.model import ModelKind
@@ -29,9 +29,11 @@ class DpSgdLearner:
         self._project, self._workers = project, workers
         self.uses_bins = project.settings.model.bins
 
-    def mechanism(self) -> DpSgd:
-        """Return the configured DP-SGD mechanism, with a placeholder noise multiplier of 1."""
+    def mechanism(self) -> DpSgd | Gaussian:
+        """Return the configured steps, with a placeholder noise multiplier of 1."""
         training = self._project.settings.training
+        if self._project.settings.sites:  # Every step is then a plain sum over everyone.
+            return Gaussian(noise_multiplier=1, count=training.steps)
         return DpSgd(sampling_rate=training.sampling_rate, noise_multiplier=1, steps=training.steps)
 
     def other_mechanisms(self, searches: Searches) -> dict[str, Part]:

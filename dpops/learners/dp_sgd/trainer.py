@@ -49,6 +49,9 @@ class Trainer:
     def gradient(self, batch: Batch, canaries: Indices | None = None) -> NDArray[np.float32]:
         return self.step.gradient(batch, self.mechanism.noise_multiplier, self.divisor, canaries)
 
+    def new_canaries(self) -> Canaries:
+        return Canaries.among(self.step.workers)
+
     def take_step(self, rows: Batch, chosen: Indices, canaries: Canaries) -> None:
         """Take one step on the `chosen` rows. Indices from `len(rows)` on refer to canaries."""
         step, real = self.step, chosen[:, 0] < len(rows)
@@ -70,7 +73,7 @@ class Trainer:
         which cancels much of the noise at no cost in privacy. Otherwise an optimizer with `use_ema`
         leaves its moving average in the model, as it does after Keras's `fit`.
         """
-        step, steps, canaries = self.step, self.mechanism.steps, Canaries(self.step.workers)
+        step, steps, canaries = self.step, self.mechanism.steps, self.new_canaries()
         everyone = np.concatenate(
             [person_index, person_index.max(initial=0) + 1 + canaries.person_index]
         )

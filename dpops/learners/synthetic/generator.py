@@ -21,8 +21,9 @@ from dpops.learners.synthetic.marginal import Marginal
 from dpops.learners.synthetic.network import Network
 from dpops.noise.histogram import Floats
 from dpops.project.schema import Schema
+from dpops.targets.artifact import SYNTHETIC_ROWS
 
-GENERATOR, ROWS = "generator.json", "dpops-rows.csv"
+GENERATOR, ROWS = "generator.json", SYNTHETIC_ROWS
 MAX_ROWS = 10_000_000
 # An export has a row for each person that it was made from, within these limits.
 _FEWEST_ROWS, _MOST_VALUES = 1_000, 1_000_000

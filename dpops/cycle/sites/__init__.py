@@ -1,0 +1,1 @@
+"""Runs a cycle's stages across sites that keep their rows."""

@@ -1,0 +1,194 @@
+"""A site: checks each of the coordinator's requests against its own project file, and answers."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Protocol
+
+from dpops import extras
+from dpops.cycle import deploy
+from dpops.cycle.allocation import uses_blocks
+from dpops.cycle.check import record_refusal
+from dpops.cycle.context import StageContext
+from dpops.cycle.inputs import check_inputs
+from dpops.cycle.result import CycleResult
+from dpops.cycle.sites import instalments, records, results, tasks
+from dpops.cycle.sites.checks import site_checks
+from dpops.cycle.sites.link import CoordinatorLost, Uplink
+from dpops.cycle.sites.messages import (
+    Finished,
+    Inspect,
+    Lacking,
+    Mechanisms,
+    Notice,
+    Offer,
+    Probing,
+    Ready,
+    Recall,
+    Recalled,
+    Refusal,
+    Reply,
+    Request,
+    Result,
+    Training,
+)
+from dpops.cycle.sites.site_sums import OutOfStep, SiteSums
+from dpops.cycle.sites.terms import differences
+from dpops.data.person_filter import PersonFilter
+from dpops.errors import BudgetExceeded, DpopsError
+from dpops.gate.verdict import Reason
+from dpops.ledger import people
+from dpops.ledger.spending import ChargeSnapshot
+from dpops.ledger.stored_results import Check
+from dpops.noise.shared import SharedNoise
+from dpops.project import lock
+from dpops.project.project import Project
+
+_DOING = {"probe": "Probing", "train": "Training", "measure": "Measuring"}
+
+
+class Log(Protocol):
+    """Where a site tells its own staff what happens."""
+
+    def event(self, text: str) -> None: ...
+
+    def fault(self, text: str) -> None: ...
+
+    def result(self, project: Project, result: CycleResult) -> None: ...
+
+
+class Site:
+    """Answers requests, one after another. It reads the project file again for each."""
+
+    def __init__(self, load: Callable[[], Project], uplink: Uplink, log: Log) -> None:
+        self._load, self._uplink, self._log = load, uplink, log
+        self._balances = instalments.Balances()
+        self._last_fault = ""
+
+    def answer_next(self) -> None:
+        try:
+            request = self._uplink.receive()
+            self._last_fault = ""
+            with suppress(OutOfStep):  # The request that ended the stage is then the next one.
+                self._uplink.reply(self._answer(request))
+        except CoordinatorLost as lost:
+            if (fault := str(lost)) not in ("", self._last_fault):
+                self._log.fault(fault)
+                self._last_fault = fault
+
+    def _answer(self, request: Request) -> Reply:
+        try:
+            context = StageContext(self._load())
+            match request:
+                case Inspect():
+                    return self._inspect(context, request)
+                case Recall():
+                    return Recalled(
+                        totals=records.Record(context.project, request.identity).read()[1]
+                    )
+                case Offer():
+                    return self._take_part(context, request)
+                case Notice():
+                    self._log.event(request.text)
+                    with context.database.read() as session:
+                        return Lacking(tokens=results.lacking(session, context.project))
+                case Result():
+                    self._store(context, request)
+                    return Lacking(tokens=[])
+            self._log.fault("The coordinator asked for a sum that this site has not come to.")
+        except CoordinatorLost:
+            raise
+        except DpopsError as error:
+            self._log.fault(str(error))
+        return Refusal(code="failed")
+
+    def _inspect(self, context: StageContext, request: Inspect) -> Reply:
+        if keys := differences(context.project, request.terms, request.table_schema):
+            return self._disagree(keys)
+        _require_key(context)
+        inputs = check_inputs(context, request.table_schema)
+        for note in inputs.notes:
+            self._log.event(note)
+        if refusal := self._admit(context, request.mechanisms, {}):
+            return refusal.model_copy(update={"contents": inputs.contents})
+        return Ready(contents=inputs.contents)
+
+    def _take_part(self, context: StageContext, offer: Offer) -> Reply:
+        if keys := differences(context.project, offer.terms, offer.task.table_schema):
+            return self._disagree(keys)
+        paid = instalments.already_paid(offer, self._balances)
+        if refusal := self._admit(context, offer.later | offer.mechanisms, paid):
+            return refusal
+        _require_key(context)
+        contents, work = _read_for(context, offer)
+        contents = records.Record(context.project, offer.identity).start(contents, offer.totals)
+        self._uplink.reply(Ready(contents=contents))
+        self._uplink.receive()
+        self._log.event(f"{_DOING[offer.task.kind]} with the other sites.")
+        sums = SiteSums(context, self._uplink, offer, self._balances)
+        checks = work(SharedNoise(offer.mechanisms, sums))
+        sums.expect_finish()
+        return Finished(checks=checks)
+
+    def _disagree(self, keys: list[str]) -> Refusal:
+        self._log.fault(f"The coordinator's settings differ from this site's: {', '.join(keys)}.")
+        return Refusal(code="disagrees", keys=keys)
+
+    def _admit(
+        self, context: StageContext, mechanisms: Mechanisms, paid: dict[str, float]
+    ) -> Refusal | None:
+        with context.database.write() as session:
+            try:
+                instalments.admit(session, context.project, mechanisms, paid)
+                return None
+            except instalments.TooCostly as refusal:
+                self._log.fault(str(refusal))
+                return Refusal(code="too_costly")
+            except BudgetExceeded as refusal:
+                reason = Reason("exhausted", str(refusal))
+                blocked = record_refusal(session, context.project, None, reason)
+        self._log.result(context.project, blocked)
+        return Refusal(code="exhausted")
+
+    def _store(self, context: StageContext, result: Result) -> None:
+        """Store a result, and put it to the site's own gate."""
+        if key := results.store(context.database, context.project, result):
+            records.forget_all(context.project)
+            self._log.result(context.project, deploy.run(replace(context, key=key)))
+
+
+def _require_key(context: StageContext) -> None:
+    """Without the key for hashing its rows, a site could not tell that they are unchanged."""
+    with context.database.write() as session:
+        people.key(session, create=True)
+
+
+def _read_for(
+    context: StageContext, offer: Offer
+) -> tuple[str | None, Callable[[SharedNoise], list[Check]]]:
+    """Read the rows. Returns their keyed hash, and the stage's work, which gives its checks."""
+    project, task = context.project, offer.task
+    with context.database.read() as session:
+        budget = lock.load_budget(session, project)
+        allowed = PersonFilter.from_budget(session, project, budget, None)
+    if isinstance(task, Probing):
+        inputs = check_inputs(context, task.table_schema, probing=True)
+
+        def probe(noise: SharedNoise) -> list[Check]:
+            assert inputs.probe
+            inputs.probe.counted(allowed, noise)
+            return []
+
+        return inputs.contents, probe
+    extras.require(context.learner.extra)
+    coming = ChargeSnapshot(offer.identity, offer.mechanisms, None, uses_blocks(project, budget))
+    own = context.read_people(coming, task.table_schema, hashed=True)
+
+    def work(noise: SharedNoise) -> list[Check]:
+        if isinstance(task, Training):
+            direct = tasks.train(project, task, own, noise).audit.direct
+            return site_checks(direct, offer.mechanisms["training"])
+        tasks.measure(project, task, own, noise)
+        return []
+
+    return own.contents, work

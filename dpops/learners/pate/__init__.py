@@ -1,0 +1,1 @@
+"""PATE: teachers on disjoint people label public rows, and a student learns from those."""

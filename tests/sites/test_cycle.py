@@ -1,0 +1,143 @@
+"""Whole cycles across sites, with threads in place of Flower."""
+
+import os
+
+import numpy as np
+import pytest
+
+import dpops
+from dpops.ledger import charges
+from tests.sites.hospitals import NAMES, Hospitals, paid
+from tests.sites.memory import MemoryLink
+
+# Three cycles, and a tenth of one for failures.
+SHARE = 1 / 3.1
+
+
+@pytest.fixture(scope="module")
+def twice(tmp_path_factory):
+    """Two cycles with a probe, calibration and subgroups, and a run that finds nothing new."""
+    hospitals = Hospitals(tmp_path_factory.mktemp("sites"))
+    hospitals.edit('person = "patient"', 'person = "patient"\nprobe = true')
+    hospitals.edit('kind = "boosted"', 'kind = "boosted"\ncalibrate = true')
+    hospitals.edit("[gate]", '[measure]\nby = ["plan"]\n[gate]').ready()
+    hospitals.runs, hospitals.spent, west = [], [], hospitals.sites["west"]
+    with pytest.MonkeyPatch.context() as patch, MemoryLink(hospitals, patch) as link:
+        for change in (None, lambda: os.utime(west.folder / "visits/1.csv"), lambda: more(west)):
+            if change:
+                change()
+            hospitals.runs.append(hospitals.hub("run", "--json"))
+            hospitals.spent.append(hospitals.used)
+        hospitals.logs = {name: node.lines for name, node in link.nodes.items()}
+    return hospitals
+
+
+def more(site):
+    with (site.folder / "visits/1.csv").open("a") as visits:
+        print("99999,50,100,full,north,yes", file=visits)
+
+
+def test_the_model_learns_from_all_the_sites_people(twice):
+    assert twice.runs[0].status == 0, (twice.runs[0].text, twice.logs)
+    figures = twice.runs[0].json["model"]["figures"]
+    assert figures["quality"]["auc"]["value"] > 0.8
+    assert sum(group["people"]["value"] for group in figures["subgroups"]) == pytest.approx(
+        0.2 * 6000, rel=0.2
+    )
+
+
+def test_every_site_pays_one_cycles_share_in_its_own_ledger(twice):
+    assert twice.spent[0] == pytest.approx([SHARE] * 3, rel=0.01)
+    assert twice.spent[2] == pytest.approx([2 * SHARE] * 3, rel=0.01)
+    assert max(twice.spent[2]) <= twice.hub.used * (1 + 1e-6)
+
+
+def test_a_site_pays_in_each_block_what_the_coordinator_planned(twice):
+    def by_block(clinic):
+        spend = charges.cost_of(paid(clinic))
+        return {block: curve.epsilon(1e-6) for block, curve in spend.by_block.items()}
+
+    # The search for bins can end early, and a site pays only for the sums that are made.
+    own, planned = by_block(twice.sites["north"]), by_block(twice.hub)
+    assert own.keys() == planned.keys() == {"all", "train", "holdout"}
+    assert all(0.99 * planned[block] < own[block] < 1.000001 * planned[block] for block in own)
+
+
+def test_the_same_rows_are_not_paid_for_again(twice):
+    assert twice.runs[1].json["outcome"] == "unchanged"
+    assert twice.spent[1] == twice.spent[0]
+
+
+def test_a_change_at_one_site_starts_a_cycle_that_is_compared_with_the_last(twice):
+    assert twice.runs[2].json["outcome"] == "deployed", twice.runs[2].text
+    comparison = twice.runs[2].json["model"]["figures"]["comparison"]
+    assert comparison["reference"] == twice.runs[0].json["model"]["digest"]
+    assert abs(comparison["difference"]["value"]) < 0.05
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_site_has_the_model_the_verdict_and_a_report_of_its_own(twice, name, tmp_path):
+    site, rows = twice.sites[name], {"age": [30, 80], "dose": [9, 9], "plan": ["full"] * 2}
+    here, there = (
+        dpops.load(party.serving).predict(rows | {"ward": ["north"] * 2})["score"]
+        for party in (site, twice.hub)
+    )
+    assert site.versions == ["1", "2"]
+    assert np.array_equal(here, there)
+    assert (
+        'The cycle "cycle-2" is measured, and the coordinator\'s gate passes it.'
+        in twice.logs[name]
+    )
+    assert site("report", "-o", tmp_path / "report.html").status == 0
+    assert "Skellam from 2 of 3 sites" in (tmp_path / "report.html").read_text()
+    assert site("verify").status == 0
+    assert not (site.folder / ".dpops/sums/clinic").exists()
+
+
+def test_the_coordinator_and_the_other_sites_have_received_all_that_a_site_spent(twice):
+    listed = twice.sites["south"]("parties", "--json").json["budgets"][0]["parties"]
+    assert [party["name"] for party in listed] == ["coordinator", "north", "west"]
+    assert [party["used"] for party in listed] == pytest.approx([twice.spent[2][1]] * 3)
+
+
+@pytest.mark.parametrize("command", ["run", "stage train"])
+def test_a_site_starts_no_cycle_of_its_own(twice, command):
+    ran = twice.sites["north"](*command.split())
+    assert (ran.status, "its coordinator starts each cycle" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("command", ["drift", "opt-out 7"])
+def test_a_coordinator_has_no_rows_to_work_on(twice, command):
+    ran = twice.hub(*command.split())
+    assert (ran.status, "Do this at a site" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("label", "figure", "least"),
+    [('classes = ["yes", "no"]', "accuracy", 0.7), ("range = [18, 90]", "mae", 0)],
+)
+def test_classes_and_numbers_are_learnt_too(tmp_path, connect, label, figure, least):
+    hospitals = Hospitals(tmp_path).edit('positive = "yes"', label)
+    if figure == "mae":
+        hospitals.edit('"returned"', '"age"').edit(
+            "age = { range = [18, 90] }", 'returned = "category"'
+        )
+    connect(hospitals.ready())
+    ran = hospitals.hub("run", "--json")
+    assert ran.status == 0, ran.text
+    # Guessing the mean age would be off by 18 years.
+    assert least < ran.json["model"]["figures"]["quality"][figure]["value"] < 16
+
+
+def test_a_network_takes_the_same_path_with_full_batch_steps(tmp_path, connect):
+    hospitals = Hospitals(tmp_path, learner="dp_sgd")
+    refused = hospitals.hub("init")
+    assert "no proven price for sampled steps" in refused.err
+    hospitals.edit("sampling_rate = 0.1", "sampling_rate = 1").edit("steps = 40", "steps = 20")
+    link = connect(hospitals.edit('kind = "dp_sgd"', "hidden = [4]").ready())
+    ran = hospitals.hub("run", "--json")
+    assert ran.status == 0, (ran.text, link.nodes["north"].lines)
+    assert ran.json["model"]["figures"]["quality"]["auc"]["value"] > 0.75
+    steps = paid(hospitals.sites["north"], lambda name: name == "training")
+    assert {entry.mechanism.kind for entry in steps} == {"distributed_skellam"}
+    assert sum(entry.mechanism.count for entry in steps) == 20
