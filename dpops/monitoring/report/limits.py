@@ -76,6 +76,15 @@ LIMITS = (
         "Releases by other tools that nobody recorded, or that were described wrongly.",
         "Charge each with dpops spend before it is made.",
     ),
+    Limit(
+        "Across sites: a coordinator that does not follow the protocol, more colluding sites than "
+        "were declared, or a person at more sites than were declared.",
+        "Agree on all three in writing.",
+    ),
+    Limit(
+        "With PATE: the public rows, and whatever a teacher's own code writes or sends.",
+        "Review the teacher, and use rows that are public or synthetic.",
+    ),
     Limit("The ledger, from anyone who can write to it.", "Restrict it, and its witness too."),
     Limit(
         "From anyone who can read the whole ledger or its witness: the number of people who opted "
