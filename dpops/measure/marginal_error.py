@@ -40,7 +40,7 @@ def _number_bins(schema: Schema, name: str, *both: Column | Floats) -> tuple[Ind
     made, real = (in_units(schema, name, domain_of(schema, name), cast(Floats, of)) for of in both)
     known = np.zeros(1) if np.isnan(made).all() else made[~np.isnan(made)]
     steps = np.quantile(known, np.linspace(0, 1, _NUMBER_BINS + 1)[1:], method="lower")
-    edges = np.unique([known.min() - 1, *steps])
+    edges = np.unique([np.nextafter(known.min(), -np.inf), *steps])
 
     def bins(units: Floats) -> Indices:
         return np.where(np.isnan(units), len(edges) + 1, np.searchsorted(edges, units))

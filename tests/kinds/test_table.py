@@ -83,8 +83,12 @@ def test_the_interval_of_the_error_of_marginals_covers_the_true_one(agreeing):
 def test_values_that_the_table_has_lost_count_as_errors(lost, step, tmp_path):
     table = customers(3000) | {lost: step * np.arange(1, 3001)}
     generator = Lab(tmp_path).fit(table).model.load()
-    schema = generator.schema
-    binned = comparable_bins(schema, generator.exported_rows(), raw_columns(table, schema))
-    found = marginal_error(*binned, HistogramQuota(Gaussian(noise_multiplier=1, count=2)))
-    assert found.value == pytest.approx(2 / 3, abs=0.03)
+    schema, rows = generator.schema, dict(generator.exported_rows())
+    if step < 0:  # Noise can put an edge here, where subtracting 1 changes nothing.
+        rows["age"] = np.full(len(rows["age"]), -(2.0**62))
+    made, real, sizes = comparable_bins(schema, rows, raw_columns(table, schema))
+    pair = [at := list(schema.features).index(lost), at - 1]
+    quota = HistogramQuota(Gaussian(noise_multiplier=1, count=2))
+    found = marginal_error(made[pair], real[pair], [sizes[at] for at in pair], quota)
+    assert found.value == pytest.approx(1, abs=0.01)
     assert schema.domains[lost].other_share > 0.9
