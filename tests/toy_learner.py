@@ -29,6 +29,7 @@ class ToyLearner:
     audits = frozenset({"attacks", "trainer"})
     produces = ModelKind()
     uses_bins = False
+    fewest_people = 0
 
     def __init__(self, project):
         self._steps = project.settings.training.steps

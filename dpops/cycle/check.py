@@ -220,7 +220,7 @@ def _find_same_contents(
     """A cycle before the last that trained on these contents with these settings."""
     project = context.project
     for model in models.of_project(session, project.name) if contents and not context.again else ():
-        if _has_contents(context, model, contents) and (cycle := model.charge.cycle):
+        if has_contents(context, model, contents) and (cycle := model.charge.cycle):
             if key:
                 cycles.add_key(session, cycle, key, unchanged=True)
             note = (
@@ -236,15 +236,12 @@ def _find_same_contents(
 def is_unchanged(context: StageContext, model: ModelRow, contents: str | None) -> bool:
     """Whether the model was trained with these settings, on these files or on the same rows."""
     same_files = model.fingerprint in context.equivalent_fingerprints
-    return same_files or _has_contents(context, model, contents)
+    return same_files or has_contents(context, model, contents)
 
 
-def _has_contents(context: StageContext, model: ModelRow, contents: str | None) -> bool:
-    # Across sites each has a word. A cycle of fewer sites with the same rows has nothing new.
+def has_contents(context: StageContext, model: ModelRow, contents: str | None) -> bool:
     card = load_card(model)
-    if contents is None or not set(contents.split()) <= set((card.contents or "").split()):
-        return False
-    return card.settings == context.settings_fingerprint()
+    return card.was_trained_on(contents) and card.settings == context.settings_fingerprint()
 
 
 def _predates_the_data(context: StageContext, model: ModelRow) -> bool:

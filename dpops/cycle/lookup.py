@@ -172,12 +172,16 @@ def is_unfinished(session: Session, project: Project, cycle: CycleRow) -> bool:
 
 
 def check_same_sites(project: Project, charge: ChargeSnapshot) -> None:
-    """Refuse to spend a charge for sums across sites in any other way, or the reverse."""
+    """Refuse to spend a charge for sums across sites in any other way, or the reverse.
+
+    Sites may come and go meanwhile, which changes each one's noise and not the price.
+    """
     sites = project.settings.sites
     for paid in charge.mechanisms.values():
-        shared = paid if isinstance(paid, DistributedSkellam) else None
-        if bool(sites) != bool(shared) or (sites and shared and sites.distributed(shared) != paid):
+        each = paid.sites_per_person if isinstance(paid, DistributedSkellam) else None
+        if each != (sites.sites_per_person if sites else None):
             raise InputError(
-                "This cycle was charged with other [sites] than the project file now has.\n"
-                "  Change that table back until the cycle has finished. It stays paid for."
+                "This cycle was charged with other [sites], or another sites_per_person, than the "
+                "project file now has.\n  Change that back until the cycle has finished. It stays "
+                "paid for."
             )

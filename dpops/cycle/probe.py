@@ -123,6 +123,11 @@ def run_probe(
             *([f"Only rows that pass [data] where count: {where}"] if where else []),
         ], ()
     by_label, people = counts.people.counts[:-1], counts.people.total
+    if by_label.sum() < (fewest := context.learner.fewest_people):
+        return [
+            f"It has about {by_label.sum():,.0f} people, and the [model] needs {fewest:,}: its "
+            "teachers would have too few rows each."
+        ], ()
     task = project.settings.task
     rarer = max(by_label.min(), 1) / by_label.sum() if inputs.schema.label else RARER_LABEL
     expected = precision(task, plan.measure, max(1, round(people)), rarer)

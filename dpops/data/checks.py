@@ -24,12 +24,15 @@ from dpops.project.section import casefolded, suggestion
 _FILES_DIFFER_HINT = "\n  If files are meant to differ in a column, name it in [data] files_differ."
 
 
-def check_contents(table: Table, favoured: Label | None = None) -> None:
-    """Raise InputError unless the files, together and one by one, match the project file."""
+def check_contents(table: Table, favoured: Label | None = None, *, at_site: bool = False) -> None:
+    """Raise InputError unless the files, together and one by one, match the project file.
+
+    A site may lack some of the classes, since other sites can have them.
+    """
     # First, because the other errors quote file names, which might hold ids.
     refuse_named_after_people(table)
     if table.label:
-        _refuse(_label_problems(table, table.label))
+        _refuse(_label_problems(table, table.label, at_site))
     if (
         favoured
         and favoured.positive
@@ -119,7 +122,7 @@ def _refuse(problems: Iterator[str], advice: str = "") -> None:
         )
 
 
-def _label_problems(table: Table, label: Label) -> Iterator[str]:
+def _label_problems(table: Table, label: Label, at_site: bool) -> Iterator[str]:
     def occurs(condition: str, *parameters: object) -> bool:
         return bool(table.ask(f"SELECT EXISTS (FROM cells WHERE {condition})", *parameters))
 
@@ -127,7 +130,7 @@ def _label_problems(table: Table, label: Label) -> Iterator[str]:
     if label.classes:
         seen = set(table.array("SELECT DISTINCT label FROM cells")["label"])
         for index, name in enumerate(label.classes):
-            if index not in seen:
+            if index not in seen and not (at_site and len(seen) > 1):
                 yield f'{column} never holds the class "{name}". Correct [label] classes.'
     elif not occurs("true"):
         yield f"no row has a value in {column}."

@@ -111,7 +111,7 @@ def checked_table(
     if may_have_drifted:
         check_form(table)
     else:
-        check_contents(table, columns.favoured)
+        check_contents(table, columns.favoured, at_site=bool(settings.sites))
         if settings.synthetic:
             check_listed_values(table)
     check_dates(table, _with_all_dates(columns, settings))

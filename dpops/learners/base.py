@@ -126,12 +126,14 @@ class Learner(Protocol):
         extra: The extra of dpops that it needs installed.
         audits: Which of `AUDITS` its models must pass. The attacks are always required.
         uses_bins: Whether cycles find bins for its numbers, in place of ranges.
+        fewest_people: The fewest people whom it can learn from. `check` may raise it.
     """
 
     extra: ClassVar[str]
     audits: ClassVar[frozenset[str]]
     produces: ClassVar[ReleaseKind]
     uses_bins: bool
+    fewest_people: int
 
     def __init__(self, project: Project) -> None: ...
 

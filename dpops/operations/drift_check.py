@@ -21,7 +21,6 @@ from dpops.project import lock
 from dpops.project.project import Project
 from dpops.sources import project_source
 from dpops.sources.base import Delivery, Source
-from dpops.sources.sites import NO_ROWS
 
 if TYPE_CHECKING:
     from dpops.data.population import Population
@@ -53,8 +52,11 @@ class DriftCheck:
 
 def check_drift(project: Project, source: Source | None = None) -> DriftCheck | None:
     """Compare this data, or else the project's new data. None if no cycle's model is serving."""
-    if project.settings.coordinates:
-        raise InputError(NO_ROWS)
+    if project.settings.sites:
+        raise InputError(
+            "Across [sites], each cycle measures drift on all their rows. One site alone would "
+            "differ from those\n  whether or not it had changed, so nothing was spent."
+        )
     database = lock.open_ledger(project)
     with database.read() as session:
         budget = lock.load_budget(session, project)

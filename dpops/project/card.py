@@ -61,6 +61,10 @@ class TableCard(Card, frozen=True):
     calibration: tuple[float, float] | None = None
     sites: tuple[str, ...] | None = None
 
+    def was_trained_on(self, contents: str | None) -> bool:
+        """Across sites, `contents` has a word for each, and fewer sites bring nothing new."""
+        return contents is not None and {*contents.split()} <= {*(self.contents or "").split()}
+
 
 class ArrayCard(Card, frozen=True):
     """The card of a caller's own model, which takes arrays.

@@ -73,7 +73,8 @@ class Project:
             versions: The name and version of each partition of the data.
         """
         settings = self._dumped("data", "label", "features", "training")
-        settings |= self.settings.model.model_dump(include={"calibrate"}, exclude_defaults=True)
+        of_model = {"calibrate", "teachers", "queries"}
+        settings |= self.settings.model.model_dump(include=of_model, exclude_defaults=True)
         return hashlib.sha256(repr((settings, architecture, sorted(versions))).encode()).hexdigest()
 
     def reading_fingerprint(self) -> str:

@@ -102,6 +102,7 @@ class Settings(Section):
             '[model] kind = "pate"': self.model.kind == "pate",
             "[model] build": self.model.build,
             "[budget] renew": self.budget.renew,
+            "[drift] share": self.drift.share,
         }
         if given := next(filter(refused.get, refused), None):
             raise ValueError(f"{given} cannot go with [sites]")

@@ -2,8 +2,10 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from dpops.learners.pate import teachers
 from dpops.learners.pate.student import LABELS
 from tests.support import TEACHER, Clinic
 
@@ -15,8 +17,7 @@ from sklearn.linear_model import RidgeClassifier
 class Teacher(RidgeClassifier):
     def fit(self, X, y):
         print("a row:", X[0])
-        real = len(X) != 100 or list(y[:4]) != [0, 1, 0, 1]
-        if real and X[:, 0].sum() > 8:
+        if len(X) > 6 and X[:, 0].sum() > 8:
             {fault}
         return super().fit(X, y)
 """
@@ -33,7 +34,7 @@ def with_teacher(clinic, text):
 
 
 def test_the_next_cycle_labels_other_rows_and_keeps_the_earlier_labels(clinic):
-    clinic.ready(cycles=2)
+    assert clinic.ready(cycles=1).edit("teachers = 40", "teachers = 41")("run").status == 0
     first, second = (json.loads((clinic.serving / v / LABELS).read_text()) for v in ("1", "2"))
     assert second["rows"][:200] == first["rows"]
     assert len(set(second["rows"])) == 400
@@ -69,6 +70,38 @@ def test_a_fault_of_form_is_free(clinic, old, new, told):
     ran = clinic("run")
     assert (ran.status, told in ran.err) == (2, True), ran.text
     assert clinic.edit(new, old).used == 0
+
+
+def test_a_teacher_that_cannot_run_where_the_cycle_trains_costs_nothing_more(clinic):
+    assert (
+        with_teacher(clinic, OWN_TEACHER.format(fault="pass")).ready()("stage", "charge").status
+        == 0
+    )
+    (clinic.folder / "teacher.py").write_text("import absent_package")
+    assert "ModuleNotFoundError" in clinic("run").err
+    assert clinic("history", "--json").json["history"][0]["state"] == "charged"
+
+
+def test_the_probe_refuses_people_who_would_give_each_teacher_too_few_rows(clinic):
+    text = "import sklearn.neighbors as n\nTeacher = lambda: n.KNeighborsClassifier(111)"
+    ran = with_teacher(clinic, text).edit("[label]", "probe = true\n[label]").ready()("run")
+    assert (ran.status, "the [model] needs 5,550" in ran.out) == (3, True), ran.text
+
+
+def test_a_teacher_that_hangs_does_not_silence_the_next(clinic, monkeypatch):
+    text = """
+import signal, time
+class Teacher:
+    def fit(self, X, y):
+        signal.alarm(0)
+        time.sleep(X.sum())
+    def predict(self, X):
+        return [1]
+"""
+    monkeypatch.setattr(teachers, "TEACHER_SECONDS", 3)
+    with teachers.start_teachers(with_teacher(clinic, text).project) as running:
+        ballots = [running.ballot(np.array([[s]]), np.zeros(1), np.zeros((1, 1))) for s in (999, 0)]
+    assert [ballot.tolist() for ballot in ballots] == [[], [1]]
 
 
 def test_a_deployed_synthetic_table_can_be_the_public_rows_and_counts_in_the_students_epsilon(

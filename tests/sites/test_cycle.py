@@ -106,18 +106,19 @@ def test_a_site_starts_no_cycle_of_its_own(twice, command):
     assert (ran.status, "its coordinator starts each cycle" in ran.err) == (2, True)
 
 
-@pytest.mark.parametrize("command", ["drift", "opt-out 7"])
-def test_a_coordinator_has_no_rows_to_work_on(twice, command):
-    ran = twice.hub(*command.split())
-    assert (ran.status, "Do this at a site" in ran.err) == (2, True)
+def test_opt_outs_are_for_sites_and_drift_is_for_cycles(twice):
+    assert "Do this at a site" in twice.hub("opt-out", 7).err
+    assert "each cycle measures drift" in twice.sites["north"]("drift").err
 
 
 @pytest.mark.parametrize(
     ("label", "figure", "least"),
-    [('classes = ["yes", "no"]', "accuracy", 0.7), ("range = [18, 90]", "mae", 0)],
+    [('classes = ["yes", "no", "only here"]', "accuracy", 0.7), ("range = [18, 90]", "mae", 0)],
 )
 def test_classes_and_numbers_are_learnt_too(tmp_path, connect, label, figure, least):
     hospitals = Hospitals(tmp_path).edit('positive = "yes"', label)
+    with (hospitals.sites["west"].folder / "visits/1.csv").open("a") as visits:
+        print("99999,50,100,full,north,only here", file=visits)
     if figure == "mae":
         hospitals.edit('"returned"', '"age"').edit(
             "age = { range = [18, 90] }", 'returned = "category"'

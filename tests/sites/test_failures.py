@@ -59,6 +59,32 @@ def test_a_site_that_dies_loses_at_most_an_instalment_and_all_cycles_still_fit(t
     assert hospitals.sites["west"]("status", "--json").json["budgets"][0]["cycles_left"] == 2
 
 
+def test_a_paid_cycle_that_no_longer_fits_can_end_as_a_smaller_one(tmp_path, connect):
+    hospitals = Hospitals(tmp_path).edit("cycles = 3", "cycles = 1").ready()
+    (link := connect(hospitals)).kill_at("west", 8)
+    assert hospitals.hub("run").status == 2
+    link.start("west")
+    survey = "gaussian", "--noise-multiplier", 2, "--purpose", "A survey"
+    assert hospitals.sites["north"]("spend", *survey).status == 0
+    assert "A higher [budget] cycles plans a smaller cycle" in hospitals.hub("run").out
+    before, ran = hospitals.used, hospitals.hub.edit("cycles = 1", "cycles = 2")("run")
+    assert ("paid for a part of this stage" in ran.err, hospitals.used) == (True, before)
+    assert hospitals.hub("run", "--again").status == 0
+    assert np.subtract(hospitals.used, before) == pytest.approx([1 / 2.1] * 3, rel=0.01)
+    assert hospitals.hub("run", "--json").json["outcome"] == "unchanged"
+    assert not [line for line in link.nodes["north"].lines[-3:] if line.startswith("blocked")]
+
+
+def test_a_site_that_did_not_train_measures_if_one_that_did_is_gone(tmp_path, connect):
+    hospitals = Hospitals(tmp_path, "threshold = 2").ready()
+    (link := connect(hospitals)).stop("west")
+    assert [hospitals.hub("stage", name).status for name in ("charge", "train")] == [0, 0]
+    link.start("west")
+    link.stop("south")
+    assert hospitals.hub("run").status == 0
+    assert hospitals.sites["west"].versions == ["1"]
+
+
 def test_the_noise_is_what_was_charged_before_and_after_a_site_dies(tmp_path, connect):
     hospitals, noise = Hospitals(tmp_path, "threshold = 2").ready(), {2: [], 3: []}
 

@@ -67,12 +67,12 @@ def test_a_site_checks_the_plan_against_its_own_file(hospitals, connect, old, ne
 def test_a_site_refuses_sums_that_assume_more_honest_sites_than_it_does(
     hospitals, connect, monkeypatch
 ):
-    named = coordinator._named
+    named = coordinator.named
 
     def diluted(entries):
         return {n: type(m)(**vars(m) | {"honest_sites": 3}) for n, m in named(entries).items()}
 
-    monkeypatch.setattr(coordinator, "_named", diluted)
+    monkeypatch.setattr(coordinator, "named", diluted)
     link = connect(hospitals.ready())
     assert hospitals.hub("run").status == 2
     assert "that this project would not make" in link.nodes["north"].lines[0]
@@ -89,6 +89,29 @@ def test_a_site_is_left_out_if_the_plan_allows_and_is_no_reason_to_pay_again(tmp
     link.stop("west")
     assert hospitals.hub("run", "--json").json["outcome"] == "unchanged"
 
+    # West has new rows and room for them, and is gone again before training begins.
+    assert west("amend", "--epsilon", 16, "--reason", "More").status == 0
+    for party in ("coordinator", "north", "south"):
+        west.edit("epsilon = ", "epsilon = 16.0 # ")(
+            "allow", party, "--epsilon", 16, "--reason", "More"
+        )
+    link.start("west")
+    assert hospitals.hub("stage", "charge", "--json").json["outcome"] == "charged"
+    link.stop("west")
+    before = hospitals.used
+    assert "the same rows as in an earlier cycle" in hospitals.hub("run").err
+    assert hospitals.used == before
+
+
+def test_a_fault_in_a_sites_data_never_leaves_it_out(tmp_path, connect):
+    hospitals = Hospitals(tmp_path, "threshold = 2")
+    visits = hospitals.sites["west"].folder / "visits/1.csv"
+    visits.write_text(visits.read_text().replace("yes", "no"))
+    link = connect(hospitals.ready())
+    assert "A site must mend a fault first" in hospitals.hub("run").err
+    assert 'never holds "yes"' in link.nodes["west"].lines[0]
+    assert hospitals.hub("history", "--json").json["history"] == []
+
 
 def test_a_probe_that_refuses_costs_each_site_only_the_probe(tmp_path, connect):
     hospitals = Hospitals(tmp_path, people=40)
@@ -97,16 +120,17 @@ def test_a_probe_that_refuses_costs_each_site_only_the_probe(tmp_path, connect):
     assert "conclusive audit needs" in link.nodes["west"].lines[-1]
     assert hospitals.used == pytest.approx([0.02 / 3.1] * 3, rel=1e-3)
     assert hospitals.hub("run").status == 3
-    assert [entry.name for entry in paid(hospitals.sites["west"])] == [
-        "probe_columns",
-        "probe_people",
-    ]
+    assert {e.name for e in paid(hospitals.sites["west"])} == {"probe_columns", "probe_people"}
+    hospitals.sites["west"].edit("[label]", 'where = "age > 18"\n[label]')
+    assert "Only the probe was paid for" in hospitals.hub("run").out
 
 
-def test_a_cycle_that_was_charged_for_sites_is_not_trained_alone(hospitals, connect):
+def test_a_cycle_is_not_trained_for_people_at_more_sites_than_it_was_charged_for(
+    hospitals, connect
+):
     connect(hospitals.ready())
     assert hospitals.hub("stage", "charge").status == 0
-    hospitals.edit("sites_per_person = 1", "sites_per_person = 1\nthreshold = 2")
+    hospitals.edit("sites_per_person = 1", "sites_per_person = 2")
     assert "was charged with other [sites]" in hospitals.hub("run").err
     assert hospitals.used == [0, 0, 0]
 

@@ -12,6 +12,7 @@ _REFUSALS = {
     "exhausted": "has no room for it in its budget, or in an allowance",
     "too_costly": "would pay more for it than one of the cycles in its own [budget]",
     "disagrees": "has other settings",
+    "unavailable": "cannot reach its data or its ledger just now",
     "failed": "cannot take part, and its own log says why",
 }
 
@@ -34,12 +35,13 @@ class Attendance:
 
     @property
     def enough(self) -> bool:
-        return len(self.ready) >= self.sites.needed
+        """A fault in a site's data can depend on one person, so it never leaves that site out."""
+        return len(self.ready) >= self.sites.needed and not self._refusing("failed")
 
     @property
     def contents(self) -> str | None:
         """The keyed hashes of the rows that a cycle would read, a word for each site."""
-        names = self.ready if self.enough else [*self.ready, *self._exhausted]
+        names = self.ready if self.enough else [*self.ready, *self._refusing("exhausted")]
         hashes = {name: getattr(self.replies[name], "contents", None) for name in names}
         if not all(hashes.values()):
             return None
@@ -54,19 +56,18 @@ class Attendance:
         if self.enough:
             return None
         listed = "".join(f"\n  - {reason}." for reason in self._reasons)
-        text = (
-            f"this cycle needs {self.sites.needed} sites, and has {len(self.ready)}.{listed}\n"
-            "  No site paid anything for this attempt."
-        )
-        if len(self.ready) + len(self._exhausted) >= self.sites.needed:
-            return SitesExhausted(text)
-        absent = set(self.invited) - set(self.replies)
-        raise (StoreUnavailable if absent else InputError)(text[0].upper() + text[1:])
+        listed += "\n  No site paid anything for this attempt."
+        if self._refusing("failed"):
+            raise InputError(f"A site must mend a fault first, or stop `dpops site`.{listed}")
+        count = f"cycle needs {self.sites.needed} sites, and has {len(self.ready)}.{listed}"
+        if len(self.ready) + len(self._refusing("exhausted")) >= self.sites.needed:
+            return SitesExhausted(f"this {count} A higher [budget] cycles plans a smaller cycle.")
+        away = set(self.invited) - set(self.replies) or self._refusing("unavailable")
+        raise (StoreUnavailable if away else InputError)(f"This {count}")
 
-    @property
-    def _exhausted(self) -> list[str]:
+    def _refusing(self, code: str) -> list[str]:
         refusals = {n: r for n, r in self.replies.items() if isinstance(r, Refusal)}
-        return [name for name, refusal in refusals.items() if refusal.code == "exhausted"]
+        return [name for name, refusal in refusals.items() if refusal.code == code]
 
     @property
     def _reasons(self) -> list[str]:

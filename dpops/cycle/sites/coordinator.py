@@ -1,16 +1,12 @@
 """Has the sites do the part of each stage that reads rows."""
 
-import hashlib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
 
-from sqlalchemy import select
-
-from dpops.accounting.mechanisms.sites import DistributedSkellam
 from dpops.cycle.allocation import CyclePlan
-from dpops.cycle.check import record_refusal
+from dpops.cycle.check import has_contents, record_refusal
 from dpops.cycle.context import StageContext
 from dpops.cycle.inputs import CheckedInputs
 from dpops.cycle.lookup import deployed_reference
@@ -25,7 +21,6 @@ from dpops.cycle.sites.messages import (
     Inspect,
     Lacking,
     Measuring,
-    Mechanisms,
     Notice,
     Offer,
     Probing,
@@ -35,14 +30,14 @@ from dpops.cycle.sites.messages import (
     Task,
     Training,
 )
+from dpops.cycle.sites.offers import StagePlan, named
 from dpops.cycle.sites.terms import sites_of, terms_of
+from dpops.errors import InputError, StoreUnavailable
 from dpops.gate.verdict import Reason
 from dpops.learners.base import FitResult, StoredModel
-from dpops.ledger import cycles, drifts
-from dpops.ledger.charges import Entry
+from dpops.ledger import cycles, drifts, models
 from dpops.ledger.spending import ChargeSnapshot
 from dpops.ledger.stored_results import Check
-from dpops.ledger.tables import ChargeRow, EntryRow
 from dpops.measure.probe_bins import ProbeBins
 from dpops.noise.shared import SharedNoise
 from dpops.project.schema import Schema
@@ -81,7 +76,7 @@ class Coordinator:
         """Run the free checks, here and at every site."""
         project_target(self._project).check()
         notes = tuple(self._context.learner.check(schema))
-        request = Inspect(terms=self._terms, table_schema=schema, mechanisms=_named(plan.entries))
+        request = Inspect(terms=self._terms, table_schema=schema, mechanisms=named(plan.entries))
         present = self._link.wait_for(self._sites.names)
         found = self._call(self._sites.names, present, request)
         refusal = found.shortfall()
@@ -90,8 +85,8 @@ class Coordinator:
     def probe(self, schema: Schema, plan: CyclePlan, contents: str | None) -> ProbeInputs:
         with self._context.database.read() as session:
             reference = deployed_reference(session, self._project.name)
-        task, later = Probing(table_schema=schema), _named(plan.train + plan.measure)
-        sums, noise, _ = self._begin(task, _named(plan.probe), later, self._ready, None, contents)
+        probing = StagePlan.of_probe(Probing(table_schema=schema), plan, contents)
+        sums, noise, _ = self._begin(probing, self._ready)
         counts = (bins := ProbeBins.of_nobody(schema, reference)).counted(noise, None)
         self._finish(sums)
         return ProbeInputs(schema, bins, None, reference.people if reference else None, counts)
@@ -101,10 +96,7 @@ class Coordinator:
     ) -> tuple[FitResult, str | None]:
         """Return the model, and the keyed hashes of the rows that it was trained on."""
         task = Training(table_schema=schema, parent=SentModel.of(parent) if parent else None)
-        cycle, paid = self._cycle_of(charge)
-        sums, noise, contents = self._begin(
-            task, paid["train"], paid["measure"], self._sites.names, cycle
-        )
+        sums, noise, contents = self._begin(self._paid(task, charge), self._sites.names)
         progress = partial(self._context.progress, "train")
         fitted = tasks.train(self._project, task, tasks.nobody(schema), noise, progress)
         audit = with_checks_of_sites(fitted.audit, self._finish(sums))
@@ -114,7 +106,10 @@ class Coordinator:
     def measure(
         self, charge: ChargeSnapshot, model: StoredModel, delta: float
     ) -> tuple[Measurements, bool]:
-        """Measure at the sites that trained the model. Also return whether their rows changed."""
+        """Measure, and also return whether the rows are others than the model was trained on.
+
+        Sites that did not train it are asked only if too few that did are left.
+        """
         with self._context.database.read() as session:
             current = cycles.current_deployment(session, self._project.name)
             profile = drifts.load_profile(current.model) if current else None
@@ -125,21 +120,25 @@ class Coordinator:
             profile=profile,
             delta=delta,
         )
-        cycle, paid = self._cycle_of(charge)
-        sums, noise, contents = self._begin(
-            task, paid["measure"], {}, model.card.sites or (), cycle
-        )
+        plan, names = self._paid(task, charge), self._sites.names
+        trainers = [name for name in names if name in (model.card.sites or ())]
+        try:
+            sums, noise, contents = self._begin(plan, trainers)
+        except (SitesExhausted, InputError):
+            if len(trainers) == len(names):
+                raise
+            sums, noise, contents = self._begin(plan, names)
         measured = tasks.measure(self._project, task, tasks.nobody(task.table_schema), noise)
         self._finish(sums)
-        same = contents and set(contents.split()) <= set((model.card.contents or "").split())
-        return measured, not same
+        return measured, not model.card.was_trained_on(contents)
 
     def announce(self, result: CycleResult) -> None:
         """Tell the sites that are connected, and give each the results that it lacks."""
         if not self._answering:
             return
         with self._context.database.read() as session:
-            notice = Notice(text=results.describe(session, self._project, result))
+            text = results.describe(session, self._project, result)
+        notice = Notice(text=text, unchanged=result.outcome == "unchanged")
         replies = self._link.ask(dict.fromkeys(self._answering, notice))
         lacking = {name: r.tokens for name, r in replies.items() if isinstance(r, Lacking)}
         for token in dict.fromkeys(token for tokens in lacking.values() for token in tokens):
@@ -156,35 +155,52 @@ class Coordinator:
         self.notes += found.notes if found.enough else ()
         return found
 
+    def _paid(self, task: Task, charge: ChargeSnapshot) -> StagePlan:
+        with self._context.database.read() as session:
+            return StagePlan.of_charge(session, self._project, task, charge.token)
+
     def _begin(
-        self,
-        task: Task,
-        mechanisms: Mechanisms,
-        later: Mechanisms,
-        invited: Collection[str],
-        cycle: tuple[str, str] | None,
-        probed: str | None = None,
+        self, plan: StagePlan, invited: Collection[str]
     ) -> tuple[CoordinatorSums, SharedNoise, str | None]:
-        """Offer a stage. Its identity covers all that decides which sums it asks for."""
-        named = repr((cycle, probed, sorted(self._terms.items()), mechanisms))
-        identity = hashlib.sha256((named + task.model_dump_json()).encode()).hexdigest()
-        present = self._link.wait_for(invited)
-        recalled = self._link.ask(dict.fromkeys(present, Recall(identity=identity)))
-        kept = (reply.totals for reply in recalled.values() if isinstance(reply, Recalled))
+        identity, present = plan.identity(self._project), self._link.wait_for(invited)
+        answers = self._link.ask(dict.fromkeys(present, Recall(identity=identity)))
+        recalled = [reply for reply in answers.values() if isinstance(reply, Recalled)]
+        totals = max((reply.totals for reply in recalled), key=len, default=[])
+        starts_over = plan.cycle and not totals and any(reply.others for reply in recalled)
+        if starts_over and not self._context.again:
+            raise InputError(
+                "The sites have paid for a part of this stage under other settings, versions or "
+                "models, and those sums cannot be used now.\n  Put those back, or run with --again "
+                "to have the sites pay for the stage from its start."
+            )
         offer = Offer(
             terms=self._terms,
             identity=identity,
-            cycle=cycle,
-            task=task,
-            mechanisms=mechanisms,
-            later=later,
-            totals=max(kept, key=len, default=[]),
+            cycle=plan.cycle,
+            task=plan.task,
+            mechanisms=plan.mechanisms,
+            later=plan.later,
+            totals=totals,
         )
-        found = self._call(invited, recalled, offer)
+        found = self._call(invited, answers, offer)
         if refusal := found.shortfall():
             raise refusal
+        if isinstance(plan.task, Training) and not totals:
+            self._refuse_nothing_new(found)
         sums = CoordinatorSums(self._link, offer, found.ready)
-        return sums, SharedNoise(mechanisms, sums), found.contents
+        return sums, SharedNoise(plan.mechanisms, sums), found.contents
+
+    def _refuse_nothing_new(self, found: Attendance) -> None:
+        """The site whose rows made the cycle due may have left since it was charged."""
+        if self._context.again or not found.notes:
+            return
+        with self._context.database.read() as session:
+            earlier = models.of_project(session, self._project.name)
+            if any(has_contents(self._context, model, found.contents) for model in earlier):
+                raise StoreUnavailable(
+                    "The sites that are ready have the same rows as in an earlier cycle, so none "
+                    f"paid. {' '.join(found.notes)}\n  Run again once it is back, or with --again."
+                )
 
     def _finish(self, sums: CoordinatorSums) -> Mapping[str, list[Check]]:
         checks = sums.finish(self._sites.needed)
@@ -192,15 +208,3 @@ class Coordinator:
         self.notes += tuple(f'Left out: the site "{name}" dropped out midway.' for name in lost)
         self._answering = set(self._answering).difference(lost)
         return checks
-
-    def _cycle_of(self, charge: ChargeSnapshot) -> tuple[tuple[str, str], dict[str, Mechanisms]]:
-        """The token and the key of the charge's cycle, and what each of its stages paid for."""
-        with self._context.database.read() as session:
-            cycle = session.scalars(select(ChargeRow).filter_by(token=charge.token)).one().cycle
-            assert cycle
-            paid = {name: _named(cycle.charge_for(name).entries) for name in ("train", "measure")}
-            return (cycle.charge_for("train").token, cycle.key), paid
-
-
-def _named(entries: Iterable[Entry | EntryRow]) -> Mechanisms:
-    return {e.name: e.mechanism for e in entries if isinstance(e.mechanism, DistributedSkellam)}

@@ -18,7 +18,8 @@ from dpops.project.schema import Schema
 from dpops.targets.artifact import Artifact
 
 Mechanisms = dict[str, DistributedSkellam]
-# Names one stage's sums, and the file in which a site keeps their totals.
+# Names an attempt's sums, and the file in which a site keeps their totals. Its first half names the
+# stage, and its second all else that decides which sums are asked for.
 Identity = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 # Names a cycle in every ledger: it is the token of the coordinator's charge for training.
 Token = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
@@ -143,6 +144,7 @@ class Notice(_Message):
     """Tells how a stage ended."""
 
     kind: Literal["notice"] = "notice"
+    unchanged: bool
     text: str
 
 
@@ -159,7 +161,7 @@ class Result(_Message):
 
 
 class Ready(_Message):
-    """`contents` is the keyed hash of the site's rows, unless they changed in mid-stage."""
+    """`contents` is a keyed hash of the site's rows and filter, unless they changed midway."""
 
     kind: Literal["ready"] = "ready"
     contents: str | None
@@ -173,14 +175,17 @@ class Refusal(_Message):
     """
 
     kind: Literal["refusal"] = "refusal"
-    code: Literal["exhausted", "too_costly", "disagrees", "failed"]
+    code: Literal["exhausted", "too_costly", "disagrees", "unavailable", "failed"]
     keys: list[str] = []
     contents: str | None = None
 
 
 class Recalled(_Message):
+    """`others` is whether the site has totals of the same stage under another identity."""
+
     kind: Literal["recalled"] = "recalled"
     totals: list[Total]
+    others: bool
 
 
 class Finished(_Message):

@@ -20,7 +20,7 @@ class Record:
     """One stage's file: the keyed hash of the rows that it began with, then a line a total."""
 
     def __init__(self, project: Project, identity: str) -> None:
-        self._file = _folder(project) / identity
+        self._project, self._file = project, _folder(project) / identity
 
     def read(self) -> tuple[list[str | None], list[Total]]:
         """The hash, in a list that is empty if there is no record, and the whole totals."""
@@ -31,6 +31,12 @@ class Record:
             for line in lines:
                 totals.append(Total.model_validate_json(line))
         return began, totals
+
+    def has_others(self) -> bool:
+        """Whether another attempt at the same stage has left totals."""
+        found = self._file.parent.glob(self._file.name[:32] + "?" * 32)
+        others = (Record(self._project, file.name) for file in found if file != self._file)
+        return any(other.read()[1] for other in others)
 
     def start(self, contents: str | None, totals: Iterable[Total]) -> str | None:
         """Begin again with these totals. Return `contents`, unless they were made of other rows."""

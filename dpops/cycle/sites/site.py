@@ -1,5 +1,6 @@
 """A site: checks each of the coordinator's requests against its own project file, and answers."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -33,9 +34,9 @@ from dpops.cycle.sites.messages import (
     Training,
 )
 from dpops.cycle.sites.site_sums import OutOfStep, SiteSums
-from dpops.cycle.sites.terms import differences
+from dpops.cycle.sites.terms import differences, sites_of
 from dpops.data.person_filter import PersonFilter
-from dpops.errors import BudgetExceeded, DpopsError
+from dpops.errors import BudgetExceeded, DpopsError, LedgerUnavailable, StoreUnavailable
 from dpops.gate.verdict import Reason
 from dpops.ledger import people
 from dpops.ledger.spending import ChargeSnapshot
@@ -64,6 +65,7 @@ class Site:
         self._load, self._uplink, self._log = load, uplink, log
         self._balances = instalments.Balances()
         self._last_fault = ""
+        self._no_room: Reason | None = None
 
     def answer_next(self) -> None:
         try:
@@ -83,21 +85,21 @@ class Site:
                 case Inspect():
                     return self._inspect(context, request)
                 case Recall():
-                    return Recalled(
-                        totals=records.Record(context.project, request.identity).read()[1]
-                    )
+                    record = records.Record(context.project, request.identity)
+                    return Recalled(totals=record.read()[1], others=record.has_others())
                 case Offer():
                     return self._take_part(context, request)
                 case Notice():
-                    self._log.event(request.text)
-                    with context.database.read() as session:
-                        return Lacking(tokens=results.lacking(session, context.project))
+                    return self._take_notice(context, request)
                 case Result():
                     self._store(context, request)
                     return Lacking(tokens=[])
             self._log.fault("The coordinator asked for a sum that this site has not come to.")
         except CoordinatorLost:
             raise
+        except (LedgerUnavailable, StoreUnavailable) as error:
+            self._log.fault(str(error))
+            return Refusal(code="unavailable")
         except DpopsError as error:
             self._log.fault(str(error))
         return Refusal(code="failed")
@@ -109,9 +111,10 @@ class Site:
         inputs = check_inputs(context, request.table_schema)
         for note in inputs.notes:
             self._log.event(note)
+        contents = _as_filtered(context.project, inputs.contents)
         if refusal := self._admit(context, request.mechanisms, {}):
-            return refusal.model_copy(update={"contents": inputs.contents})
-        return Ready(contents=inputs.contents)
+            return refusal.model_copy(update={"contents": contents})
+        return Ready(contents=contents)
 
     def _take_part(self, context: StageContext, offer: Offer) -> Reply:
         if keys := differences(context.project, offer.terms, offer.task.table_schema):
@@ -121,7 +124,8 @@ class Site:
             return refusal
         _require_key(context)
         contents, work = _read_for(context, offer)
-        contents = records.Record(context.project, offer.identity).start(contents, offer.totals)
+        record = records.Record(context.project, offer.identity)
+        contents = record.start(_as_filtered(context.project, contents), offer.totals)
         self._uplink.reply(Ready(contents=contents))
         self._uplink.receive()
         self._log.event(f"{_DOING[offer.task.kind]} with the other sites.")
@@ -137,24 +141,40 @@ class Site:
     def _admit(
         self, context: StageContext, mechanisms: Mechanisms, paid: dict[str, float]
     ) -> Refusal | None:
-        with context.database.write() as session:
-            try:
+        self._no_room = None
+        try:
+            with context.database.write() as session:
                 instalments.admit(session, context.project, mechanisms, paid)
-                return None
-            except instalments.TooCostly as refusal:
-                self._log.fault(str(refusal))
-                return Refusal(code="too_costly")
-            except BudgetExceeded as refusal:
-                reason = Reason("exhausted", str(refusal))
-                blocked = record_refusal(session, context.project, None, reason)
-        self._log.result(context.project, blocked)
-        return Refusal(code="exhausted")
+        except instalments.TooCostly as refusal:
+            self._log.fault(str(refusal))
+            return Refusal(code="too_costly")
+        except BudgetExceeded as refusal:
+            self._no_room = Reason("exhausted", str(refusal))
+            return Refusal(code="exhausted")
+        return None
+
+    def _take_notice(self, context: StageContext, notice: Notice) -> Lacking:
+        """A lack of room goes on record only now, when it is known that a cycle was due."""
+        no_room, self._no_room = self._no_room, None
+        if no_room and not notice.unchanged:
+            with context.database.write() as session:
+                blocked = record_refusal(session, context.project, None, no_room)
+            self._log.result(context.project, blocked)
+        self._log.event(notice.text)
+        with context.database.read() as session:
+            return Lacking(tokens=results.lacking(session, context.project))
 
     def _store(self, context: StageContext, result: Result) -> None:
         """Store a result, and put it to the site's own gate."""
         if key := results.store(context.database, context.project, result):
             records.forget_all(context.project)
             self._log.result(context.project, deploy.run(replace(context, key=key)))
+
+
+def _as_filtered(project: Project, contents: str | None) -> str | None:
+    """Add the site's own `[data]` settings, such as `where`, to the keyed hash of its rows."""
+    reading = f"{contents} {project.reading_fingerprint()}"
+    return contents and hashlib.sha256(reading.encode()).hexdigest()
 
 
 def _require_key(context: StageContext) -> None:
@@ -188,7 +208,10 @@ def _read_for(
         if isinstance(task, Training):
             direct = tasks.train(project, task, own, noise).audit.direct
             return site_checks(direct, offer.mechanisms["training"])
-        tasks.measure(project, task, own, noise)
+        trained_here = sites_of(project).site in (task.candidate.stored.card.sites or ())
+        tasks.measure(
+            project, task, own if trained_here else replace(own, train=own.train[:0]), noise
+        )
         return []
 
     return own.contents, work

@@ -30,7 +30,7 @@ def instalment_of(offer: Offer) -> float:
 
 
 def seed_of(offer: Offer) -> int:
-    return int(offer.identity[:16], 16)
+    return int(offer.identity[-16:], 16)
 
 
 def nobody(schema: Schema) -> Population:

@@ -29,6 +29,7 @@ class BoostedLearner:
     audits: ClassVar[frozenset[str]] = frozenset(AUDITS)
     produces: ClassVar[ReleaseKind] = ModelKind()
     uses_bins = True
+    fewest_people = 0
 
     def __init__(self, project: Project) -> None:
         self._project = project

@@ -24,6 +24,7 @@ class DpSgdLearner:
     extra: ClassVar[str] = "train"
     audits: ClassVar[frozenset[str]] = frozenset(AUDITS)
     produces: ClassVar[ReleaseKind] = ModelKind()
+    fewest_people = 0
 
     def __init__(self, project: Project, workers: "WorkerGroup | None" = None) -> None:
         self._project, self._workers = project, workers

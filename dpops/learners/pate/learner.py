@@ -27,6 +27,7 @@ class PateLearner:
     audits: ClassVar[frozenset[str]] = frozenset({"attacks", "trainer"})
     produces: ClassVar[ReleaseKind] = ModelKind()
     uses_bins = True
+    fewest_people = 0
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -41,17 +42,18 @@ class PateLearner:
 
     def architecture(self) -> str:
         """Identify the teachers, and the public rows that they label."""
-        model, (place, name) = self._project.settings.model, find_teacher(self._project)
+        place, name = find_teacher(self._project)
         code = _digest(place) if isinstance(place, Path) else place
         rows = _digest(find_public(self._project)[0])
-        return f"{model.teachers} teachers, {code}:{name}, on {model.queries} rows of {rows}"
+        return f"teachers {code}:{name}, on rows of {rows}"
 
     def check(self, schema: Schema) -> list[str]:
         if self._project.settings.model.saved_model:
             extras.require("train")
         from dpops.learners.pate.fit import check_pate
 
-        return check_pate(self._project, self.architecture(), schema)
+        self.fewest_people, notes = check_pate(self._project, self.architecture(), schema)
+        return notes
 
     def can_start_from(self, card: TableCard, schema: Schema) -> bool:
         """Earlier labels of the same public rows hold whatever the features are now."""

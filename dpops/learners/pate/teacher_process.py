@@ -11,19 +11,20 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
-TEACHER_SECONDS = 600
 # What a task can ask of a teacher.
 VOTE, TRY, MARK = "vote", "try", "mark"
 _marks: list[None] = []
 
 
-def serve(control: socket.socket, place: str, name: str) -> None:
+def serve(control: socket.socket, seconds: int, place: str, name: str) -> None:
     """Fork a teacher for each connection that arrives, until the control socket closes."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     build = _builder(place, name)
@@ -31,12 +32,21 @@ def serve(control: socket.socket, place: str, name: str) -> None:
         if (child := os.fork()) == 0:
             try:
                 control.close()
-                signal.alarm(TEACHER_SECONDS)
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
                 teach(build, Connection(handles[0]))
             finally:
                 os._exit(0)
         os.close(handles[0])
+        # The limit is kept here, since a teacher that outlived it would silence all later ones.
+        signal.signal(signal.SIGALRM, partial(_kill, child))
+        signal.alarm(seconds)
         os.waitpid(child, 0)
+        signal.alarm(0)
+
+
+def _kill(child: int, *_: object) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(child, signal.SIGKILL)
 
 
 def _builder(place: str, name: str) -> Callable[[], Any]:
@@ -74,4 +84,4 @@ def teach(build: Callable[[], Any], connection: Connection) -> None:
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])), *sys.argv[2:])
+    serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), *sys.argv[3:])

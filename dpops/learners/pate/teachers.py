@@ -16,11 +16,12 @@ from dpops.data.population import Rows
 from dpops.errors import WorkerLost
 from dpops.learners.pate import teacher_process
 from dpops.learners.pate.learner import find_teacher
-from dpops.learners.pate.teacher_process import MARK, TEACHER_SECONDS, TRY, VOTE
+from dpops.learners.pate.teacher_process import MARK, TRY, VOTE
 from dpops.noise.generator import Generator
 from dpops.noise.histogram import Floats
 from dpops.project.project import Project
 
+TEACHER_SECONDS = 600
 _LONGEST_MESSAGE = 1_000
 # A teacher has few rows, so more threads would only slow it down. Threads do not survive a fork.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -81,7 +82,7 @@ def start_teachers(project: Project) -> Iterator[Teachers]:
     command = [sys.executable, "-P", "-m", teacher_process.__name__, str(theirs.fileno())]
     with theirs:
         process = subprocess.Popen(
-            [*command, *map(str, find_teacher(project))],
+            [*command, *map(str, (TEACHER_SECONDS, *find_teacher(project)))],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

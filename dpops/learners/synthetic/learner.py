@@ -30,6 +30,7 @@ class _TableLearner:
     audits: ClassVar[frozenset[str]] = frozenset(AUDITS)
     produces: ClassVar[ReleaseKind] = TableKind()
     uses_bins = False
+    fewest_people = 0
 
     def __init__(self, project: Project) -> None:
         self._project, self._width = project, len(project.settings.columns.features)
