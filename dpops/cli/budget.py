@@ -80,7 +80,8 @@ def _say_whom_to_send(sites: Sites) -> None:
     else:
         say(f"Send {own} to every site, and put the certificate of each beside it.")
     say(f"Keep {sites.private_key} secret.")
-    say(f"Next: {'`dpops site` takes part' if sites.site else '`dpops run` starts a cycle'}.")
+    spends = "`dpops site` takes part" if sites.site else "`dpops run` starts a cycle"
+    say(f"Next: `dpops run --rehearse` is free, and {spends}.")
 
 
 def status(file: ProjectFile = DEFAULT_PROJECT, as_json: AsJson = False) -> None:

@@ -44,7 +44,8 @@ def trained_model(session: Session, cycle: CycleRow) -> ModelRow:
             f'The model of the cycle "{cycle.key}" was lost when the ledger was restored. Start a '
             "new cycle, under another key."
         )
-    raise InputError(f'The cycle "{cycle.key}" has no model yet. `dpops run` resumes it.')
+    where = "" if cycle.charge_for("train").entries else " at the coordinator"
+    raise InputError(f'The cycle "{cycle.key}" has no model yet. `dpops run`{where} resumes it.')
 
 
 def named_model(session: Session, project: Project, name: str) -> ModelRow:

@@ -29,6 +29,8 @@ from dpops.project.schema import Schema
 # A model, the other charges that shaped it, and its fingerprint.
 _Trained = tuple[FitResult, set[int], str | None]
 _NOTABLE_SHARE = 0.1
+_NEWER_ROWS = "The table changed after the probe passed it. The model has the newer rows."
+_OTHER_SITES = "The sites that trained, or their rows, are not quite those that the probe passed."
 
 
 def run(context: StageContext) -> CycleResult:
@@ -51,7 +53,7 @@ def run(context: StageContext) -> CycleResult:
     notes = (*_coarse_numbers(card.table_schema), *_lost_values(card.table_schema))
     notes += (UNKNOWN_START,) * card.unknown_start
     if passed and card.contents not in (None, passed.contents) and not context.source.versioned:
-        notes += ("The table changed after the probe passed it. The model has the newer rows.",)
+        notes += (_OTHER_SITES if card.sites else _NEWER_ROWS,)
     return CycleResult("trained", context.key or cycle.key, (), model, notes)
 
 

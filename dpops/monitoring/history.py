@@ -1,5 +1,6 @@
 """A budget's payment history: each cycle or separate charge, with its cost and outcome."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -37,6 +38,7 @@ class Payment:
     `epsilon_spent` and `used` are the budget's totals just after the payment. `groups` is the
     number of groups that it read, or None if it read everyone. `happened` means that it was
     recorded only after the release. `probe` says how the delivery's probe went, if it had one.
+    `sites` are those that trained its model to the end.
     """
 
     at: datetime
@@ -62,11 +64,13 @@ class Payment:
     unknown_start: bool
     probe: Literal["passed", "refused", "overridden"] | None = None
     probe_overridden_by: str | None = None
+    sites: tuple[str, ...] = ()
 
     @property
     def remarks(self) -> list[str]:
         """Short notes to show next to `state`."""
         notes = [f"for {', '.join(self.recipients)}"] if self.recipients else []
+        notes += [f"trained by {', '.join(self.sites)}"] * bool(self.sites)
         if count := self.count:
             notes.append(f"about {count.with_room.value:,.0f} with room, {count.needed:,} needed")
         if self.probe == "overridden":
@@ -146,7 +150,7 @@ def _payment(session: Session, paid: list[ChargeRow], epsilon: float, used: floa
         project=project,
         cycle=cycle.key if cycle else None,
         purpose=f"{note}: {first.purpose}" if note and not cycle else first.purpose,
-        mechanisms=tuple(f"{e.name} ({e.block}): {e.mechanism}" for c in paid for e in c.entries),
+        mechanisms=_mechanisms(paid),
         epsilon_spent=epsilon,
         used=used,
         state=state,
@@ -165,7 +169,14 @@ def _payment(session: Session, paid: list[ChargeRow], epsilon: float, used: floa
         unknown_start=bool(model and models.has_unknown_start(model)),
         probe=probe,
         probe_overridden_by=probes.overridden_by(first, model),
+        sites=tuple(model.card.get("sites", ())) if model else (),
     )
+
+
+def _mechanisms(paid: list[ChargeRow]) -> tuple[str, ...]:
+    """Describe each entry. A site's equal instalments are listed once."""
+    found = Counter(f"{e.name} ({e.block}): {e.mechanism}" for c in paid for e in c.entries)
+    return tuple(text + f", paid {times} times" * (times > 1) for text, times in found.items())
 
 
 def _probe(

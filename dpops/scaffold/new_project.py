@@ -53,7 +53,10 @@ def write_draft(
     if os.path.lexists(file):
         raise InputError(f"{file} exists already, and stays as it is. Name a new file with -p.")
     if learner is not None and learner not in LEARNER_SETTINGS:
-        raise InputError(f"--kind must be {' or '.join(LEARNER_SETTINGS)}.")
+        raise InputError(
+            f"--kind must be {' or '.join(LEARNER_SETTINGS)}. For PATE, edit a boosted draft's "
+            "[model]."
+        )
     keys, source = _locate(given, table, file.parent)
     try:
         label = Label.model_validate(label_keys) if label_keys else None

@@ -89,7 +89,13 @@ def test_a_site_has_the_model_the_verdict_and_a_report_of_its_own(twice, name, t
         in twice.logs[name]
     )
     assert site("report", "-o", tmp_path / "report.html").status == 0
-    assert "Skellam from 2 of 3 sites" in (tmp_path / "report.html").read_text()
+    report = (tmp_path / "report.html").read_text()
+    for text in (
+        "Skellam across 3 sites",
+        f"ledger is that of {name}",
+        "trained by north, south, west",
+    ):
+        assert text in report
     assert site("verify").status == 0
     assert not (site.folder / ".dpops/sums/clinic").exists()
 

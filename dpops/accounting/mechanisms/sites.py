@@ -54,6 +54,6 @@ class DistributedSkellam:
 
     def __str__(self) -> str:
         return (
-            f"Skellam from {self.honest_sites} of {self.sites} sites, noise "
+            f"Skellam across {self.sites} sites, noise "
             f"{self.noise_multiplier:.4g}{validation.times(self.count)}"
         )

@@ -10,7 +10,8 @@ from dpops.project.sites import Sites
 _MOST_KEYS = 5
 _REFUSALS = {
     "exhausted": "has no room for it in its budget, or in an allowance",
-    "too_costly": "would pay more for it than one of the cycles in its own [budget]",
+    "too_costly": "would pay more for it than one of the cycles in its own [budget]. It can "
+    "lower cycles, or you can raise them",
     "disagrees": "has other settings",
     "unavailable": "cannot reach its data or its ledger just now",
     "failed": "cannot take part, and its own log says why",
@@ -78,7 +79,7 @@ class Attendance:
         if not isinstance(refusal := self.replies.get(name), Refusal):
             return (
                 f"did not answer in time. `dpops site` must be running there, and reach "
-                f"{self.sites.address}"
+                f"{self.sites.address}. If it is, its log shows any fault of the certificates"
             )
         keys = ", ".join(refusal.keys[:_MOST_KEYS]) + ", and more" * (
             len(refusal.keys) > _MOST_KEYS

@@ -145,7 +145,11 @@ class Coordinator:
             with self._context.database.read() as session:
                 sent = results.find(session, self._project, token)
             if sent:
-                self._link.ask({name: sent for name in lacking if token in lacking[name]})
+                given = self._link.ask({name: sent for name in lacking if token in lacking[name]})
+                late = given if result.outcome != "measured" else ()
+                self.notes += tuple(
+                    f'The site "{name}" now has a model that it missed.' for name in late
+                )
 
     def _call(
         self, invited: Collection[str], present: Collection[str], request: Inspect | Offer

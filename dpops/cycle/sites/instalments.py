@@ -46,7 +46,8 @@ def admit(
         if name not in blocks or mechanism != sites.distributed(mechanism) or too_noisy:
             raise InputError(f'The plan has a sum, "{name}", that this project would not make.')
     whole = [Entry(name, mechanism, blocks[name]) for name, mechanism in mechanisms.items()]
-    if (share := charges.cost_of(whole).used(budget.limit)) > 1 / project.settings.budget.cycles:
+    most = budgets.for_cycles(budget.drift_share, budget.renews) / project.settings.budget.cycles
+    if (share := charges.cost_of(whole).used(budget.limit)) > most:
         raise TooCostly(
             f"The coordinator's cycle would take {charges.percent(share)} of the budget \""
             f'{budget.name}", and [budget] has cycles = {project.settings.budget.cycles}.\n'
@@ -86,7 +87,7 @@ def pay(
             if offer.cycle:
                 details["cycle"] = results.site_cycle(session, project, budget, *offer.cycle)
             else:
-                details["note"] = "Probe across sites"
+                details["note"] = f"Probe of the sites' {name.removeprefix('probe_')}"
             charge = record_claimed(session, budget, [entry], **details | {"stage": "sums"})
             for party in sites_of(project).other_parties:
                 parties.receive([charge], party)

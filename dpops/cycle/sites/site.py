@@ -130,8 +130,12 @@ class Site:
         self._uplink.receive()
         self._log.event(f"{_DOING[offer.task.kind]} with the other sites.")
         sums = SiteSums(context, self._uplink, offer, self._balances)
-        checks = work(SharedNoise(offer.mechanisms, sums))
-        sums.expect_finish()
+        try:
+            checks = work(SharedNoise(offer.mechanisms, sums))
+            sums.expect_finish()
+        except (CoordinatorLost, OutOfStep):
+            self._log.event("The stage broke off. The coordinator's next run goes on with it.")
+            raise
         return Finished(checks=checks)
 
     def _disagree(self, keys: list[str]) -> Refusal:

@@ -86,7 +86,7 @@ def find_public(project: Project) -> tuple[Path, Path | None]:
     if not file.is_file():
         raise InputError(
             f"[model] public names {place}, which is neither a file nor the folder of a deployed "
-            "synthetic table."
+            "synthetic table.\n  A synthetic table has one once its own project has run."
         )
     is_export = file.name == SYNTHETIC_ROWS and (file.parent / NOTES).is_file()
     return file, file.parent if is_export else None

@@ -52,7 +52,8 @@ def _kill(child: int, *_: object) -> None:
 def _builder(place: str, name: str) -> Callable[[], Any]:
     """Import once for all teachers. A failure is raised by each, where a trial can report it."""
     try:
-        is_file = place.endswith(".py")
+        if is_file := place.endswith(".py"):
+            sys.path.insert(0, os.path.dirname(place))
         build = runpy.run_path(place)[name] if is_file else resolve_name(f"{place}:{name}")
         build()
     except BaseException as error:

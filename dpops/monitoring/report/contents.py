@@ -94,6 +94,8 @@ class Report:
     verification: Verification
     not_protected: tuple[str, ...]
     notice: list[str]
+    method: list[str]
+    sites: tuple[str, ...]
 
 
 def gather(project: Project, together: Sequence[str] = ()) -> Report:
@@ -169,6 +171,8 @@ def _read(
         verification=verification,
         not_protected=tuple(limit.not_covered for limit in LIMITS),
         notice=statements.notice(status, settings, given, table),
+        method=statements.method(settings),
+        sites=settings.sites.names if settings.sites else (),
     )
 
 

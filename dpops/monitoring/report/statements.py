@@ -94,3 +94,30 @@ def notice(budget: BudgetStatus, settings: Settings, terms: Terms, table: PartyT
 
 def _by_row(budget: BudgetStatus, settings: Settings) -> bool:
     return budget.unit == "row" or settings.data.person is None
+
+
+def method(settings: Settings) -> list[str]:
+    """Describe what the guarantee relies on besides dpops, by the project file of today."""
+    found, model = [], settings.model
+    if sites := settings.sites:
+        whose = (
+            f"This ledger is that of {sites.site}, and covers the people there."
+            if sites.site
+            else "This ledger is the coordinator's, and holds what was planned. Each site's own "
+            "ledger is the record of what its people have spent."
+        )
+        found.append(
+            f"Models are trained across the sites {', '.join(sites.names)}, which keep their rows. "
+            f"{whose} Only noised sums of at least {sites.needed} sites are revealed. The "
+            f"guarantee holds against a coordinator that follows the protocol, together with up to "
+            f"{sites.colluders} of the sites, if nobody has rows at more than "
+            f"{sites.sites_per_person} of them. Figures are for all the sites' people together."
+        )
+    if model.kind == "pate":
+        found.append(
+            f"Models are trained by PATE. {model.teachers:,} teachers ({model.teacher}), each with "
+            f"other people's rows, label {model.queries:,} rows of {model.public} in each cycle by "
+            "noised votes. Those rows are taken to be public. If they are a synthetic table from "
+            "this ledger, a model's ε includes that table's."
+        )
+    return found

@@ -33,6 +33,7 @@ from dpops.cycle.sites.flower.masking import Masking, stage_of
 from dpops.cycle.sites.link import CoordinatorLost
 from dpops.cycle.sites.messages import REQUESTS, Refusal, Reply, Request, Sum
 from dpops.cycle.sites.terms import sites_of
+from dpops.errors import InputError
 from dpops.noise.skellam import Integers
 from dpops.project.project import Project
 
@@ -45,20 +46,9 @@ class FlowerUplink:
     """An `Uplink` that connects whenever the coordinator is listening."""
 
     def __init__(self, project: Project) -> None:
-        self._sites, key = sites_of(project), keys.private_key(project)
-        self._trusted = keys.certificate_file(project, self._sites.coordinator)
-        # The certificate is the coordinator's own and no authority's, so its name does not matter.
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        tls.check_hostname, tls.minimum_version = False, ssl.TLSVersion.TLSv1_3
-        pinned = keys.certificate(project, self._sites.coordinator)
-        tls.load_verify_locations(cadata=pinned.public_bytes(Encoding.DER))
-        self._client = FleetHttpClient(
-            f"https://{self._sites.address}",
-            interceptors=[NodeAuthHttpInterceptor(key, key.public_key())],
-            verify=tls,
-        )
-        self._public_key = public_key_to_bytes(key.public_key())
-        self._masking = Masking(self._sites)
+        self._project, self._sites = project, sites_of(project)
+        self._masking, self._key = Masking(self._sites), keys.private_key(project)
+        self._client = self._new_client()
         self._node: Node | None = None
         self._pending: tuple[Message, Request] | None = None
 
@@ -136,13 +126,27 @@ class FlowerUplink:
 
     def _dial(self) -> Node:
         request = ActivateNodeRequest(
-            public_key=self._public_key, heartbeat_interval=HEARTBEAT_MAX_INTERVAL
+            public_key=public_key_to_bytes(self._key.public_key()),
+            heartbeat_interval=HEARTBEAT_MAX_INTERVAL,
         )
         try:
+            # The coordinator's certificate may have been corrected since the last call.
+            earlier, self._client = self._client, self._new_client()
+            earlier.close()
             return Node(node_id=self._client.ActivateNode(request).node_id)
-        except httpx.HTTPError as error:
+        except (httpx.HTTPError, InputError) as error:
             time.sleep(_REDIAL_SECONDS)
-            raise CoordinatorLost(self._cause(error)) from None
+            cause = str(error) if isinstance(error, InputError) else self._cause(error)
+            raise CoordinatorLost(cause) from None
+
+    def _new_client(self) -> FleetHttpClient:
+        # The certificate is the coordinator's own and no authority's, so its name does not matter.
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.check_hostname, tls.minimum_version = False, ssl.TLSVersion.TLSv1_3
+        pinned = keys.certificate(self._project, self._sites.coordinator)
+        tls.load_verify_locations(cadata=pinned.public_bytes(Encoding.DER))
+        signing = NodeAuthHttpInterceptor(self._key, self._key.public_key())
+        return FleetHttpClient(f"https://{self._sites.address}", interceptors=[signing], verify=tls)
 
     def _cause(self, error: httpx.HTTPError) -> str:
         place = f"The coordinator at {self._sites.address}"
@@ -152,7 +156,8 @@ class FlowerUplink:
                 "name, and the two clocks must agree to within 5 seconds."
             )
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            return f"{place} does not have the certificate in {self._trusted}."
+            file = keys.certificate_file(self._project, self._sites.coordinator)
+            return f"{place} does not have the certificate in {file}."
         if "refused" in str(error) or "reset" in str(error) or isinstance(error, httpx.ReadError):
             return ""  # It listens only while a stage runs.
         return f"{place} cannot be reached: {str(error) or type(error).__name__}."
