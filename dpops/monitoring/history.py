@@ -38,7 +38,7 @@ class Payment:
     `epsilon_spent` and `used` are the budget's totals just after the payment. `groups` is the
     number of groups that it read, or None if it read everyone. `happened` means that it was
     recorded only after the release. `probe` says how the delivery's probe went, if it had one.
-    `sites` are those that trained its model to the end.
+    `sites` are those that trained its model.
     """
 
     at: datetime

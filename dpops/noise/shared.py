@@ -18,7 +18,7 @@ from dpops.noise.charged import ChargedNoise
 from dpops.noise.histogram import Floats, HistogramQuota, divide
 
 # Each canary adds a coordinate to every sum that a site sends.
-_CANARIES = 4_000
+SHARED_CANARIES = 4_000
 
 
 class Summing(Protocol):
@@ -54,7 +54,7 @@ class SharedQuota(HistogramQuota):
 
     def draw_canaries(self, most: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Deal the canaries out to the sites, so that they go through each site's own clipping."""
-        count = min(most, _CANARIES)
+        count = min(most, SHARED_CANARIES)
         included = np.random.default_rng(self._summing.seed).random(count) < 0.5
         # In runs, so that every site has canaries with one row and with several.
         holders = np.arange(count) // 8 % self._mechanism.sites

@@ -48,7 +48,7 @@ class TableCard(Card, frozen=True):
         settings: The fingerprint of its settings alone.
         probe_overridden_by: Who had it trained on other data than its cycle's probe passed.
         calibration: The slope and the intercept that its export applies to the log-odds.
-        sites: The sites that took part until the end, if it was trained across sites.
+        sites: The sites that were in at least half of its sums, if it was trained across sites.
     """
 
     table_schema: Schema = Field(validation_alias="encoding", serialization_alias="encoding")

@@ -81,8 +81,22 @@ def test_a_site_that_did_not_train_measures_if_one_that_did_is_gone(tmp_path, co
     assert [hospitals.hub("stage", name).status for name in ("charge", "train")] == [0, 0]
     link.start("west")
     link.stop("south")
-    assert hospitals.hub("run").status == 0
+    assert "--again has the others lend" in hospitals.hub("run").err
+    ran = hospitals.hub("run", "--again")
+    assert (ran.status, "changed after training" in ran.out) == (0, False)
     assert hospitals.sites["west"].versions == ["1"]
+
+
+def test_a_site_that_joins_for_the_last_few_sums_is_no_trainer(tmp_path, connect):
+    hospitals = Hospitals(tmp_path, "threshold = 2").ready()
+    (link := connect(hospitals)).stop("west")
+    link.kill_at("south", 120)
+    assert hospitals.hub("run").status == 2
+    link.start("south")
+    link.start("west")
+    assert hospitals.hub("run").status == 0
+    assert hospitals.hub("history", "--json").json["history"][0]["sites"] == ["north", "south"]
+    assert hospitals.hub("stage", "check", "--json").json["outcome"] == "checked"
 
 
 def test_the_noise_is_what_was_charged_before_and_after_a_site_dies(tmp_path, connect):

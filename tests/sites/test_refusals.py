@@ -3,13 +3,13 @@
 import pytest
 
 import dpops
-from dpops.cycle.sites import coordinator
+from dpops.cycle.sites import coordinator, site
 from dpops.errors import StoreUnavailable
 from tests.sites.hospitals import Hospitals, paid
 
 
-def use_up(site):
-    ledger = dpops.Ledger.open(f"sqlite:///{site.ledger_file}")
+def use_up(clinic):
+    ledger = dpops.Ledger.open(f"sqlite:///{clinic.ledger_file}")
     ledger.charge("patients", dpops.Gaussian(noise_multiplier=0.75), purpose="A survey")
 
 
@@ -111,6 +111,19 @@ def test_a_fault_in_a_sites_data_never_leaves_it_out(tmp_path, connect):
     assert "A site must mend a fault first" in hospitals.hub("run").err
     assert 'never holds "yes"' in link.nodes["west"].lines[0]
     assert hospitals.hub("history", "--json").json["history"] == []
+
+
+@pytest.mark.parametrize("error", [StoreUnavailable("A row cannot be fetched."), KeyError()])
+def test_nor_does_any_other_failure_to_read_them(tmp_path, connect, monkeypatch, error):
+    def failing(context, schema, check=site.check_inputs):
+        if context.project.settings.sites.site == "west":
+            raise error
+        return check(context, schema)
+
+    monkeypatch.setattr(site, "check_inputs", failing)
+    connect(hospitals := Hospitals(tmp_path, "threshold = 2").ready())
+    assert "A site must mend a fault first" in hospitals.hub("run").err
+    assert hospitals.used == [0, 0, 0]
 
 
 def test_a_probe_that_refuses_costs_each_site_only_the_probe(tmp_path, connect):

@@ -13,7 +13,8 @@ _REFUSALS = {
     "too_costly": "would pay more for it than one of the cycles in its own [budget]. It can "
     "lower cycles, or you can raise them",
     "disagrees": "has other settings",
-    "unavailable": "cannot reach its data or its ledger just now",
+    "unavailable": "cannot reach its ledger just now",
+    "unreadable": "cannot fetch its data, and its own log says why",
     "failed": "cannot take part, and its own log says why",
 }
 
@@ -37,7 +38,7 @@ class Attendance:
     @property
     def enough(self) -> bool:
         """A fault in a site's data can depend on one person, so it never leaves that site out."""
-        return len(self.ready) >= self.sites.needed and not self._refusing("failed")
+        return len(self.ready) >= self.sites.needed and not self._refusing("failed", "unreadable")
 
     @property
     def contents(self) -> str | None:
@@ -58,17 +59,18 @@ class Attendance:
             return None
         listed = "".join(f"\n  - {reason}." for reason in self._reasons)
         listed += "\n  No site paid anything for this attempt."
-        if self._refusing("failed"):
-            raise InputError(f"A site must mend a fault first, or stop `dpops site`.{listed}")
+        if self._refusing("failed", "unreadable"):
+            error = InputError if self._refusing("failed") else StoreUnavailable
+            raise error(f"A site must mend a fault first, or stop `dpops site`.{listed}")
         count = f"cycle needs {self.sites.needed} sites, and has {len(self.ready)}.{listed}"
         if len(self.ready) + len(self._refusing("exhausted")) >= self.sites.needed:
             return SitesExhausted(f"this {count} A higher [budget] cycles plans a smaller cycle.")
         away = set(self.invited) - set(self.replies) or self._refusing("unavailable")
         raise (StoreUnavailable if away else InputError)(f"This {count}")
 
-    def _refusing(self, code: str) -> list[str]:
+    def _refusing(self, *codes: str) -> list[str]:
         refusals = {n: r for n, r in self.replies.items() if isinstance(r, Refusal)}
-        return [name for name, refusal in refusals.items() if refusal.code == code]
+        return [name for name, refusal in refusals.items() if refusal.code in codes]
 
     @property
     def _reasons(self) -> list[str]:

@@ -43,6 +43,10 @@ from dpops.noise.shared import SharedNoise
 from dpops.project.schema import Schema
 from dpops.targets import project_target
 
+_OTHERS_CAN_MEASURE = (
+    "If a site that trained is gone for good, --again has the others lend their held-out people."
+)
+
 
 def coordinate(stage: Callable[[StageContext], CycleResult], context: StageContext) -> CycleResult:
     """Run a stage with the sites, and tell them how it ended."""
@@ -100,7 +104,10 @@ class Coordinator:
         progress = partial(self._context.progress, "train")
         fitted = tasks.train(self._project, task, tasks.nobody(schema), noise, progress)
         audit = with_checks_of_sites(fitted.audit, self._finish(sums))
-        card = fitted.model.card.model_copy(update={"sites": tuple(sums.sites)})
+        trainers = tuple(filter(sums.is_in_most, self._sites.names))
+        card = fitted.model.card.model_copy(update={"sites": trainers})
+        # A site that left early is no reason to train again, and one that came late is.
+        contents = _words_of({*trainers, *sums.first_sites}, contents)
         return replace(fitted, model=replace(fitted.model, card=card), audit=audit), contents
 
     def measure(
@@ -108,7 +115,7 @@ class Coordinator:
     ) -> tuple[Measurements, bool]:
         """Measure, and also return whether the rows are others than the model was trained on.
 
-        Sites that did not train it are asked only if too few that did are left.
+        Sites that did not train it are asked only on request, since they blur the attacks.
         """
         with self._context.database.read() as session:
             current = cycles.current_deployment(session, self._project.name)
@@ -124,13 +131,17 @@ class Coordinator:
         trainers = [name for name in names if name in (model.card.sites or ())]
         try:
             sums, noise, contents = self._begin(plan, trainers)
-        except (SitesExhausted, InputError):
-            if len(trainers) == len(names):
+        except (SitesExhausted, InputError) as refusal:
+            if len(trainers) == len(names) or not self._ready:
                 raise
+            if not self._context.again:
+                raise type(refusal)(f"{refusal}\n  {_OTHERS_CAN_MEASURE}") from None
             sums, noise, contents = self._begin(plan, names)
+            if set(trainers).isdisjoint(sums.sites):
+                raise
         measured = tasks.measure(self._project, task, tasks.nobody(task.table_schema), noise)
         self._finish(sums)
-        return measured, not model.card.was_trained_on(contents)
+        return measured, not model.card.was_trained_on(_words_of(trainers, contents))
 
     def announce(self, result: CycleResult) -> None:
         """Tell the sites that are connected, and give each the results that it lacks."""
@@ -138,7 +149,8 @@ class Coordinator:
             return
         with self._context.database.read() as session:
             text = results.describe(session, self._project, result)
-        notice = Notice(text=text, unchanged=result.outcome == "unchanged")
+        had_model = result.outcome == "charged" and result.model is not None
+        notice = Notice(text=text, unchanged=result.outcome == "unchanged" or had_model)
         replies = self._link.ask(dict.fromkeys(self._answering, notice))
         lacking = {name: r.tokens for name, r in replies.items() if isinstance(r, Lacking)}
         for token in dict.fromkeys(token for tokens in lacking.values() for token in tokens):
@@ -146,7 +158,8 @@ class Coordinator:
                 sent = results.find(session, self._project, token)
             if sent:
                 given = self._link.ask({name: sent for name in lacking if token in lacking[name]})
-                late = given if result.outcome != "measured" else ()
+                stored = (name for name, reply in given.items() if isinstance(reply, Lacking))
+                late = stored if result.outcome != "measured" else ()
                 self.notes += tuple(
                     f'The site "{name}" now has a model that it missed.' for name in late
                 )
@@ -212,3 +225,7 @@ class Coordinator:
         self.notes += tuple(f'Left out: the site "{name}" dropped out midway.' for name in lost)
         self._answering = set(self._answering).difference(lost)
         return checks
+
+
+def _words_of(sites: Collection[str], contents: str | None) -> str | None:
+    return contents and " ".join(w for w in contents.split() if w.partition("=")[0] in sites)

@@ -7,7 +7,8 @@ from dpops.accounting.mechanisms.sites import DistributedSkellam
 from dpops.cycle.sites import tasks
 from dpops.cycle.sites.link import Link
 from dpops.cycle.sites.messages import Finish, Finished, Offer, Sum, Total
-from dpops.errors import InputError, StoreUnavailable
+from dpops.cycle.sites.records import recalled
+from dpops.errors import StoreUnavailable
 from dpops.ledger.stored_results import Check
 from dpops.noise.generator import Generator
 from dpops.noise.histogram import Floats
@@ -27,23 +28,33 @@ class CoordinatorSums:
         self.seed, self.instalment = tasks.seed_of(offer), tasks.instalment_of(offer)
         self.sites, self._link, self._known = list(sites), link, offer.totals
         self._position = 0
+        self._in_each = [total.sites for total in offer.totals]
         self._last: Total | None = None
 
     def total(self, name: str, coming: DistributedSkellam, exact: Floats) -> Floats:
         position, self._position = self._position, self._position + 1
         if position < len(self._known):
-            return _recalled(self._known[position], name, len(exact))
+            return recalled(self._known[position], name, len(exact))
         request = Sum(position=position, name=name, size=len(exact), previous=self._last)
         integers, left = self._link.secure_sum(self.sites, request)
         if integers is None:
             raise self._too_few(left)
         self.sites = left
+        self._in_each.append(left)
         # Learners and intervals assume the noise of all the sites. The guarantee does not.
         missing = coming.site_noise * math.sqrt(coming.sites - len(left))
         values = from_integers(integers, coming.scale) + missing * Generator().normal(len(exact))
         packed = values.astype("<f8").tobytes()
-        self._last = Total(name=name, noise=coming.noise_multiplier, packed=packed)
+        self._last = Total(name=name, noise=coming.noise_multiplier, sites=left, packed=packed)
         return self._last.values
+
+    @property
+    def first_sites(self) -> list[str]:
+        return self._in_each[0]
+
+    def is_in_most(self, site: str) -> bool:
+        """Whether at least half of the stage's sums hold this site's part."""
+        return 2 * sum(site in sites for sites in self._in_each) >= len(self._in_each)
 
     def finish(self, needed: int) -> dict[str, list[Check]]:
         """End the stage, and return each site's direct checks."""
@@ -59,14 +70,6 @@ class CoordinatorSums:
         lost = ", ".join(f'"{name}"' for name in self.sites if name not in left)
         return StoreUnavailable(
             f"Too few sites are left to go on, since {lost} dropped out.\n"
-            "  Run again once enough are back. The cycle then goes on from its last sum."
+            "  Run again once enough are back, with a higher [sites] timeout if they are only "
+            "slow. The cycle\n  then goes on from its last sum."
         )
-
-
-def _recalled(total: Total, name: str, size: int) -> Floats:
-    if (total.name, len(total.values)) != (name, size):
-        raise InputError(
-            "The sums that the sites kept from an earlier attempt are not those of this stage.\n"
-            "  Delete .dpops/sums at every site. They then pay for the stage again."
-        )
-    return total.values

@@ -48,10 +48,11 @@ class SentModel(_Message):
 
 
 class Total(_Message):
-    """A revealed sum, with the name and the noise multiplier that it was paid for under."""
+    """A revealed sum, with the name and the noise multiplier that its sites paid for it under."""
 
     name: str
     noise: float
+    sites: list[str]
     packed: bytes
 
     @property
@@ -175,7 +176,7 @@ class Refusal(_Message):
     """
 
     kind: Literal["refusal"] = "refusal"
-    code: Literal["exhausted", "too_costly", "disagrees", "unavailable", "failed"]
+    code: Literal["exhausted", "too_costly", "disagrees", "unavailable", "unreadable", "failed"]
     keys: list[str] = []
     contents: str | None = None
 

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from dpops.cycle.sites.messages import Total
 from dpops.errors import InputError
+from dpops.noise.histogram import Floats
 from dpops.project.project import Project
 
 
@@ -59,6 +60,15 @@ class Record:
             yield
         except OSError as error:
             raise InputError(f"Cannot write {self._file}: {error.strerror}.") from None
+
+
+def recalled(total: Total, name: str, size: int) -> Floats:
+    if (total.name, len(total.values)) != (name, size):
+        raise InputError(
+            "The sums that the sites kept from an earlier attempt are not those of this stage.\n"
+            "  Delete .dpops/sums at every site. They then pay for the stage again."
+        )
+    return total.values
 
 
 def forget_all(project: Project) -> None:

@@ -1,6 +1,7 @@
 """A site: checks each of the coordinator's requests against its own project file, and answers."""
 
 import hashlib
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -80,6 +81,7 @@ class Site:
 
     def _answer(self, request: Request) -> Reply:
         try:
+            no_room, self._no_room = self._no_room, None
             context = StageContext(self._load())
             match request:
                 case Inspect():
@@ -90,18 +92,20 @@ class Site:
                 case Offer():
                     return self._take_part(context, request)
                 case Notice():
-                    return self._take_notice(context, request)
+                    return self._take_notice(context, request, no_room)
                 case Result():
                     self._store(context, request)
                     return Lacking(tokens=[])
             self._log.fault("The coordinator asked for a sum that this site has not come to.")
-        except CoordinatorLost:
+        except (CoordinatorLost, OutOfStep):
             raise
-        except (LedgerUnavailable, StoreUnavailable) as error:
-            self._log.fault(str(error))
-            return Refusal(code="unavailable")
         except DpopsError as error:
             self._log.fault(str(error))
+            if isinstance(error, LedgerUnavailable | StoreUnavailable):
+                of_ledger = isinstance(error, LedgerUnavailable)
+                return Refusal(code="unavailable" if of_ledger else "unreadable")
+        except Exception:  # A site that crashed on its data would look absent, and be left out.
+            self._log.fault(traceback.format_exc())
         return Refusal(code="failed")
 
     def _inspect(self, context: StageContext, request: Inspect) -> Reply:
@@ -126,10 +130,8 @@ class Site:
         contents, work = _read_for(context, offer)
         record = records.Record(context.project, offer.identity)
         contents = record.start(_as_filtered(context.project, contents), offer.totals)
-        self._uplink.reply(Ready(contents=contents))
-        self._uplink.receive()
         self._log.event(f"{_DOING[offer.task.kind]} with the other sites.")
-        sums = SiteSums(context, self._uplink, offer, self._balances)
+        sums = SiteSums(context, self._uplink, offer, self._balances, Ready(contents=contents))
         try:
             checks = work(SharedNoise(offer.mechanisms, sums))
             sums.expect_finish()
@@ -145,7 +147,6 @@ class Site:
     def _admit(
         self, context: StageContext, mechanisms: Mechanisms, paid: dict[str, float]
     ) -> Refusal | None:
-        self._no_room = None
         try:
             with context.database.write() as session:
                 instalments.admit(session, context.project, mechanisms, paid)
@@ -157,9 +158,10 @@ class Site:
             return Refusal(code="exhausted")
         return None
 
-    def _take_notice(self, context: StageContext, notice: Notice) -> Lacking:
+    def _take_notice(
+        self, context: StageContext, notice: Notice, no_room: Reason | None
+    ) -> Lacking:
         """A lack of room goes on record only now, when it is known that a cycle was due."""
-        no_room, self._no_room = self._no_room, None
         if no_room and not notice.unchanged:
             with context.database.write() as session:
                 blocked = record_refusal(session, context.project, None, no_room)

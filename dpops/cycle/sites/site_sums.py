@@ -4,8 +4,8 @@ from dpops.accounting.mechanisms.sites import DistributedSkellam
 from dpops.cycle.context import StageContext
 from dpops.cycle.sites import instalments, tasks
 from dpops.cycle.sites.link import Uplink
-from dpops.cycle.sites.messages import Finish, Offer, Sum
-from dpops.cycle.sites.records import Record
+from dpops.cycle.sites.messages import Finish, Offer, Ready, Request, Sum
+from dpops.cycle.sites.records import Record, recalled
 from dpops.cycle.sites.terms import sites_of
 from dpops.noise import skellam
 from dpops.noise.histogram import Floats
@@ -19,21 +19,25 @@ class SiteSums:
     """A `Summing` that takes part only in the sums that the site's own code asks for, in order."""
 
     def __init__(
-        self, context: StageContext, uplink: Uplink, offer: Offer, balances: instalments.Balances
+        self,
+        context: StageContext,
+        uplink: Uplink,
+        offer: Offer,
+        balances: instalments.Balances,
+        ready: Ready,
     ) -> None:
         sites = sites_of(context.project)
         self.seed, self.instalment = tasks.seed_of(offer), tasks.instalment_of(offer)
         self.place: int | None = sites.names.index(sites.own_name)
         self._context, self._uplink, self._offer, self._balances = context, uplink, offer, balances
         self._record, self._position = Record(context.project, offer.identity), 0
+        self._unsent: Ready | None = ready
 
     def total(self, name: str, coming: DistributedSkellam, exact: Floats) -> Floats:
         position, self._position = self._position, self._position + 1
         if position < len(self._offer.totals):
-            total = self._offer.totals[position]
-            _expect((total.name, len(total.values)) == (name, len(exact)))
-            return total.values
-        asked, own = self._uplink.receive(), (position, name, len(exact))
+            return recalled(self._offer.totals[position], name, len(exact))
+        asked, own = self._next_request(), (position, name, len(exact))
         _expect(isinstance(asked, Sum) and (asked.position, asked.name, asked.size) == own)
         instalments.pay(self._context, self._offer, self._balances, name, coming)
         self._uplink.contribute(skellam.contribution(exact, coming))
@@ -45,8 +49,15 @@ class SiteSums:
         return revealed.values
 
     def expect_finish(self) -> None:
-        asked = self._uplink.receive()
+        asked = self._next_request()
         _expect(isinstance(asked, Finish) and asked.position == self._position)
+
+    def _next_request(self) -> Request:
+        """The offer is answered only now, since going through recalled sums can take long."""
+        if ready := self._unsent:
+            self._unsent = None
+            self._uplink.reply(ready)
+        return self._uplink.receive()
 
 
 def _expect(holds: bool) -> None:

@@ -11,7 +11,7 @@ from dpops.learners.dp_sgd.canaries import Canaries
 from dpops.learners.dp_sgd.step import Batch, Step
 from dpops.learners.dp_sgd.trainer import Trainer
 from dpops.noise.sampler import Indices
-from dpops.noise.shared import SharedQuota
+from dpops.noise.shared import SHARED_CANARIES, SharedQuota
 
 # Every site keeps each step's total until the cycle ends.
 MAX_WEIGHTS_TIMES_STEPS = 10_000_000
@@ -35,10 +35,12 @@ class SharedTrainer(Trainer):
 
 
 def check_size(step: Step, steps: int) -> None:
-    if step.size * steps > MAX_WEIGHTS_TIMES_STEPS:
+    if max(step.size, SHARED_CANARIES) * steps > MAX_WEIGHTS_TIMES_STEPS:
         raise InputError(
             f"Across sites, a network's weights times its steps are at most "
-            f"{MAX_WEIGHTS_TIMES_STEPS:,}. This one has {step.size:,} weights and {steps:,} steps."
+            f"{MAX_WEIGHTS_TIMES_STEPS:,}, and its steps at most "
+            f"{MAX_WEIGHTS_TIMES_STEPS // SHARED_CANARIES:,}. This one has {step.size:,} weights "
+            f"and {steps:,} steps."
             "\n  Use fewer steps or smaller layers. Nothing was spent."
         )
 

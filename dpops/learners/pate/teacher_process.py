@@ -27,7 +27,9 @@ _marks: list[None] = []
 def serve(control: socket.socket, seconds: int, place: str, name: str) -> None:
     """Fork a teacher for each connection that arrives, until the control socket closes."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.alarm(seconds)
     build = _builder(place, name)
+    signal.alarm(0)
     while handles := socket.recv_fds(control, 1, 1)[1]:
         if (child := os.fork()) == 0:
             try:

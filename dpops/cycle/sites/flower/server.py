@@ -37,7 +37,7 @@ from starlette.middleware.base import BaseHTTPMiddleware
 from dpops.cycle.sites import keys
 from dpops.cycle.sites.flower import masks
 from dpops.cycle.sites.flower.aggregation import BODY, secure_sum
-from dpops.cycle.sites.messages import REPLIES, Inspect, Offer, Reply, Request, Result, Sum
+from dpops.cycle.sites.messages import REPLIES, Notice, Recall, Reply, Request, Sum
 from dpops.cycle.sites.terms import sites_of
 from dpops.errors import InputError, StoreUnavailable
 from dpops.noise.skellam import Integers
@@ -45,7 +45,7 @@ from dpops.project.project import Project
 from dpops.project.sites import Sites
 
 _LONG_POLL_SECONDS, _POLL_SECONDS = 5, 0.005
-# A request that has a site read its rows, or deploy a model, may take this many timeouts.
+# A request that has a site read its rows, export or deploy, may take this many timeouts.
 _TIMEOUTS_TO_READ = 10
 
 
@@ -118,7 +118,7 @@ class FlowerLink:
             )
             for name, request in requests.items()
         ]
-        slow = any(isinstance(request, Inspect | Offer | Result) for request in requests.values())
+        slow = not all(isinstance(request, Recall | Notice) for request in requests.values())
         timeout = self._sites.timeout * (_TIMEOUTS_TO_READ if slow else 1)
         names, replies = {node: name for name, node in self._nodes.items()}, {}
         for answer in self._grid.send_and_receive(messages, timeout=timeout):
