@@ -366,7 +366,7 @@ def test_the_provider_and_its_connection_form_are_registered(rest):
     assert "dpops" in [p["package_name"] for p in rest("GET", "/providers")["providers"]]
     forms = rest("GET", f"{rest.airflow.url}/ui/connections/hook_meta")
     (form,) = [form for form in forms if form["connection_type"] == "dpops"]
-    assert list(form["extra_fields"]) == ["ledger"]
+    assert list(form["extra_fields"]) == ["ledger", "witness_conn_id", "key_conn_id"]
 
 
 def test_a_task_links_to_its_model_on_pages_behind_airflows_login(rest, folder, waiting):
