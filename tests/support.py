@@ -14,7 +14,17 @@ import numpy as np
 from dpops.cli import main
 from dpops.project.project import Project
 
-TEACHER = "sklearn.linear_model:RidgeClassifier"
+# Least squares, which starts much sooner than one of scikit-learn's classifiers does.
+TEACHER = """\
+import numpy as np
+
+class Teacher:
+    def fit(self, X, y):
+        self.weights = np.linalg.solve(X.T @ X + np.eye(X.shape[1]), X.T @ (y - 0.5))
+
+    def predict(self, X):
+        return X @ self.weights > 0
+"""
 SYNTHETIC = ("marginals", "deep")
 # The limit is loose and the population large for it, so that no audit is inconclusive by chance.
 PROJECT = """\
@@ -121,7 +131,9 @@ class Clinic:
             self.edit("delta = 1e-6", "delta = 1e-6\ndelta_aside = 1e-7")
         if kind == "pate":
             self._write_public_rows()
-            table += f'\nteacher = "{TEACHER}"\npublic = "public.csv"\nteachers = 40\nqueries = 200'
+            (self.folder / "teacher.py").write_text(TEACHER)
+            table += '\nteacher = "teacher.py:Teacher"\npublic = "public.csv"'
+            table += "\nteachers = 40\nqueries = 200"
         if kind in ("boosted", "marginals", "pate"):
             self.edit("steps = 40\nsampling_rate = 0.1\nlearning_rate = 0.1\n", "")
         return self.edit("[training]", "\n".join([table, *lines, "[training]"]))

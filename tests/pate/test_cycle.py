@@ -9,17 +9,17 @@ from dpops.learners.pate import teachers
 from dpops.learners.pate.student import LABELS
 from tests.support import TEACHER, Clinic
 
-OWN_TEACHER = """
-import os
-import numpy as np
-from sklearn.linear_model import RidgeClassifier
+OWN = "teacher.py:Teacher"
 
-class Teacher(RidgeClassifier):
+FAULTY = """
+import os
+
+class Teacher(Teacher):
     def fit(self, X, y):
         print("a row:", X[0])
         if len(X) > 6 and X[:, 0].sum() > 8:
             {fault}
-        return super().fit(X, y)
+        super().fit(X, y)
 """
 
 
@@ -30,7 +30,7 @@ def clinic(tmp_path):
 
 def with_teacher(clinic, text):
     (clinic.folder / "teacher.py").write_text(text)
-    return clinic.edit(TEACHER, "teacher.py:Teacher")
+    return clinic
 
 
 def test_the_next_cycle_labels_other_rows_and_keeps_the_earlier_labels(clinic):
@@ -46,7 +46,7 @@ def test_the_next_cycle_labels_other_rows_and_keeps_the_earlier_labels(clinic):
 
 @pytest.mark.parametrize("fault", ["raise ValueError(X)", "os._exit(1)"])
 def test_a_teacher_that_fails_abstains_in_silence(clinic, capfd, fault):
-    ran = with_teacher(clinic, OWN_TEACHER.format(fault=fault)).ready()("run")
+    ran = with_teacher(clinic, TEACHER + FAULTY.format(fault=fault)).ready()("run")
     assert ran.status == 0, ran.text
     said = ran.text + "".join(capfd.readouterr())
     assert not [word for word in ("a row", "ValueError", "teacher ", "abstain") if word in said]
@@ -55,10 +55,10 @@ def test_a_teacher_that_fails_abstains_in_silence(clinic, capfd, fault):
 @pytest.mark.parametrize(
     ("old", "new", "told"),
     [
-        (TEACHER, "absent.module:Teacher", "ModuleNotFoundError"),
-        (TEACHER, "sklearn.linear_model:Ridge", "must return the classes"),
-        (TEACHER, "sklearn.cluster:KMeans.fit", "must name a class"),
-        (TEACHER, "absent.py:build", "does not exist"),
+        (OWN, "absent.module:Teacher", "ModuleNotFoundError"),
+        (OWN, "sklearn.linear_model:Ridge", "must return the classes"),
+        (OWN, "sklearn.cluster:KMeans.fit", "must name a class"),
+        (OWN, "absent.py:build", "does not exist"),
         ("public.csv", "absent.csv", "neither a file nor the folder"),
         ("public.csv", "visits/1.csv", "protect"),
         ("queries = 200", "queries = 2000", "has 1,000 rows, and a cycle pays for 2,000"),
@@ -73,10 +73,7 @@ def test_a_fault_of_form_is_free(clinic, old, new, told):
 
 
 def test_a_teacher_that_cannot_run_where_the_cycle_trains_costs_nothing_more(clinic):
-    assert (
-        with_teacher(clinic, OWN_TEACHER.format(fault="pass")).ready()("stage", "charge").status
-        == 0
-    )
+    assert clinic.ready()("stage", "charge").status == 0
     (clinic.folder / "teacher.py").write_text("import absent_package")
     assert "ModuleNotFoundError" in clinic("run").err
     assert clinic("history", "--json").json["history"][0]["state"] == "charged"
@@ -110,7 +107,8 @@ def test_a_deployed_synthetic_table_can_be_the_public_rows_and_counts_in_the_stu
     clinic = Clinic(tmp_path / "clinic").with_learner("marginals").ready()
     table = clinic("run", "--json").json["model"]
     text = clinic.file.read_text().replace('name = "clinic"', 'name = "student"')
-    model = f'kind = "pate"\nteacher = "{TEACHER}"\nteachers = 40\npublic = "serving/clinic"'
+    ridge = "sklearn.linear_model:RidgeClassifier"
+    model = f'kind = "pate"\nteacher = "{ridge}"\nteachers = 40\npublic = "serving/clinic"'
     clinic.file.write_text(text.replace('[synthetic]\nmethod = "marginals"', f"[model]\n{model}"))
     ran = clinic.ready()("run", "--json")
     assert ran.json["outcome"] == "deployed", ran.text

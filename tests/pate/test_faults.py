@@ -88,11 +88,7 @@ def one_process_for_all_teachers(patch):
     ],
 )
 def test_a_planted_fault_is_blocked(tmp_path, monkeypatch, plant, check):
-    clinic = Clinic(tmp_path / "clinic").with_learner("pate")
-    (clinic.folder / "teacher.py").write_text(
-        "class Teacher:\n  def fit(self, X, y): pass\n  def predict(self, X): return X[:, 0] > 0\n"
-    )
-    clinic.edit("sklearn.linear_model:RidgeClassifier", "teacher.py:Teacher").ready()
+    clinic = Clinic(tmp_path / "clinic").with_learner("pate").ready()
     plant(monkeypatch)
     ran = clinic("run")
     assert (ran.status, f"audit failed: {check}:" in ran.out) == (3, True), ran.text

@@ -9,4 +9,6 @@ from tests.sites.memory import MemoryLink
 def connect(monkeypatch):
     """Starts the sites of some `Hospitals`, and gives their link."""
     with ExitStack() as stack:
-        yield lambda hospitals: stack.enter_context(MemoryLink(hospitals, monkeypatch))
+        yield lambda hospitals, **how: stack.enter_context(
+            MemoryLink(hospitals, monkeypatch, **how)
+        )

@@ -13,17 +13,17 @@ NAMES = ("north", "south", "west")
 class Hospitals:
     """`lines` go under [sites] in every project file."""
 
-    def __init__(self, folder, *lines, people=2000, learner="boosted"):
-        self.hub = Clinic(folder / "hub", people * len(NAMES))
+    def __init__(self, folder, *lines, people=2000, learner="boosted", names=NAMES):
+        self.hub = Clinic(folder / "hub", people * len(names))
         header, *rows = (self.hub.folder / "visits/1.csv").read_text().splitlines()
         shutil.rmtree(self.hub.folder / "visits")
-        self.sites = {name: Clinic(folder / name, 1) for name in NAMES}
+        self.sites = {name: Clinic(folder / name, 1) for name in names}
         for at, (name, site) in enumerate(self.sites.items()):
-            own = rows[at :: len(NAMES)]
+            own = rows[at :: len(names)]
             (site.folder / "visits/1.csv").write_text("\n".join([header, *own, ""]))
             site.edit("[gate]", f'[sites]\nsite = "{name}"\n[gate]')
         self.hub.edit('path = "visits/*.csv"\n', "").edit("[gate]", "[sites]\n[gate]")
-        table = ["[sites]", f"names = {list(NAMES)}", "sites_per_person = 1", *lines, ""]
+        table = ["[sites]", f"names = {list(names)}", "sites_per_person = 1", *lines, ""]
         self.edit("[sites]\n", "\n".join(table))
         for party in self.everyone:
             party.with_learner(learner)

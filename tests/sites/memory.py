@@ -5,9 +5,10 @@ import threading
 from contextlib import contextmanager
 
 from dpops import extras
-from dpops.cycle.sites import link
+from dpops.cycle.sites import link, tasks
 from dpops.cycle.sites.messages import REPLIES, REQUESTS, Reply
 from dpops.cycle.sites.site import Site
+from dpops.learners.boosted import learner
 from dpops.project.project import Project
 
 
@@ -62,9 +63,15 @@ class Node:
 
 
 class MemoryLink:
-    """`after_sum` sees each request, the sum and the sites in it, before the coordinator does."""
+    """`after_sum` sees each request, the sum and the sites in it, before the coordinator does.
 
-    def __init__(self, hospitals, patch):
+    To save time, boosting has 36 sums, and each mechanism is one instalment unless `in_tenths`.
+    """
+
+    def __init__(self, hospitals, patch, in_tenths=False):
+        patch.setattr(learner, "_SUMS_FOR_TREES", 12)
+        if not in_tenths:
+            patch.setattr(tasks, "INSTALMENT", 1)
         self._hospitals, self.nodes, self.after_sum = hospitals, {}, lambda *seen: None
         patch.setattr(link, "open_link", self._opened)
         patch.setitem(extras._MODULES, "sites", ())

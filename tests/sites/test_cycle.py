@@ -122,7 +122,7 @@ def test_opt_outs_are_for_sites_and_drift_is_for_cycles(twice):
     [('classes = ["yes", "no", "only here"]', "accuracy", 0.7), ("range = [18, 90]", "mae", 0)],
 )
 def test_classes_and_numbers_are_learnt_too(tmp_path, connect, label, figure, least):
-    hospitals = Hospitals(tmp_path).edit('positive = "yes"', label)
+    hospitals = Hospitals(tmp_path, names=("north", "west")).edit('positive = "yes"', label)
     with (hospitals.sites["west"].folder / "visits/1.csv").open("a") as visits:
         print("99999,50,100,full,north,only here", file=visits)
     if figure == "mae":
@@ -137,7 +137,7 @@ def test_classes_and_numbers_are_learnt_too(tmp_path, connect, label, figure, le
 
 
 def test_a_network_takes_the_same_path_with_full_batch_steps(tmp_path, connect):
-    hospitals = Hospitals(tmp_path, learner="dp_sgd")
+    hospitals = Hospitals(tmp_path, learner="dp_sgd", names=NAMES[:2])
     refused = hospitals.hub("init")
     assert "no proven price for sampled steps" in refused.err
     hospitals.edit("sampling_rate = 0.1", "sampling_rate = 1").edit("steps = 40", "steps = 20")

@@ -8,7 +8,7 @@ from dpops.cycle.sites import instalments
 from dpops.noise import skellam
 from tests.sites.hospitals import Hospitals, paid
 
-SHARE = 1 / 3.1
+SHARE, TWO = 1 / 3.1, ("north", "west")
 
 
 def sums_paid(site):
@@ -16,52 +16,53 @@ def sums_paid(site):
 
 
 def test_a_site_has_paid_for_every_sum_that_it_is_in_before_that_sum_is_seen(tmp_path, connect):
-    hospitals, seen = Hospitals(tmp_path).ready(), []
+    hospitals, seen = Hospitals(tmp_path, names=TWO).ready(), []
 
     def after_sum(request, total, sites):
         seen.append(request.name)
-        if request.position % 9 == 0:
+        if request.position % 4 == 0:
             own = paid(hospitals.sites["west"], lambda name: name == request.name)
             assert sum(entry.mechanism.count for entry in own) >= seen.count(request.name)
 
-    connect(hospitals).after_sum = after_sum
+    connect(hospitals, in_tenths=True).after_sum = after_sum
     assert hospitals.hub("run").status == 0
-    assert sums_paid(hospitals.sites["west"]) == len(seen) > 150
+    assert sums_paid(hospitals.sites["west"]) == len(seen) > 60
 
 
 def test_a_coordinator_that_dies_costs_the_one_sum_that_is_repeated(tmp_path, connect):
-    hospitals, seen = Hospitals(tmp_path).ready(), []
+    hospitals, seen = Hospitals(tmp_path, names=TWO).ready(), []
 
     def after_sum(request, total, sites):
         seen.append(request.position)
-        if len(seen) == 60:
+        if len(seen) == 20:
             raise ZeroDivisionError
 
     connect(hospitals).after_sum = after_sum
     with pytest.raises(ZeroDivisionError):
         hospitals.hub("run")
     assert hospitals.hub("run").status == 0
-    assert seen[58:62] == [58, 59, 59, 60]
+    assert seen[18:22] == [18, 19, 19, 20]
     assert sums_paid(hospitals.sites["north"]) == len(seen)
-    assert all(SHARE < used < SHARE * 1.01 for used in hospitals.used)
+    # One of training's 36 sums is under 3% of a cycle.
+    assert all(SHARE < used < SHARE * 1.03 for used in hospitals.used)
 
 
 def test_a_site_that_dies_loses_at_most_an_instalment_and_all_cycles_still_fit(tmp_path, connect):
-    hospitals = Hospitals(tmp_path).ready()
-    (link := connect(hospitals)).kill_at("west", 60)
+    hospitals = Hospitals(tmp_path, names=TWO).ready()
+    (link := connect(hospitals, in_tenths=True)).kill_at("west", 20)
     ran = hospitals.hub("run")
     assert (ran.status, '"west" dropped out' in ran.err) == (2, True)
     link.start("west")
     assert hospitals.hub("run").status == 0
-    north, _, west = hospitals.used
-    assert SHARE < north < SHARE * 1.01
-    assert SHARE * 0.999 < west < SHARE * 1.1
+    north, west = hospitals.used
+    assert SHARE < north < SHARE * 1.03
+    assert SHARE * 0.99 < west < SHARE * 1.1
     assert hospitals.sites["west"]("status", "--json").json["budgets"][0]["cycles_left"] == 2
 
 
 def test_a_paid_cycle_that_no_longer_fits_can_end_as_a_smaller_one(tmp_path, connect):
-    hospitals = Hospitals(tmp_path).edit("cycles = 3", "cycles = 1").ready()
-    (link := connect(hospitals)).kill_at("west", 8)
+    hospitals = Hospitals(tmp_path, names=TWO).edit("cycles = 3", "cycles = 1").ready()
+    (link := connect(hospitals, in_tenths=True)).kill_at("west", 8)
     assert hospitals.hub("run").status == 2
     link.start("west")
     survey = "gaussian", "--noise-multiplier", 2, "--purpose", "A survey"
@@ -70,7 +71,7 @@ def test_a_paid_cycle_that_no_longer_fits_can_end_as_a_smaller_one(tmp_path, con
     before, ran = hospitals.used, hospitals.hub.edit("cycles = 1", "cycles = 2")("run")
     assert ("paid for a part of this stage" in ran.err, hospitals.used) == (True, before)
     assert hospitals.hub("run", "--again").status == 0
-    assert np.subtract(hospitals.used, before) == pytest.approx([1 / 2.1] * 3, rel=0.01)
+    assert np.subtract(hospitals.used, before) == pytest.approx([1 / 2.1] * 2, rel=0.01)
     assert hospitals.hub("run", "--json").json["outcome"] == "unchanged"
     assert not [line for line in link.nodes["north"].lines[-3:] if line.startswith("blocked")]
 
@@ -90,7 +91,7 @@ def test_a_site_that_did_not_train_measures_if_one_that_did_is_gone(tmp_path, co
 def test_a_site_that_joins_for_the_last_few_sums_is_no_trainer(tmp_path, connect):
     hospitals = Hospitals(tmp_path, "threshold = 2").ready()
     (link := connect(hospitals)).stop("west")
-    link.kill_at("south", 120)
+    link.kill_at("south", 36)
     assert hospitals.hub("run").status == 2
     link.start("south")
     link.start("west")
@@ -109,7 +110,7 @@ def test_the_noise_is_what_was_charged_before_and_after_a_site_dies(tmp_path, co
 
     link = connect(hospitals)
     link.after_sum = after_sum
-    link.kill_at("west", 70)
+    link.kill_at("west", 25)
     ran = hospitals.hub("run")
     assert ran.status == 0, ran.text
     assert 'the site "west" dropped out midway' in ran.out
@@ -127,7 +128,7 @@ def test_the_noise_is_what_was_charged_before_and_after_a_site_dies(tmp_path, co
 
 
 def test_a_site_that_cannot_pay_sends_nothing(tmp_path, connect, monkeypatch):
-    hospitals, pay = Hospitals(tmp_path).ready(), instalments.pay
+    hospitals, pay = Hospitals(tmp_path, names=TWO).ready(), instalments.pay
 
     def locked(context, *given):
         if context.project.settings.sites.site == "west":
@@ -169,10 +170,10 @@ def no_room_for_rounding(patch):
 def test_a_fault_in_the_sites_noise_is_blocked_everywhere(
     tmp_path, connect, monkeypatch, plant, check
 ):
-    hospitals = Hospitals(tmp_path).ready()
+    hospitals = Hospitals(tmp_path, names=TWO).ready()
     plant(monkeypatch)
     link = connect(hospitals)
     ran = hospitals.hub("run")
     assert (ran.status, f'{check}: at the site "north"' in ran.out) == (3, True), ran.text
-    assert link.nodes["south"].lines[-1].startswith("blocked")
-    assert [party.versions for party in hospitals.everyone] == [[]] * 4
+    assert link.nodes["west"].lines[-1].startswith("blocked")
+    assert [party.versions for party in hospitals.everyone] == [[]] * 3
