@@ -113,7 +113,9 @@ def test_a_fault_in_a_sites_data_never_leaves_it_out(tmp_path, connect):
     assert hospitals.hub("history", "--json").json["history"] == []
 
 
-@pytest.mark.parametrize("error", [StoreUnavailable("A row cannot be fetched."), KeyError()])
+@pytest.mark.parametrize(
+    "error", [StoreUnavailable("A row cannot be fetched."), KeyError("A cell")]
+)
 def test_nor_does_any_other_failure_to_read_them(tmp_path, connect, monkeypatch, error):
     def failing(context, schema, check=site.check_inputs):
         if context.project.settings.sites.site == "west":
@@ -121,9 +123,11 @@ def test_nor_does_any_other_failure_to_read_them(tmp_path, connect, monkeypatch,
         return check(context, schema)
 
     monkeypatch.setattr(site, "check_inputs", failing)
-    connect(hospitals := Hospitals(tmp_path, "threshold = 2").ready())
+    link = connect(hospitals := Hospitals(tmp_path, "threshold = 2").ready())
     assert "A site must mend a fault first" in hospitals.hub("run").err
     assert hospitals.used == [0, 0, 0]
+    (logged,) = link.nodes["west"].lines
+    assert "A cell" not in logged
 
 
 def test_a_probe_that_refuses_costs_each_site_only_the_probe(tmp_path, connect):

@@ -104,8 +104,11 @@ class Site:
             if isinstance(error, LedgerUnavailable | StoreUnavailable):
                 of_ledger = isinstance(error, LedgerUnavailable)
                 return Refusal(code="unavailable" if of_ledger else "unreadable")
-        except Exception:  # A site that crashed on its data would look absent, and be left out.
-            self._log.fault(traceback.format_exc())
+        except Exception as error:
+            # A site that crashed on its data would look absent, and be left out. The error's own
+            # text could quote a cell, so only its kind and its place are logged.
+            place = "".join(traceback.format_tb(error.__traceback__))
+            self._log.fault(f"An unexpected {type(error).__name__} was raised here:\n{place}")
         return Refusal(code="failed")
 
     def _inspect(self, context: StageContext, request: Inspect) -> Reply:
